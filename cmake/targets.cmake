@@ -1,0 +1,38 @@
+# How every target of the project is declared.
+
+# Language level, warnings, and includes that start at the root ("reference/exact.h").
+function(nucert_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
+  target_include_directories(${target} PRIVATE "${nucert_SOURCE_DIR}")
+  # Contraction would fuse multiplies and adds behind the back of the error bounds.
+  target_compile_options(${target} PRIVATE -ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow
+    -Wno-missing-field-initializers $<$<BOOL:${NUCERT_WERROR}>:-Werror>)
+endfunction()
+
+# nucert_library(name SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes nucert_name and nucert::name.
+function(nucert_library name)
+  cmake_parse_arguments(arg "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  add_library(nucert_${name} STATIC ${arg_SOURCES})
+  add_library(nucert::${name} ALIAS nucert_${name})
+  nucert_configure(nucert_${name})
+  target_link_libraries(nucert_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# nucert_program(name SOURCES ... LINK ...)
+function(nucert_program name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LINK" ${ARGN})
+  add_executable(${name} ${arg_SOURCES})
+  nucert_configure(${name})
+  target_link_libraries(${name} PRIVATE ${arg_LINK})
+endfunction()
+
+# nucert_test(name SOURCES ... LINK ...) is a GoogleTest program, when tests are being built.
+function(nucert_test name)
+  if(NOT NUCERT_TESTS)
+    return()
+  endif()
+  nucert_program(${name} ${ARGN} GTest::gtest_main)
+  target_compile_definitions(${name} PRIVATE NUCERT_CORPUS="${nucert_SOURCE_DIR}/corpus")
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES)
+endfunction()

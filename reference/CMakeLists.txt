@@ -1,0 +1,12 @@
+find_package(Boost 1.74 REQUIRED CONFIG)
+foreach(library mpfi mpfr gmp)
+  find_library(NUCERT_${library}_LIBRARY ${library} REQUIRED)
+  list(APPEND interval_libraries "${NUCERT_${library}_LIBRARY}")
+endforeach()
+
+add_library(nucert_intervals INTERFACE)
+target_link_libraries(nucert_intervals INTERFACE Boost::headers ${interval_libraries})
+
+nucert_library(reference
+  SOURCES exact.cpp masses.cpp plain.cpp step.cpp
+  PRIVATE nucert_intervals)

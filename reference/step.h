@@ -1,0 +1,60 @@
+// One step of the contract (docs/contract.md) as plain values: its settings, its input rules and
+// its ranking. Nothing in reference/ shares code with the production sampler.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace nucert::reference {
+
+using Id = std::int64_t;
+using Row = std::span<const double>;
+
+enum class Input { kLogits, kProbs };
+enum class Scan { kId, kRank };
+
+struct Settings {
+  double top_p = 1;
+  double temperature = 1;
+  std::int64_t top_k = 0;
+  Input input = Input::kLogits;
+  Scan scan = Scan::kId;
+
+  bool greedy() const { return input == Input::kLogits && temperature == 0; }
+  bool operator==(const Settings&) const = default;
+};
+
+// The value that masks a token: -infinity, or a probability of 0.
+double mask_value(Input input);
+
+// Why the contract refuses this input, if it does.
+std::optional<std::string> refusal(const Settings& settings);
+std::optional<std::string> refusal(Row row, Input input);
+std::optional<std::string> refusal(double draw);
+
+// Step 2: the unmasked tokens, most probable first, equals in ID order.
+std::vector<Id> rank(Row row, Input input);
+
+// How many of the ranked tokens are left after greedy decoding or top-k.
+std::size_t survivors(std::size_t ranked, const Settings& settings);
+
+// Step 5's order for a nucleus that is given in rank order.
+std::vector<Id> scan_order(std::span<const Id> nucleus, Scan scan);
+
+// Steps 7 and 8, around any way of choosing the token of a step.
+template <class ChooseToken>
+std::vector<Id> generate(std::size_t rows, std::size_t draws, Id eos_token_id,
+                         std::int64_t max_new_tokens, const ChooseToken& choose_token) {
+  std::vector<Id> tokens;
+  for (std::size_t step = 0; step < rows && step < draws && static_cast<std::int64_t>(step) < max_new_tokens; ++step) {
+    tokens.push_back(choose_token(step));
+    if (tokens.back() == eos_token_id) break;
+  }
+  return tokens;
+}
+
+}  // namespace nucert::reference

@@ -1,0 +1,61 @@
+// The tokens still in play, and the question that every stage answers about them.
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <span>
+
+#include <hwy/aligned_allocator.h>
+
+#include "nucert/sampler.h"
+#include "src/kernels.h"
+
+namespace nucert::detail {
+
+// Uninitialised memory that only grows, so a warm sampler allocates nothing.
+template <class T>
+class Scratch {
+ public:
+  // Room for `size` elements and the kernels' spare ones. Growing loses the contents.
+  T* reserve(std::size_t size) {
+    if (size + kSpare > capacity_) {
+      memory_ = hwy::AllocateAligned<T>(size + kSpare);
+      capacity_ = memory_ ? size + kSpare : 0;
+      if (!memory_) throw std::bad_alloc();
+    }
+    return memory_.get();
+  }
+
+ private:
+  hwy::AlignedFreeUniquePtr<T[]> memory_;
+  std::size_t capacity_ = 0;
+};
+
+// The whole row at first, then what top-k left, then the nucleus; always in ID order.
+template <class T>
+struct Candidates {
+  std::span<const T> keys;
+  const T* block_tops = nullptr;
+  T top = 0;
+  Input input = Input::kLogits;
+  double temperature = 1;
+
+  T mask() const { return input == Input::kLogits ? -std::numeric_limits<T>::infinity() : 0; }
+};
+
+// Both the cut and the draw ask: which is the first token, in this order, whose rounded cumulative
+// probability is at least `threshold`? (round(c) > draw is round(c) >= the double after draw.)
+struct Question {
+  Scan order;
+  double threshold;  // In (0, 1].
+};
+
+// The answer. In rank order it is the nth (from 1) token whose key is `key`; in ID order it is
+// the token at `position`.
+struct Crossing {
+  double key = 0;
+  std::size_t nth = 0;
+  std::size_t position = 0;
+};
+
+}  // namespace nucert::detail

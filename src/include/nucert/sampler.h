@@ -1,0 +1,103 @@
+// Correctly rounded top-p (nucleus) sampling.
+//
+// Every cumulative probability is the exact real value, rounded once to the nearest double, and
+// then compared with top_p or the draw. So each input has one answer, on any CPU and in any
+// floating-point mode. Inputs are never written. docs/contract.md is the full definition.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <random>
+#include <span>
+#include <stdexcept>
+#include <vector>
+
+#include "nucert/row.h"
+
+namespace nucert {
+
+using Token = std::int32_t;
+inline constexpr std::size_t kMaxVocabulary = std::size_t{1} << 24;
+
+enum class Input { kLogits, kProbabilities };
+enum class Scan { kId, kRank };
+
+struct Settings {
+  double top_p = 1;
+  double temperature = 1;  // 0 is greedy. Has no effect on probabilities.
+  std::int64_t top_k = 0;  // 0 is off.
+  Input input = Input::kLogits;
+  Scan scan = Scan::kId;
+};
+
+// The message names the argument and, where they apply, the step, the token and the value.
+class InvalidInput : public std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
+// A cumulative value lies within 2^-2000 of the rounding midpoint that decides it.
+class PrecisionLimit : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// How many decisions (a cut or a draw) each stage has settled.
+struct StageCounts {
+  std::uint64_t float32 = 0;
+  std::uint64_t float64 = 0;
+  std::uint64_t multiprecision = 0;
+  int most_bits = 0;  // The highest precision that the last stage has needed.
+};
+
+// Owns reusable scratch memory; no answer depends on an earlier call. Use one for each thread.
+class Sampler {
+ public:
+  Sampler();
+  ~Sampler();
+  Sampler(Sampler&& other) noexcept;
+  Sampler& operator=(Sampler&& other) noexcept;
+
+  // The token that a draw in [0, 1) selects.
+  Token sample(RowView row, const Settings& settings, double draw);
+
+  // One token for each draw, finding the nucleus once.
+  void sample(RowView row, const Settings& settings, std::span<const double> draws,
+              std::span<Token> tokens);
+
+  // The kept tokens in increasing ID order. The view lasts until the next call.
+  std::span<const Token> nucleus(RowView row, const Settings& settings);
+
+  // Step t samples row t with draw t. Stops after eos_token_id (which is returned), after
+  // max_new_tokens, or when rows or draws run out. Only what is consumed is validated.
+  std::vector<Token> generate(std::span<const RowView> rows, std::span<const double> draws,
+                              const Settings& settings, std::int64_t eos_token_id,
+                              std::int64_t max_new_tokens);
+
+  const StageCounts& stage_counts() const;
+
+ private:
+  struct Workspace;
+  std::unique_ptr<Workspace> workspace_;
+};
+
+// Generation from logits, scanning each nucleus in ID order. Returns only the new tokens.
+std::vector<Token> top_p_sampling(const std::vector<std::vector<double>>& step_logits,
+                                  const std::vector<double>& random_values, double top_p,
+                                  std::int64_t eos_token_id, std::int64_t max_new_tokens);
+
+// A draw in [0, 1) from the top 53 bits of one output of a 64-bit generator, as NumPy makes it.
+template <std::uniform_random_bit_generator Generator>
+requires(Generator::min() == 0 && Generator::max() == std::numeric_limits<std::uint64_t>::max())
+double uniform_draw(Generator& generator) {
+  return static_cast<double>(generator() >> 11) * 0x1p-53;
+}
+
+// One index into probs, scanning the nucleus in rank order. Calls the generator exactly once.
+template <class Generator>
+Token top_p_sample(RowView probs, double p, Generator& generator) {
+  const Settings settings{.top_p = p, .input = Input::kProbabilities, .scan = Scan::kRank};
+  return Sampler().sample(probs, settings, uniform_draw(generator));
+}
+
+}  // namespace nucert

@@ -1,0 +1,319 @@
+// The bodies of the kernels. kernels.cpp includes this once for each vector target.
+#if defined(NUCERT_KERNELS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NUCERT_KERNELS_INL_H
+#undef NUCERT_KERNELS_INL_H
+#else
+#define NUCERT_KERNELS_INL_H
+#endif
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include <hwy/highway.h>
+
+#include "src/kernels.h"
+#include "src/weight_bounds.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nucert::detail::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+constexpr std::size_t kMostLanes = 64 / sizeof(T);
+template <class T>
+using Tag = hn::CappedTag<T, kMostLanes<T>>;
+template <class T>
+using Vector = hn::Vec<Tag<T>>;
+// No comparison selects NaN, so it pads a short final vector. Maxima and sums pad with -infinity.
+template <class T>
+constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
+template <class T>
+constexpr T kInfinity = std::numeric_limits<T>::infinity();
+
+// Calls visit(pointer, offset) on each group of kVectors whole vectors, padding the last.
+template <std::size_t kVectors, class T, class Visit>
+HWY_INLINE void for_each_group(std::span<const T> keys, T padding, const Visit& visit) {
+  const std::size_t step = kVectors * hn::Lanes(Tag<T>());
+  std::size_t offset = 0;
+  for (; offset + step <= keys.size(); offset += step) visit(keys.data() + offset, offset);
+  if (offset == keys.size()) return;
+  std::array<T, kVectors * kMostLanes<T>> last;
+  last.fill(padding);
+  std::copy(keys.data() + offset, keys.data() + keys.size(), last.data());
+  visit(last.data(), offset);
+}
+
+template <class T>
+HWY_INLINE std::span<const T> slice(std::span<const T> keys, std::size_t start, std::size_t most) {
+  return keys.subspan(start, std::min(most, keys.size() - start));
+}
+
+// The blocks from `first` on whose top is at least low, as bits: one branch for 32 blocks.
+template <class T>
+HWY_INLINE std::uint32_t blocks_reaching(std::span<const T> block_tops, std::size_t first, T low) {
+  const Tag<T> tag;
+  std::uint32_t blocks = 0;
+  for_each_group<1>(slice(block_tops, first, 32), kNan<T>, [&](const T* at, std::size_t offset) HWY_ATTR {
+    std::array<std::uint8_t, 8> bits{};
+    hn::StoreMaskBits(tag, hn::Ge(hn::LoadU(tag, at), hn::Set(tag, low)), bits.data());
+    blocks |= (bits[0] | static_cast<std::uint32_t>(bits[1]) << 8) << offset;
+  });
+  return blocks;
+}
+
+// Calls visit(vector pointer, position) throughout each block that holds a key of at least low.
+template <class T, class Visit>
+HWY_INLINE void for_each_vector_reaching(std::span<const T> keys, const T* block_tops, T low,
+                                         const Visit& visit) {
+  const std::span<const T> tops(block_tops, block_count(keys.size()));
+  for (std::size_t first = 0; first < tops.size(); first += 32) {
+    for (auto blocks = blocks_reaching(tops, first, low); blocks != 0; blocks &= blocks - 1) {
+      const std::size_t start = (first + static_cast<std::size_t>(std::countr_zero(blocks))) * kBlock;
+      for_each_group<1>(slice(keys, start, kBlock), kNan<T>,
+                        [&](const T* at, std::size_t offset) HWY_ATTR { visit(at, start + offset); });
+    }
+  }
+}
+
+template <class T>
+HWY_INLINE Vector<T> exponential(Vector<T> keys, T top, T scale) {
+  const Tag<T> tag;
+  const hn::RebindToUnsigned<Tag<T>> bits;
+  constexpr int kMantissaBits = std::numeric_limits<T>::digits - 1;
+  // Adding this rounds to an integer and leaves that integer in the low bits.
+  const auto rounder = hn::Set(tag, static_cast<T>(std::uint64_t{3} << (kMantissaBits - 1)));
+  const auto exponent = hn::Max(hn::Mul(hn::Sub(keys, hn::Set(tag, top)), hn::Set(tag, scale)),
+                                hn::Set(tag, Weighing<T>::kLeastExponent));  // kExponentError
+  const auto shifted = hn::Add(exponent, rounder);
+  const auto fraction = hn::Sub(exponent, hn::Sub(shifted, rounder));  // Exact.
+  constexpr auto& kCoefficients = Exp2<T>::kCoefficients;
+  auto power = hn::Set(tag, kCoefficients.back());
+#pragma GCC unroll 16
+  for (std::size_t k = 2; k <= kCoefficients.size(); ++k) {
+    power = hn::MulAdd(power, fraction, hn::Set(tag, kCoefficients[kCoefficients.size() - k]));
+  }  // Exp2<T>::kError
+  const auto whole = hn::ShiftLeft<kMantissaBits>(hn::BitCast(bits, shifted));
+  return hn::BitCast(tag, hn::Add(hn::BitCast(bits, power), whole));  // Exact.
+}
+
+// Calls use(weigh), where weigh maps a vector of keys to their weights.
+template <class T, class Use>
+HWY_INLINE auto with_weigher(const Weighing<T>& weighing, const Use& use) {
+  using Kind = typename Weighing<T>::Kind;
+  if (weighing.kind == Kind::kExponential) {
+    return use([top = weighing.top, scale = weighing.scale](Vector<T> keys)
+                   HWY_ATTR { return exponential<T>(keys, top, scale); });
+  }
+  if (weighing.kind == Kind::kIdentity) {
+    return use([](Vector<T> keys) HWY_ATTR { return hn::Max(keys, hn::Zero(Tag<T>())); });
+  }
+  return use([](Vector<T> /*keys*/) HWY_ATTR { return hn::Set(Tag<T>(), T{1}); });
+}
+
+template <class T>
+HWY_INLINE Vector<double> fold_to_doubles(Vector<T> terms) {
+  if constexpr (sizeof(T) == sizeof(double)) {
+    return terms;
+  } else {
+    const Tag<double> wide;
+    const hn::Rebind<float, Tag<double>> narrow;
+    HWY_ALIGN std::array<float, kMostLanes<float>> lanes;
+    hn::StoreU(terms, Tag<float>(), lanes.data());
+    const auto low = hn::PromoteTo(wide, hn::LoadU(narrow, lanes.data()));
+    if (hn::Lanes(wide) == hn::Lanes(Tag<float>())) return low;
+    return hn::Add(low, hn::PromoteTo(wide, hn::LoadU(narrow, lanes.data() + hn::Lanes(wide))));
+  }
+}
+
+// Sums term(keys) in the order that summation_error assumes.
+template <class T, class Term>
+HWY_INLINE double sum_of(std::span<const T> keys, const Term& term) {
+  const Tag<T> tag;
+  const Tag<double> wide;
+  const std::size_t lanes = hn::Lanes(tag);
+  double total = 0;
+  for (std::size_t start = 0; start < keys.size(); start += kRun) {
+    auto run = hn::Zero(wide);
+    for_each_group<4>(slice(keys, start, kRun), -kInfinity<T>, [&](const T* at, std::size_t) HWY_ATTR {
+      const auto left = hn::Add(term(hn::LoadU(tag, at)), term(hn::LoadU(tag, at + lanes)));
+      const auto right =
+          hn::Add(term(hn::LoadU(tag, at + 2 * lanes)), term(hn::LoadU(tag, at + 3 * lanes)));
+      run = hn::Add(run, fold_to_doubles<T>(hn::Add(left, right)));
+    });
+    total += hn::GetLane(hn::SumOfLanes(wide, run));
+  }
+  return total;
+}
+
+template <class T>
+Survey<T> survey(std::span<const T> keys, T* block_tops) {
+  const Tag<T> tag;
+  const std::size_t lanes = hn::Lanes(tag);
+  auto top = hn::Set(tag, -kInfinity<T>);
+  // Max may drop a NaN, but a sum keeps it. (It also makes one from opposite infinities.)
+  auto sum = hn::Zero(tag);
+  const auto survey_block = [&](std::span<const T> block) HWY_ATTR {
+    auto block_top = hn::Set(tag, -kInfinity<T>);
+    auto block_sum = hn::Zero(tag);
+    for_each_group<2>(block, -kInfinity<T>, [&](const T* at, std::size_t) HWY_ATTR {
+      const auto left = hn::LoadU(tag, at);
+      const auto right = hn::LoadU(tag, at + lanes);
+      block_top = hn::Max(block_top, hn::Max(left, right));
+      block_sum = hn::Add(block_sum, hn::Add(left, right));
+    });
+    top = hn::Max(top, block_top);
+    sum = hn::Add(sum, block_sum);
+    *block_tops++ = hn::GetLane(hn::MaxOfLanes(tag, block_top));
+  };
+  std::size_t start = 0;
+  for (; start + kBlock <= keys.size(); start += kBlock) survey_block(keys.subspan(start, kBlock));
+  if (start < keys.size()) survey_block(keys.subspan(start));
+  return {hn::GetLane(hn::MaxOfLanes(tag, top)), !hn::AllFalse(tag, hn::IsNaN(sum))};
+}
+
+template <class T>
+double mass(std::span<const T> keys, const Weighing<T>& weighing) {
+  if (weighing.kind == Weighing<T>::Kind::kCount) return static_cast<double>(keys.size());
+  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR { return sum_of(keys, weigher); });
+}
+
+template <class T>
+Portion portion_above(std::span<const T> keys, T bound, const Weighing<T>& weighing) {
+  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR {
+    const Tag<T> tag;
+    std::size_t count = 0;
+    const double sum = sum_of(keys, [&](Vector<T> vector) HWY_ATTR {
+      const auto above = hn::Gt(vector, hn::Set(tag, bound));
+      count += hn::CountTrue(tag, above);
+      return hn::IfThenElseZero(above, weigher(vector));
+    });
+    return Portion{sum, count};
+  });
+}
+
+template <class T>
+void weigh(std::span<const T> keys, const Weighing<T>& weighing, T* weights) {
+  with_weigher(weighing, [&](const auto& weigher) HWY_ATTR {
+    const Tag<T> tag;
+    for_each_group<1>(keys, -kInfinity<T>, [&](const T* at, std::size_t offset) HWY_ATTR {
+      hn::StoreU(weigher(hn::LoadU(tag, at)), tag, weights + offset);
+    });
+  });
+}
+
+// Not CompressStore: on some AMD processors its direct-to-memory form is many times slower.
+template <class T, class Mask>
+HWY_INLINE void store_chosen(Vector<T> vector, Mask chosen, T* out) {
+  hn::StoreU(hn::Compress(vector, chosen), Tag<T>(), out);
+}
+
+template <class T>
+std::size_t gather(std::span<const T> keys, const T* block_tops, T low, T high, T* out) {
+  const Tag<T> tag;
+  std::size_t count = 0;
+  const auto visit = [&](const T* at, std::size_t) HWY_ATTR {
+    const auto vector = hn::LoadU(tag, at);
+    const auto inside = hn::And(hn::Ge(vector, hn::Set(tag, low)), hn::Le(vector, hn::Set(tag, high)));
+    store_chosen(vector, inside, out + count);
+    count += hn::CountTrue(tag, inside);
+  };
+  if (block_tops == nullptr) {
+    for_each_group<1>(keys, kNan<T>, visit);
+  } else {
+    for_each_vector_reaching(keys, block_tops, low, visit);
+  }
+  return count;
+}
+
+template <class T>
+std::size_t find(std::span<const T> keys, const T* block_tops, T value, std::size_t nth) {
+  const Tag<T> tag;
+  // Counting the vectors that come before the match needs no branch.
+  std::size_t seen = 0;
+  std::size_t position = 0;
+  std::size_t seen_before = 0;
+  for_each_vector_reaching(keys, block_tops, value, [&](const T* at, std::size_t offset) HWY_ATTR {
+    if (seen >= nth) return;
+    position = offset;
+    seen_before = seen;
+    seen += hn::CountTrue(tag, hn::Eq(hn::LoadU(tag, at), hn::Set(tag, value)));
+  });
+  for (;; ++position) {
+    if (keys[position] == value && ++seen_before == nth) return position;
+  }
+}
+
+template <class T>
+std::size_t keep(std::span<const T> keys, const T* block_tops, T edge, std::size_t ties, T* out,
+                 T* positions) {
+  const Tag<T> tag;
+  // Positions are held as T, which is exact up to 2^24, so that one mask compresses both.
+  const auto last_tie = ties == 0 ? T{-1} : static_cast<T>(find(keys, block_tops, edge, ties));
+  const auto lane_numbers = hn::Iota(tag, T{0});
+  std::size_t count = 0;
+  for_each_vector_reaching(keys, block_tops, edge, [&](const T* at, std::size_t offset) HWY_ATTR {
+    const auto vector = hn::LoadU(tag, at);
+    const auto here = hn::Add(lane_numbers, hn::Set(tag, static_cast<T>(static_cast<std::int32_t>(offset))));
+    const auto tie = hn::And(hn::Eq(vector, hn::Set(tag, edge)), hn::Le(here, hn::Set(tag, last_tie)));
+    const auto kept = hn::Or(hn::Gt(vector, hn::Set(tag, edge)), tie);
+    store_chosen(vector, kept, out + count);
+    store_chosen(here, kept, positions + count);
+    count += hn::CountTrue(tag, kept);
+  });
+  return count;
+}
+
+// Widens 16-bit patterns with convert, which maps them (in 32-bit lanes) to floats.
+template <class Convert>
+HWY_INLINE void widen_halves(std::span<const std::uint16_t> bits, float* out, const Convert& convert) {
+  const hn::RebindToUnsigned<Tag<float>> words;
+  const hn::Rebind<std::uint16_t, Tag<float>> halves;
+  const std::size_t lanes = hn::Lanes(words);
+  const auto visit = [&](const std::uint16_t* at, std::size_t offset) HWY_ATTR {
+    hn::StoreU(convert(hn::PromoteTo(words, hn::LoadU(halves, at))), Tag<float>(), out + offset);
+  };
+  std::size_t offset = 0;
+  for (; offset + lanes <= bits.size(); offset += lanes) visit(bits.data() + offset, offset);
+  std::array<std::uint16_t, kMostLanes<float>> last{};
+  std::copy(bits.data() + offset, bits.data() + bits.size(), last.data());
+  visit(last.data(), offset);
+}
+
+inline void widen_bfloat16(std::span<const std::uint16_t> bits, float* out) {
+  widen_halves(bits, out, [](auto word) HWY_ATTR { return hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(word)); });
+}
+
+// Highway's own conversion loses infinities and NaN on targets without the instruction.
+inline void widen_float16(std::span<const std::uint16_t> bits, float* out) {
+  widen_halves(bits, out, [](auto word) HWY_ATTR {
+    const Tag<float> tag;
+    const hn::RebindToUnsigned<Tag<float>> words;
+    const auto magnitude = hn::ShiftLeft<13>(hn::And(word, hn::Set(words, 0x7FFFU)));
+    const auto normal = hn::BitCast(tag, hn::Add(magnitude, hn::Set(words, 112U << 23)));
+    const auto subnormal = hn::Sub(hn::Add(normal, normal), hn::Set(tag, 0x1p-14F));
+    const auto special = hn::BitCast(tag, hn::Or(magnitude, hn::Set(words, 0x7F800000U)));
+    auto value = hn::IfThenElse(hn::Lt(normal, hn::Set(tag, 0x1p-14F)), subnormal, normal);
+    value = hn::IfThenElse(hn::Ge(normal, hn::Set(tag, 0x1p16F)), special, value);
+    const auto sign = hn::ShiftLeft<16>(hn::And(word, hn::Set(words, 0x8000U)));
+    return hn::Or(value, hn::BitCast(tag, sign));
+  });
+}
+
+inline void widen_float32(std::span<const float> keys, double* out) {
+  const Tag<double> wide;
+  const hn::Rebind<float, Tag<double>> narrow;
+  std::size_t offset = 0;
+  for (; offset + hn::Lanes(wide) <= keys.size(); offset += hn::Lanes(wide)) {
+    hn::StoreU(hn::PromoteTo(wide, hn::LoadU(narrow, keys.data() + offset)), wide, out + offset);
+  }
+  std::copy(keys.data() + offset, keys.data() + keys.size(), out + offset);
+}
+
+}  // namespace nucert::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,89 @@
+// The vector loops, compiled for every target and chosen at run time.
+//
+// A "key" is a logit or a probability: what tokens are ranked by. A "weight" is a token's
+// unnormalised probability. No kernel reads past the end of its input.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace nucert::detail {
+
+// Tokens under one block maximum.
+inline constexpr std::size_t kBlock = 128;
+// An output buffer has this many spare elements, since compressing stores whole vectors.
+inline constexpr std::size_t kSpare = 64;
+// Weights are summed in runs of this many tokens, which bounds the depth of the sum.
+inline constexpr std::size_t kRun = 4096;
+
+constexpr std::size_t block_count(std::size_t tokens) { return (tokens + kBlock - 1) / kBlock; }
+
+template <class T>
+struct Weighing {
+  enum class Kind {
+    kExponential,  // 2^((key - top) * scale), but at least 2^kLeastExponent.
+    kIdentity,     // The key itself.
+    kCount,        // One.
+  };
+  // High enough that no weight is subnormal: those are slow.
+  static constexpr T kLeastExponent = sizeof(T) == sizeof(float) ? -120 : -1000;
+
+  Kind kind = Kind::kCount;
+  T top = 0;
+  T scale = 0;
+};
+
+template <class T>
+struct Survey {
+  T top;
+  bool may_hold_nan;
+};
+
+struct Portion {
+  double mass;
+  std::size_t count;
+};
+
+template <class T>
+struct Kernels {
+  using Keys = std::span<const T>;
+
+  // Writes each block's largest key.
+  Survey<T> (*survey)(Keys keys, T* block_tops);
+  // The sum of the weights.
+  double (*mass)(Keys keys, const Weighing<T>& weighing);
+  // The mass and number of the keys above bound.
+  Portion (*portion_above)(Keys keys, T bound, const Weighing<T>& weighing);
+  // Writes each key's weight.
+  void (*weigh)(Keys keys, const Weighing<T>& weighing, T* weights);
+  // Copies the keys in [low, high] and counts them. block_tops may be null; it skips blocks.
+  std::size_t (*gather)(Keys keys, const T* block_tops, T low, T high, T* out);
+  // Copies the keys above edge, and the first `ties` that equal it, with their positions.
+  std::size_t (*keep)(Keys keys, const T* block_tops, T edge, std::size_t ties, T* out,
+                      T* positions);
+  // The position of the nth (from 1) key that equals value.
+  std::size_t (*find)(Keys keys, const T* block_tops, T value, std::size_t nth);
+};
+
+struct KernelSet {
+  Kernels<float> float32;
+  Kernels<double> float64;
+  void (*widen_bfloat16)(std::span<const std::uint16_t> bits, float* out);
+  void (*widen_float16)(std::span<const std::uint16_t> bits, float* out);
+  void (*widen_float32)(std::span<const float> keys, double* out);
+};
+
+// The kernels of the best target that this CPU has.
+const KernelSet& kernel_set();
+
+template <class T>
+const Kernels<T>& kernels() {
+  if constexpr (sizeof(T) == sizeof(float)) {
+    return kernel_set().float32;
+  } else {
+    return kernel_set().float64;
+  }
+}
+
+}  // namespace nucert::detail

@@ -1,0 +1,111 @@
+#include "src/pipeline.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "src/exact_stage.h"
+#include "src/float_environment.h"
+
+namespace nucert::detail {
+
+Crossing Stages::answer(const Candidates<float>& candidates, Question question) {
+  if (const std::optional<Crossing> crossing = float32_.answer(candidates, question)) {
+    ++counts_.float32;
+    return *crossing;
+  }
+  return answer(widen(candidates), question);
+}
+
+Crossing Stages::answer(const Candidates<double>& candidates, Question question) {
+  if (const std::optional<Crossing> crossing = float64_.answer(candidates, question)) {
+    ++counts_.float64;
+    return *crossing;
+  }
+  const ExactAnswer exact = answer_exactly(candidates, question);
+  ++counts_.multiprecision;
+  counts_.most_bits = std::max(counts_.most_bits, exact.bits);
+  return exact.crossing;
+}
+
+Candidates<double> Stages::widen(const Candidates<float>& candidates) {
+  const std::size_t size = candidates.keys.size();
+  double* const keys = wide_keys_.reserve(size);
+  double* const tops = wide_tops_.reserve(block_count(size));
+  kernel_set().widen_float32(candidates.keys, keys);
+  kernel_set().widen_float32({candidates.block_tops, block_count(size)}, tops);
+  return {{keys, size}, tops, candidates.top, candidates.input, candidates.temperature};
+}
+
+template <class T>
+void Pipeline<T>::select(std::span<const T> keys, const Settings& settings, Index step) {
+  narrowings_ = 0;
+  candidates_.input = settings.input;
+  candidates_.temperature = settings.temperature;
+  const bool may_hold_nan = survey(keys);
+  validate_values(candidates_, may_hold_nan, step);
+
+  if (settings.temperature == 0 && settings.input == Input::kLogits) {
+    keep_through({.key = candidates_.top, .nth = 1});
+    return;
+  }
+  const auto top_k = static_cast<std::size_t>(settings.top_k);
+  if (top_k > 0 && top_k < keys.size()) {
+    const Crossing last = stages_.kth(candidates_, top_k);
+    if (last.key != candidates_.mask()) keep_through(last);
+  }
+  // top_p = 1 keeps everything. Masked tokens may stay, since they weigh nothing.
+  if (settings.top_p < 1 && candidates_.keys.size() > 1) {
+    keep_through(stages_.answer(candidates_, {Scan::kRank, settings.top_p}));
+  }
+}
+
+template <class T>
+Token Pipeline<T>::draw(double draw, Scan order) {
+  if (candidates_.keys.size() == 1) return id_at(0);
+  const Crossing crossing = stages_.answer(candidates_, {order, std::nextafter(draw, 1.0)});
+  if (order == Scan::kId) return id_at(crossing.position);
+  return id_at(kernels<T>().find(candidates_.keys, candidates_.block_tops, static_cast<T>(crossing.key), crossing.nth));
+}
+
+template <class T>
+std::span<const Token> Pipeline<T>::nucleus() {
+  Token* const ids = ids_.reserve(candidates_.keys.size());
+  std::size_t count = 0;
+  for (std::size_t position = 0; position < candidates_.keys.size(); ++position) {
+    if (candidates_.keys[position] != candidates_.mask()) ids[count++] = id_at(position);
+  }
+  return {ids, count};
+}
+
+// Makes these keys the candidates. Returns whether one of them may be NaN.
+template <class T>
+bool Pipeline<T>::survey(std::span<const T> keys) {
+  T* const block_tops = block_tops_.reserve(block_count(keys.size()));
+  const Survey<T> found = kernels<T>().survey(keys, block_tops);
+  candidates_.keys = keys;
+  candidates_.block_tops = block_tops;
+  candidates_.top = found.top;
+  return found.may_hold_nan;
+}
+
+template <class T>
+void Pipeline<T>::keep_through(Crossing last) {
+  Kept& kept = kept_.at(narrowings_++);
+  T* const keys = kept.keys.reserve(candidates_.keys.size());
+  T* const positions = kept.position_memory.reserve(candidates_.keys.size());
+  kept.positions = positions;
+  survey({keys, kernels<T>().keep(candidates_.keys, candidates_.block_tops, static_cast<T>(last.key), last.nth, keys, positions)});
+}
+
+template <class T>
+Token Pipeline<T>::id_at(std::size_t position) const {
+  for (std::size_t level = narrowings_; level-- > 0;) {
+    position = static_cast<std::size_t>(kept_[level].positions[position]);
+  }
+  return static_cast<Token>(position);
+}
+
+template class Pipeline<float>;
+template class Pipeline<double>;
+
+}  // namespace nucert::detail

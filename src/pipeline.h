@@ -1,0 +1,62 @@
+// One row's way through the contract: validate, top-k, cut the nucleus, then draw from it.
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "src/candidates.h"
+#include "src/validate.h"
+#include "src/vector_stage.h"
+
+namespace nucert::detail {
+
+// Settles each question in the cheapest stage that is sure.
+class Stages {
+ public:
+  Crossing answer(const Candidates<float>& candidates, Question question);
+  Crossing answer(const Candidates<double>& candidates, Question question);
+  Crossing kth(const Candidates<float>& candidates, std::size_t k) { return float32_.kth(candidates, k); }
+  Crossing kth(const Candidates<double>& candidates, std::size_t k) { return float64_.kth(candidates, k); }
+  const StageCounts& counts() const { return counts_; }
+
+ private:
+  Candidates<double> widen(const Candidates<float>& candidates);
+
+  VectorStage<float> float32_;
+  VectorStage<double> float64_;
+  Scratch<double> wide_keys_;
+  Scratch<double> wide_tops_;
+  StageCounts counts_;
+};
+
+template <class T>
+class Pipeline {
+ public:
+  explicit Pipeline(Stages& stages) : stages_(stages) {}
+
+  // Finds the nucleus. The keys must outlive the calls that follow.
+  void select(std::span<const T> keys, const Settings& settings, Index step);
+  Token draw(double draw, Scan order);
+  std::span<const Token> nucleus();
+
+ private:
+  // What one narrowing kept, and where each token stood before it.
+  struct Kept {
+    Scratch<T> keys;
+    Scratch<T> position_memory;
+    const T* positions = nullptr;
+  };
+
+  bool survey(std::span<const T> keys);
+  void keep_through(Crossing last);
+  Token id_at(std::size_t position) const;
+
+  Stages& stages_;
+  Candidates<T> candidates_;
+  Scratch<T> block_tops_;
+  std::array<Kept, 2> kept_;  // After top-k, then after the cut.
+  std::size_t narrowings_ = 0;
+  Scratch<Token> ids_;
+};
+
+}  // namespace nucert::detail

@@ -1,0 +1,154 @@
+#include "src/vector_stage.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "src/float_environment.h"
+#include "src/weight_bounds.h"
+
+namespace nucert::detail {
+namespace {
+
+template <class T>
+std::optional<Weighing<T>> weighing_for(const Candidates<T>& candidates) {
+  using Kind = typename Weighing<T>::Kind;
+  if (candidates.input == Input::kProbabilities) return Weighing<T>{Kind::kIdentity};
+  // Inside this range the scale is a normal number, and a difference of keys that overflows has
+  // an exponent far below kLeastExponent, as the kernel takes it to have.
+  constexpr double kWidest = sizeof(T) == sizeof(float) ? 0x1p100 : 0x1p1000;
+  const double scale = std::numbers::log2e / candidates.temperature;
+  if (scale > kWidest || scale < 1 / kWidest) return std::nullopt;
+  return Weighing<T>{Kind::kExponential, candidates.top, static_cast<T>(scale)};
+}
+
+// Compares prefixes of the candidates with the threshold, allowing for every rounding error.
+//
+// With A the prefix's true mass and B the rest, round(A / (A + B)) >= threshold when
+// (1 - m) A - m B > 0, where m is the midpoint between the threshold and the double below it.
+template <class T>
+class Comparison {
+ public:
+  Comparison(const Candidates<T>& candidates, double total, double threshold)
+      : tokens_(candidates.keys.size()),
+        exact_weights_(candidates.input == Input::kProbabilities),
+        total_(total),
+        threshold_(threshold) {}
+
+  bool surely_reaches(double prefix) const { return prefix - threshold_ * total_ > margin(prefix); }
+
+  // Only an empty prefix, or one of zero probabilities, has a computed mass of 0.
+  bool surely_falls_short(double prefix) const {
+    return prefix == 0 || threshold_ * total_ - prefix > margin(prefix);
+  }
+
+ private:
+  // A token gets the same computed weight in every pass, so its error counts on one side only.
+  // Summation errors do not cancel. The last terms cover m < threshold and this arithmetic.
+  double margin(double prefix) const {
+    const double summation = summation_error<T>(tokens_);
+    const double rest = std::max(total_ - prefix, 0.0) + 2 * summation * total_;
+    const double weights = (1 - threshold_) * weight_error(prefix) + threshold_ * weight_error(rest);
+    const double sums = (summation + 4 * kRoundoff<double>)*(prefix + threshold_ * total_);
+    return error_bound_scale<T> * (weights + sums + 0x1p-1000);
+  }
+
+  // A weight w errs by w * (kError + kExponentError * ln(1 / w)). Over at most n tokens of mass M,
+  // Jensen's inequality gives sum(w ln(1 / w)) <= M ln(n / M). Clamped weights (masks, padding and
+  // the very light) err by less than twice the clamp.
+  double weight_error(double mass) const {
+    if (exact_weights_) return 0;
+    const auto tokens = static_cast<double>(tokens_);
+    const double log_ratio = std::max(std::log(tokens) - std::log(mass), 0.0);
+    const double clamp = std::ldexp(2.0, static_cast<int>(Weighing<T>::kLeastExponent));
+    return mass * (1.01 * Exp2<T>::kError + kExponentError<T> * log_ratio) + (tokens + 0x1p14) * clamp;
+  }
+
+  std::size_t tokens_;
+  bool exact_weights_;
+  double total_;
+  double threshold_;
+};
+
+// A guess at the crossing, with the computed masses that let it be verified.
+struct Guess {
+  Crossing crossing;
+  double before;
+  double through;
+  double total;
+};
+
+template <class T>
+Guess guess_in_id_order(std::span<const T> keys, const Weighing<T>& weighing, double threshold,
+                        Scratch<double>& scratch) {
+  const Kernels<T>& kernel = kernels<T>();
+  const auto part = [&](std::size_t start, std::size_t size) {
+    return keys.subspan(start, std::min(size, keys.size() - start));
+  };
+  const std::size_t runs = (keys.size() + kRun - 1) / kRun;
+  double* const run_masses = scratch.reserve(runs);
+  double total = 0;
+  for (std::size_t run = 0; run < runs; ++run) {
+    run_masses[run] = kernel.mass(part(run * kRun, kRun), weighing);
+    total += run_masses[run];
+  }
+
+  // Descend from runs to blocks to tokens, never stepping past the last of each.
+  const double target = threshold * total;
+  double before = 0;
+  std::size_t start = 0;
+  for (std::size_t run = 0; run + 1 < runs && before + run_masses[run] < target; ++run) {
+    before += run_masses[run];
+    start += kRun;
+  }
+  for (const std::size_t end = std::min(start + kRun, keys.size()); start + kBlock < end; start += kBlock) {
+    const double block_mass = kernel.mass(part(start, kBlock), weighing);
+    if (before + block_mass >= target) break;
+    before += block_mass;
+  }
+  const std::span<const T> block = part(start, kBlock);
+  std::array<T, kBlock + kSpare> weights;
+  kernel.weigh(block, weighing, weights.data());
+  std::size_t token = 0;
+  for (; token + 1 < block.size() && before + weights[token] < target; ++token) before += weights[token];
+  return {{.position = start + token}, before, before + weights[token], total};
+}
+
+template <class T>
+Guess guess_in_rank_order(const Candidates<T>& candidates, const Weighing<T>& weighing,
+                          double threshold, RankSelector<T>& selector) {
+  const double total = kernels<T>().mass(candidates.keys, weighing);
+  const RankedPlace<T> place = selector.select(candidates, weighing, total, threshold * total);
+  return {{.key = place.key, .nth = place.nth}, place.mass_before, place.mass_before + place.weight, total};
+}
+
+}  // namespace
+
+template <class T>
+std::optional<Crossing> VectorStage<T>::answer(const Candidates<T>& candidates, Question question) {
+  const std::optional<Weighing<T>> weighing = weighing_for(candidates);
+  if (!weighing) return std::nullopt;
+  const Guess guess =
+      question.order == Scan::kId
+          ? guess_in_id_order(candidates.keys, *weighing, question.threshold, chunk_masses_)
+          : guess_in_rank_order(candidates, *weighing, question.threshold, selector_);
+  const Comparison<T> comparison(candidates, guess.total, question.threshold);
+  if (comparison.surely_falls_short(guess.before) && comparison.surely_reaches(guess.through)) {
+    return guess.crossing;
+  }
+  return std::nullopt;
+}
+
+template <class T>
+Crossing VectorStage<T>::kth(const Candidates<T>& candidates, std::size_t k) {
+  const RankedPlace<T> place =
+      selector_.select(candidates, {Weighing<T>::Kind::kCount},
+                       static_cast<double>(candidates.keys.size()), static_cast<double>(k));
+  return {.key = place.key, .nth = place.nth};
+}
+
+template class VectorStage<float>;
+template class VectorStage<double>;
+
+}  // namespace nucert::detail

@@ -1,0 +1,29 @@
+// The fast stages: answer a question in float32 or float64 vectors, or say "unsure".
+#pragma once
+
+#include <optional>
+
+#include "src/candidates.h"
+#include "src/rank_select.h"
+
+namespace nucert::detail {
+
+template <class T>
+class VectorStage {
+ public:
+  // Any answer is the correctly rounded one; nothing is returned when rounding could matter.
+  std::optional<Crossing> answer(const Candidates<T>& candidates, Question question);
+
+  // The place of the kth token in the ranking. Counting is exact, so this is never unsure.
+  Crossing kth(const Candidates<T>& candidates, std::size_t k);
+
+ private:
+  RankSelector<T> selector_;
+  Scratch<double> chunk_masses_;
+};
+
+// Tests scale a stage's error bound, to show that the properties notice when it is too small.
+template <class T>
+inline double error_bound_scale = 1;
+
+}  // namespace nucert::detail
