@@ -1,0 +1,32 @@
+nucert_library(checks
+  SOURCES model/case.cpp model/dtype.cpp model/names.cpp model/native_row.cpp model/property.cpp
+          model/subject.cpp model/text.cpp
+          judge/assessment.cpp judge/ranked_row.cpp judge/reading.cpp judge/reading_draws.cpp
+          judge/request_check.cpp judge/statistics.cpp judge/step_judge.cpp
+          judge/step_properties.cpp judge/streams.cpp judge/tolerance.cpp
+          generate/aim.cpp generate/form.cpp generate/invalid.cpp generate/near_midpoint.cpp
+          generate/recipe.cpp generate/rows.cpp generate/sequences.cpp generate/statistical.cpp
+          generate/steps.cpp generate/stored.cpp
+          run/shrink.cpp reference_subject.cpp
+  PUBLIC nucert::reference
+  PRIVATE nucert_intervals)
+
+nucert_library(production_subject
+  SOURCES production_subject.cpp
+  PUBLIC nucert::checks nucert::sampler)
+
+nucert_library(catalogue
+  SOURCES catalogue/catalogue.cpp catalogue/honest_samplers.cpp catalogue/plain_sampler.cpp
+          catalogue/shipped_faults.cpp catalogue/unseen_faults.cpp catalogue/unseen_honest.cpp
+  PUBLIC nucert::checks)
+
+if(NUCERT_FUZZ)
+  return()
+endif()
+
+find_package(rapidcheck REQUIRED CONFIG)
+nucert_library(generators
+  SOURCES generate/families.cpp run/campaign.cpp run/certify.cpp run/findings.cpp run/plan.cpp
+          run/report.cpp run/tally.cpp
+  PUBLIC nucert::checks
+  PRIVATE rapidcheck)

@@ -1,0 +1,40 @@
+#include "properties/catalogue/catalogue.h"
+
+namespace nucert::harness::catalogue {
+namespace {
+
+Description describe(const std::string& name, std::string_view ops_name, EnumSet<Op> ops, Dtype dtype, const Declare& declare) {
+  Description description{.ops = ops, .dtypes = {dtype}, .features = EnumSet<Feature>::all()};
+  if (declare) declare(description);
+  description.name = name + "/" + std::string(ops_name) + "/" + std::string(name_of(description.dtypes.members().front()));
+  return description;
+}
+
+}  // namespace
+
+std::vector<Guise> guises() {
+  std::vector<Guise> all;
+  const auto add = [&](Guise guise) {
+    // A sampler that pins its dtype would otherwise appear twice.
+    if (all.empty() || all.back().description != guise.description) all.push_back(std::move(guise));
+  };
+  for (const auto& faults : {shipped_faults(), unseen_faults()}) {
+    for (const Fault& fault : faults) {
+      add({describe(fault.name, "all", fault.ops, Dtype::kF64, fault.declare), Level::kFaithful, fault.change, true, fault.diagnosis});
+      const EnumSet<Op> batch = fault.ops & EnumSet{Op::kBatch};
+      for (const Op op : (fault.ops - batch).members()) {
+        add({describe(fault.name, name_of(op), EnumSet{op} | batch, Dtype::kF32, fault.declare), Level::kFaithful, fault.change, true});
+      }
+    }
+  }
+  for (const auto& samplers : {honest_samplers(), unseen_honest_samplers()}) {
+    for (const Honest& honest : samplers) {
+      for (const Dtype dtype : {Dtype::kF64, Dtype::kF32}) {
+        add({describe(honest.name, "all", honest.ops, dtype, honest.declare), honest.level, honest.change, false});
+      }
+    }
+  }
+  return all;
+}
+
+}  // namespace nucert::harness::catalogue

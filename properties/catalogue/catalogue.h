@@ -1,0 +1,63 @@
+// Samplers that the harness must reject, and samplers that it must certify.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "properties/catalogue/plain_sampler.h"
+#include "properties/model/property.h"
+
+namespace nucert::harness::catalogue {
+
+inline constexpr EnumSet<Op> kAnyOp = {Op::kNucleus, Op::kSample, Op::kSampleSeeded, Op::kGenerate, Op::kGenerateSeeded};
+inline constexpr EnumSet<Op> kTokenOps = kAnyOp - EnumSet{Op::kNucleus};
+inline constexpr EnumSet<Op> kDrawOps = {Op::kSample, Op::kGenerate};
+inline constexpr EnumSet<Op> kSeededOps = {Op::kSampleSeeded, Op::kGenerateSeeded};
+inline constexpr EnumSet<Op> kLoopOps = {Op::kGenerate, Op::kGenerateSeeded};
+inline constexpr EnumSet<Op> kBatchedOps = {Op::kNucleus, Op::kSample, Op::kSampleSeeded, Op::kBatch};
+
+// By default a sampler declares logits in float64 or float32, an ID scan and every feature.
+// `declare` changes that description.
+using Declare = std::function<void(Description&)>;
+
+struct Fault {
+  std::string name;
+  // It must be caught through each of these ops alone. With kBatch, each is offered with batch.
+  EnumSet<Op> ops;
+  Change change;
+  // Where it is clear which ID a user should see: the property that must be charged.
+  std::optional<Property> diagnosis;
+  Declare declare;
+};
+
+struct Honest {
+  std::string name;
+  EnumSet<Op> ops;
+  Change change;
+  Level level = Level::kFaithful;
+  Declare declare;
+};
+
+// The kinds of fault that engines have shipped.
+std::vector<Fault> shipped_faults();
+// Other kinds, written without sight of the generators.
+std::vector<Fault> unseen_faults();
+std::vector<Honest> honest_samplers();
+// Written without sight of the judge.
+std::vector<Honest> unseen_honest_samplers();
+
+// One way of presenting a catalogue sampler to the harness.
+struct Guise {
+  Description description;  // Its name is "sampler/ops/dtype".
+  Level level;
+  Change change;
+  bool faulty;
+  std::optional<Property> diagnosis;
+};
+
+// A fault appears with all its ops in float64, and with each op alone in float32. An honest
+// sampler appears with all its ops, in both.
+std::vector<Guise> guises();
+
+}  // namespace nucert::harness::catalogue

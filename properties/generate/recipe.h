@@ -1,0 +1,81 @@
+// A small description of a trial, which RapidCheck and the fuzzers both fill in. Every recipe
+// expands to a trial that the subject has declared it can take.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "properties/model/subject.h"
+
+namespace nucert::harness {
+
+enum class Structure : std::uint8_t {
+  kStep,          // One row.
+  kUnrounded,     // One row on which nothing rounds, with top_p and draws on its boundaries.
+  kFallback,      // One row whose plain running sum falls short of the last draw below 1.
+  kNearMidpoint,  // One row with a cumulative value up to 2^-1800 from a rounding midpoint.
+  kLoop,
+  kHistory,  // A row after a related one.
+  kBatch,
+  kInvalid,
+  kFrequencies,
+  kSeeding,
+  kBatchNoise,  // A batch of equal rows with different seeds.
+  kMaxValue = kBatchNoise,
+};
+
+enum class Shape : std::uint8_t {
+  kGaussian,
+  kEqual,
+  kLevels,    // A few values, each repeated.
+  kNearTies,  // Values from one ulp to a percent apart.
+  kDecay,     // Geometric or Zipf.
+  kSparse,    // A few heavy tokens among negligible ones.
+  kPlateau,   // A few heavy tokens, and a tail that matters only as a whole.
+  kRatios,    // Small whole numbers as weights.
+  kExtremes,  // Signed zeros, subnormals, and the edges of exp's range and of the dtype's.
+  kMaxValue = kExtremes,
+};
+
+enum class Order : std::uint8_t { kShuffled, kDescending, kAscending, kHeavyAtEdges, kMaxValue = kHeavyAtEdges };
+enum class Magnitude : std::uint8_t { kSmall, kModelLike, kOverflowing, kVast, kMaxValue = kVast };
+enum class Masking : std::uint8_t { kNone, kFew, kMost, kEnds, kAllButOne, kMaxValue = kAllButOne };
+enum class Heat : std::uint8_t { kNone, kTempered, kGreedy, kMaxValue = kGreedy };
+
+enum class Threshold : std::uint8_t {
+  kTypical,
+  kUniform,
+  kMidToken,    // Halfway through a token's probability.
+  kOnBoundary,  // On a cumulative value, or `ulps` from it.
+  kPastTolerance,  // Just further from a cumulative value than rounding could explain.
+  kInsideTie,
+  kOne,
+  kNearOne,
+  kTiny,
+  kMaxValue = kTiny,
+};
+
+struct Recipe {
+  Structure structure = Structure::kStep;
+  std::uint32_t length = 4;
+  Shape shape = Shape::kGaussian;
+  Order order = Order::kShuffled;
+  Magnitude magnitude = Magnitude::kSmall;
+  Masking masking = Masking::kNone;
+  Heat heat = Heat::kNone;
+  bool top_k = false;
+  Threshold threshold = Threshold::kTypical;
+  int ulps = 0;
+  std::uint32_t draws = 24;  // How many tokens to ask for when only their frequencies can be judged.
+  std::optional<Input> input;  // Used if the subject takes it; otherwise the seed chooses.
+  std::optional<Op> op;        // Likewise.
+  std::uint64_t seed = 0;      // Of every remaining detail.
+};
+
+Trial expand(const Recipe& recipe, const Terms& terms);
+
+// A trial on these logits, or nothing if the subject cannot take them. With `as_given` they keep
+// their type and precision where the subject allows.
+std::optional<Trial> expand_on_row(const Recipe& recipe, const Values& logits, bool as_given, const Terms& terms);
+
+}  // namespace nucert::harness

@@ -1,0 +1,25 @@
+// The rows of recipes.
+#pragma once
+
+#include "properties/generate/form.h"
+#include "properties/generate/recipe.h"
+
+namespace nucert::harness {
+
+Values make_row(const Recipe& recipe, const Form& form, double temperature, Random& random);
+
+// Two or four equal tokens that weigh everything, padded if the length and the subject allow.
+Values make_unrounded_row(const Recipe& recipe, const Form& form, Random& random);
+
+// Logits whose first token's probability is within about 2^(-45 * depth) of the midpoint below
+// `threshold`, on either side.
+struct NearMidpoint {
+  Values logits;
+  double threshold;
+};
+NearMidpoint make_near_midpoint(std::size_t depth, Random& random);
+
+// A position where an off-by-one or a narrow index would show: an end, or beside a power of two.
+std::size_t awkward_position(std::size_t length, Random& random);
+
+}  // namespace nucert::harness

@@ -1,0 +1,18 @@
+// The trials of the structures that are more than one row.
+#pragma once
+
+#include "properties/generate/random.h"
+#include "properties/generate/recipe.h"
+
+namespace nucert::harness {
+
+Trial make_loop(const Recipe& recipe, const Terms& terms, Random& random);
+Trial make_history(const Recipe& recipe, const Terms& terms, Random& random);
+Trial make_batch(const Recipe& recipe, const Terms& terms, Random& random);
+Trial make_invalid(const Recipe& recipe, const Terms& terms, Random& random);
+
+Trial make_frequencies(const Recipe& recipe, const Terms& terms, Random& random);
+Trial make_seeding(const Recipe& recipe, const Terms& terms, Random& random);
+Trial make_batch_noise(const Recipe& recipe, const Terms& terms, Random& random);
+
+}  // namespace nucert::harness

@@ -1,0 +1,154 @@
+#include "properties/judge/step_judge.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "properties/model/text.h"
+
+namespace nucert::harness {
+namespace {
+
+Rules rules_for(const Settings& settings, const Terms& terms) {
+  Rules rules{.top_p = settings.top_p, .scan = settings.scan, .departures = terms.departures(),
+              .loose_boundaries = terms.level == Level::kDistribution,
+              .least_tolerance = terms.least_tolerance, .most_tolerance = terms.max_error.value_or(1)};
+  rules.departures.add_if(Departure::kAnyTie, terms.level == Level::kDistribution);
+  return rules;
+}
+
+double effective_temperature(const Settings& settings) {
+  return settings.input == Input::kProbs || settings.greedy() ? 1 : settings.temperature;
+}
+
+// A departure permits a behaviour and does not demand it, so the best reading counts.
+Fit best_fit(const std::vector<Reading>& readings, const Observation& seen) {
+  Fit best{false, std::numeric_limits<Mass>::infinity()};
+  for (const Reading& reading : readings) {
+    const Fit fit = seen.kind == Observation::Kind::kKept    ? reading.fit_kept(seen.tokens)
+                    : seen.kind == Observation::Kind::kDraws ? reading.fit_draws(seen.draws, seen.tokens)
+                                                             : reading.fit_support(seen.tokens);
+    if (fit.allowed != best.allowed ? fit.allowed : fit.shift < best.shift) best = fit;
+  }
+  return best;
+}
+
+}  // namespace
+
+StepJudge::StepJudge(reference::Row values, const Settings& settings, Dtype dtype, const Terms& terms)
+    : terms_(terms),
+      settings_(settings),
+      arithmetic_(terms.subject.arithmetic_for(dtype)),
+      rounding_(dtype, arithmetic_),
+      rules_(rules_for(settings, terms)),
+      row_(values, settings.input),
+      weighed_(row_, effective_temperature(settings), arithmetic_) {
+  if (rules_.departures.has(Departure::kTemperatureLast) && weighed_.temperature != 1) {
+    untempered_.emplace(row_, 1, arithmetic_);
+  }
+  readings_ = readings_under(rules_);
+}
+
+void StepJudge::set_top_p(double top_p) {
+  settings_.top_p = rules_.top_p = top_p;
+  readings_ = readings_under(rules_);
+  exact_.reset();
+}
+
+std::vector<Reading> StepJudge::readings_under(const Rules& rules) const {
+  const std::size_t k = reference::survivors(row_.size(), settings_);
+  std::vector<std::size_t> survivor_counts = {k};
+  if (rules.departures.has(Departure::kTopKKeepsTies) && k < row_.size()) {
+    // Scaling may merge near ties, so the group that stays may end after any of them.
+    const Mass floor = row_.logits[k - 1] - 2 * rounding_.blur(row_, weighed_, k - 1);
+    for (std::size_t end = k - 1; end < row_.size() && (row_.logits[end] >= floor || end == k - 1);) {
+      end = row_.tie_end(end);
+      if (end > k) survivor_counts.push_back(end);
+    }
+    if (k > weighed_.first_underflow && survivor_counts.back() < row_.size()) survivor_counts.push_back(row_.size());
+  }
+  std::vector<Reading> readings;
+  for (const Weighed* for_cut : {&weighed_, untempered_ ? &*untempered_ : nullptr}) {
+    if (for_cut == nullptr) continue;
+    for (const std::size_t survivors : survivor_counts) {
+      readings.emplace_back(Reading::Basis{&row_, for_cut, &weighed_, survivors, survivors}, rules, rounding_);
+      if (rules.departures.has(Departure::kJointTopK) && survivors < row_.size()) {
+        readings.emplace_back(Reading::Basis{&row_, for_cut, &weighed_, survivors, row_.size()}, rules, rounding_);
+      }
+    }
+  }
+  return readings;
+}
+
+reference::ExactStep& StepJudge::exact() {
+  if (!exact_) exact_ = std::make_unique<reference::ExactStep>(row_.values, settings_);
+  return *exact_;
+}
+
+bool matches(reference::ExactStep& exact, const RankedRow& row, const Observation& seen) {
+  if (seen.kind == Observation::Kind::kDraws) {
+    return std::equal(seen.draws.begin(), seen.draws.end(), seen.tokens.begin(),
+                      [&](double draw, Id token) { return exact.sample(draw) == token; });
+  }
+  std::size_t inside = 0;
+  for (const Id token : seen.tokens) {
+    const std::optional<std::size_t> place = row.place_of(token);
+    if (!place && seen.kind == Observation::Kind::kKept) continue;
+    if (!place || *place >= exact.scan().size()) return false;
+    ++inside;
+  }
+  return seen.kind == Observation::Kind::kSupport || inside == exact.scan().size();
+}
+
+bool StepJudge::fits_exactly(const Observation& seen) {
+  if (matches(exact(), row_, seen)) return true;
+  if (!rules_.departures.has(Departure::kStrictThreshold)) return false;
+  Settings strict = settings_;
+  strict.top_p = std::nextafter(strict.top_p, 1.0);
+  reference::ExactStep step(row_.values, strict);
+  return matches(step, row_, seen);
+}
+
+// Whether a departure, other than strict-threshold, could change the answer on this row.
+bool StepJudge::departure_applies() {
+  if (readings_.size() > 1) return true;
+  const bool any_tie = rules_.departures.has(Departure::kAnyTie);
+  if (!any_tie && !rules_.departures.has(Departure::kTopPKeepsTies)) return false;
+  const std::size_t size = exact().scan().size();
+  const std::size_t end = size + (rules_.departures.has(Departure::kStrictThreshold) ? 1 : 0);
+  for (std::size_t place = any_tie && settings_.scan == Scan::kRank ? 1 : size; place <= end && place < row_.size(); ++place) {
+    if (row_.value(place) == row_.value(place - 1)) return true;
+  }
+  return false;
+}
+
+Fit StepJudge::fit(const Observation& seen) {
+  if (terms_.level != Level::kExact) return best_fit(readings_, seen);
+  if (fits_exactly(seen)) return {};
+  // The oracle knows only the contract, so a departed answer is held to one rounding instead.
+  Rules one_rounding = rules_;
+  one_rounding.most_tolerance = roundoff(Dtype::kF64);
+  const Fit near = fit_under(one_rounding, seen);
+  return {near.allowed && departure_applies(), near.shift};
+}
+
+Fit StepJudge::fit_under(const Rules& rules, const Observation& seen) const { return best_fit(readings_under(rules), seen); }
+
+std::string StepJudge::allowed_text(const Observation& seen) {
+  const Reading& reading = readings_.front();
+  std::string text;
+  Mass tolerance = reading.cut_tolerance();
+  if (seen.kind == Observation::Kind::kDraws) {
+    std::vector<Id> tokens;
+    for (const double draw : seen.draws) tokens.push_back(exact().sample(draw));
+    text = "tokens " + list_text(tokens) + " from the nucleus ";
+    tolerance = reading.draw_tolerance(reading.sizes().least, seen.draws.front());
+  } else {
+    text = seen.kind == Observation::Kind::kKept ? "ids " : "tokens from the nucleus ";
+  }
+  text += list_text(exact().nucleus());
+  if (terms_.level == Level::kExact || tolerance == 0) return text + ", with no tolerance";
+  return text + ", or what an error of " + rounded_text(static_cast<double>(tolerance), 2) + " would give";
+}
+
+}  // namespace nucert::harness

@@ -1,0 +1,23 @@
+// The statistical checks, on runs of tokens that should be independent draws from one nucleus.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "properties/judge/assessment.h"
+
+namespace nucert::harness {
+
+struct Stream {
+  const Case* request;
+  std::span<const Id> tokens;  // All of them in an allowed nucleus.
+  std::size_t case_index;
+  bool in_batch;
+};
+
+// Whether the request asks for independent tokens from a single row.
+bool asks_for_stream(const Case& request);
+
+void check_streams(std::span<const Stream> streams, const Terms& terms, Assessment& assessment);
+
+}  // namespace nucert::harness

@@ -1,0 +1,29 @@
+// Sends a share of a plan's trials to a subject, and tallies what comes back.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "properties/run/plan.h"
+
+namespace nucert::harness {
+
+// Trials first, first + stride, and so on.
+struct Slice {
+  std::uint64_t first = 0;
+  std::uint64_t stride = 1;
+};
+
+struct CampaignOptions {
+  Properties waived;
+  bool fail_fast = false;
+  // Called with each trial that is about to be sent; returning false ends the campaign.
+  std::function<bool(const Trial&)> proceed;
+};
+
+// Thrown by a subject whose wait for an answer was interrupted by the user.
+struct Interrupted {};
+
+Tally run_campaign(const Plan& plan, Subject& subject, Slice slice, const CampaignOptions& options);
+
+}  // namespace nucert::harness

@@ -1,0 +1,29 @@
+// Turns the failures of a run into findings: charged to a property, re-run, and shrunk.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "properties/judge/assessment.h"
+#include "properties/run/tally.h"
+
+namespace nucert::harness {
+
+struct Finding {
+  Property property;
+  std::uint64_t failing_cases;
+  Trial counterexample;
+  Failure failure;
+};
+
+// The trial with this number, if it was sent.
+using TrialAt = std::function<std::optional<Trial>(std::uint64_t)>;
+
+// Charges the fewest properties that explain every failure. Once `interrupted` says so, the
+// subject is left alone and findings stay as they were seen.
+std::vector<Finding> investigate(const Tally& tally, const TrialAt& trial_at, Subject& subject, const Terms& terms, Properties waived, const std::function<bool()>& interrupted);
+
+// The most specific of these suspects.
+Property likeliest(Properties suspects);
+
+}  // namespace nucert::harness

@@ -1,0 +1,20 @@
+// Makes a failing trial small and round, within a budget of calls to the subject.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+#include "properties/model/subject.h"
+
+namespace nucert::harness {
+
+struct ShrinkBudget {
+  std::size_t calls = 1500;
+  std::size_t work = 12'000'000;  // Row values times tokens, over all calls.
+};
+
+// Returns the simplest trial found for which still_fails holds. Every trial that it tries is one
+// that the subject has declared it can take.
+Trial shrink(Trial trial, const Terms& terms, const std::function<bool(const Trial&)>& still_fails, ShrinkBudget budget);
+
+}  // namespace nucert::harness

@@ -1,0 +1,62 @@
+// What a run has seen so far. Its size does not grow with the number of trials, and tallies of
+// parts of a run add up to the tally of the whole.
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <cstdint>
+#include <map>
+
+#include "properties/judge/assessment.h"
+
+namespace nucert::harness {
+
+enum class Source { kGenerated, kStored, kRealRows, kUserRows };
+inline constexpr std::size_t kSourceCount = 4;
+
+struct SourceCounts {
+  std::uint64_t sent = 0;
+  std::uint64_t failed = 0;
+  std::uint64_t unsupported = 0;
+  std::uint64_t skipped = 0;  // They did not fit what the subject declares.
+};
+
+// Plain data, so that it can cross between processes as bytes.
+struct Counts {
+  std::array<std::uint64_t, kPropertyCount> cases{};
+  std::array<std::uint64_t, kPropertyCount> draws{};
+  std::array<SourceCounts, kSourceCount> sources{};
+  double worst_error = 0;
+  double smallest_bias = 1;
+  // Bit d is set while Departures::from_bits(d) would excuse every failure that is not waived.
+  std::bitset<128> excusing = std::bitset<128>().set();
+
+  void add(const Counts& other);
+  SourceCounts total() const;
+};
+
+struct Sighting {
+  std::uint64_t index;    // In the plan.
+  std::uint64_t values;   // The trial's size.
+  std::uint64_t history;  // How many trials this process of the subject had answered before.
+  std::uint64_t stride;   // How far apart in the plan those were.
+  Failure failure;
+};
+
+// The failures that have the same suspects.
+struct FailureGroup {
+  std::uint64_t count;
+  Sighting first;
+  Sighting smallest;
+};
+
+struct Tally {
+  Counts counts;
+  std::map<std::uint64_t, FailureGroup> groups;  // By the bits of their suspects.
+  bool cut_short = false;
+
+  void add(const FailureGroup& group);
+  void add(const Tally& other);
+};
+
+}  // namespace nucert::harness
