@@ -1,5 +1,7 @@
 #include "properties/catalogue/catalogue.h"
 
+#include <algorithm>
+
 namespace nucert::harness::catalogue {
 namespace {
 
@@ -11,6 +13,11 @@ Description describe(const std::string& name, std::string_view ops_name, EnumSet
 }
 
 }  // namespace
+
+bool needs_many_tokens(const Guise& guise) {
+  constexpr std::string_view kNames[] = {"shortlist-of-1024/"};
+  return std::any_of(std::begin(kNames), std::end(kNames), [&](std::string_view name) { return guise.description.name.starts_with(name); });
+}
 
 std::vector<Guise> guises() {
   std::vector<Guise> all;

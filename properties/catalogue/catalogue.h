@@ -60,4 +60,7 @@ struct Guise {
 // sampler appears with all its ops, in both.
 std::vector<Guise> guises();
 
+// Whether the fault cannot be shown on a row of 8 tokens or fewer.
+bool needs_many_tokens(const Guise& guise);
+
 }  // namespace nucert::harness::catalogue

@@ -173,7 +173,7 @@ Reply PlainSampler::answer(const Case& request) {
   Reply reply;
   if (request.op == Op::kBatch) {
     reply.replies = parts_.batch(*this, request.requests);
-    const auto dead = std::find_if(reply.replies.begin(), reply.replies.end(), [](const Reply& row) { return row.kind == Reply::Kind::kCrash || row.kind == Reply::Kind::kHang; });
+    const auto dead = std::find_if(reply.replies.begin(), reply.replies.end(), [](const Reply& row) { return row.needs_restart(); });
     return dead == reply.replies.end() ? reply : *dead;
   }
   Case buffers = request;

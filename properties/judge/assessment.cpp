@@ -20,7 +20,7 @@ class TrialCheck {
     if (request.op == Op::kBatch) {
       check_batch(request, reply);
     } else {
-      check_member(request, reply, false);
+      check_member(request, reply, std::nullopt);
     }
     for (std::size_t i = failures_before; i < result_.failures.size(); ++i) result_.failures[i].error_output = reply.error_output;
   }
@@ -57,7 +57,8 @@ class TrialCheck {
   }
 
   // Returns whether the request was judged and passed.
-  bool check_member(const Case& request, const Reply& reply, bool in_batch, const std::string& where = "") {
+  bool check_member(const Case& request, const Reply& reply, std::optional<std::size_t> batch_row) {
+    const bool in_batch = batch_row.has_value();
     if (reply.kind == Kind::kUnsupported) {
       ++result_.unsupported;
       return false;
@@ -68,7 +69,8 @@ class TrialCheck {
     result_.worst_error = std::max(result_.worst_error, check.worst_error);
     if (failure) {
       failure->suspects.add_if(Property::kBatchInvariance, in_batch && reply.kind != Kind::kHang);
-      failure->allowed = where + failure->allowed;
+      if (batch_row && reply.kind == Kind::kAnswer) failure->allowed = "in row " + std::to_string(*batch_row) + " of the batch, " + failure->allowed;
+      failure->row_index = batch_row.value_or(failure->row_index);
       add(std::move(*failure));
       return false;
     }
@@ -86,14 +88,13 @@ class TrialCheck {
       // Charged through a valid row, since even an invalid one must fail alone.
       const auto valid = std::find_if(batch.requests.begin(), batch.requests.end(), [](const Case& member) { return !refusal_of(member); });
       const Reply miscounted = Reply::failure(Kind::kMalformed, std::to_string(reply.replies.size()) + " replies to " + std::to_string(batch.requests.size()) + " requests");
-      if (batch.requests.empty()) return;
-      check_member(valid == batch.requests.end() ? batch.requests.front() : *valid, reply.kind == Kind::kAnswer ? miscounted : reply, true);
+      check_member(valid == batch.requests.end() ? batch.requests.front() : *valid, reply.kind == Kind::kAnswer ? miscounted : reply, 0);
       return;
     }
     check_observations(batch, reply);
     std::size_t passed = 0;
     for (std::size_t row = 0; row < batch.requests.size(); ++row) {
-      passed += check_member(batch.requests[row], reply.replies[row], true, "in row " + std::to_string(row) + " of the batch, ") ? 1 : 0;
+      passed += check_member(batch.requests[row], reply.replies[row], row) ? 1 : 0;
     }
     result_.reached.add_if(Property::kBatchInvariance, passed > 1 && result_.failures.empty());
   }

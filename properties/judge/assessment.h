@@ -21,6 +21,10 @@ struct Failure {
   std::string allowed;
   std::string got;
   std::string error_output;
+  // For a wrong answer on one row: that row (of the batch or the loop), and how many places down
+  // its ranking the answer went.
+  std::size_t row_index = 0;
+  std::size_t answer_depth = 0;
 };
 
 struct Assessment {

@@ -118,7 +118,12 @@ class RequestCheck {
     if (!in_range) suspects = (suspects - Properties{Property::kReferenceAgreement}) | Properties{Property::kValidReply};
     if (!in_range) suspects.add_if(Property::kNucleusMinimality, suspects_of_no_answer().has(Property::kNucleusMinimality));
     suspects.add_if(Property::kDrawPerStep, step > 0);
-    return failure(suspects, judge.allowed_text(seen), where);
+    Failure wrong = failure(suspects, judge.allowed_text(seen), where);
+    wrong.row_index = step;
+    for (const Id token : seen.tokens) {
+      if (const auto place = judge.row().place_of(token)) wrong.answer_depth = std::max(wrong.answer_depth, *place + 1);
+    }
+    return wrong;
   }
 
   std::optional<Failure> check_single() {

@@ -12,6 +12,14 @@ std::size_t Case::tokens_due() const {
   return seeded() ? static_cast<std::size_t>(count) : available;
 }
 
+std::size_t Case::longest_row() const {
+  std::size_t longest = 0;
+  for (const Case& member : members()) {
+    for (const Values& row : member.rows) longest = std::max(longest, row.size());
+  }
+  return longest;
+}
+
 std::size_t value_count(const Trial& trial) {
   std::size_t values = 0;
   for (const Case& request : trial) {

@@ -38,6 +38,7 @@ struct Case {
   bool seeded() const { return op == Op::kSampleSeeded || op == Op::kGenerateSeeded; }
   // How many tokens are due, if EOS does not come first.
   std::size_t tokens_due() const;
+  std::size_t longest_row() const;
   // The requests of a batch; otherwise this case alone.
   std::span<const Case> members() const { return op == Op::kBatch ? std::span(requests) : std::span(this, 1); }
   std::span<Case> members() { return op == Op::kBatch ? std::span(requests) : std::span(this, 1); }
@@ -57,11 +58,14 @@ struct Reply {
   static Reply answer(std::vector<Id> tokens) { return {.tokens = std::move(tokens)}; }
   static Reply failure(Kind kind, std::string why) { return {.kind = kind, .why = std::move(why)}; }
 
+  bool needs_restart() const { return out_of_step || kind == Kind::kCrash || kind == Kind::kHang; }
+
   Kind kind = Kind::kAnswer;
   std::vector<Id> tokens;      // The kept IDs, or the tokens drawn.
   std::vector<Reply> replies;  // To a batch.
   std::string why;
   std::string error_output;  // The tail of the subject's standard error.
+  bool out_of_step = false;  // Its replies can no longer be matched with requests.
   // What an adapter saw, if it looked.
   std::optional<bool> input_changed;
   std::optional<bool> read_past_end;

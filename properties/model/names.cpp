@@ -10,6 +10,7 @@ namespace nucert {
   }
 
 NUCERT_NAMES(Op, "nucleus", "sample", "sample_seeded", "generate", "generate_seeded", "batch")
+NUCERT_NAMES(Reply::Kind, "wrong-answer", "error", "unsupported", "malformed", "crash", "hang")
 NUCERT_NAMES(Dtype, "f64", "f32", "bf16", "f16")
 NUCERT_NAMES(Input, "logits", "probs")
 NUCERT_NAMES(Scan, "id", "rank")

@@ -21,7 +21,7 @@ std::vector<Reply> ask(Subject& subject, const Trial& trial) {
   for (const Case& request : trial) {
     replies.push_back(subject.answer(request));
     // The rest would go to a new process, and a second hang would only double the wait.
-    if (replies.back().kind == Reply::Kind::kCrash || replies.back().kind == Reply::Kind::kHang) break;
+    if (replies.back().needs_restart()) break;
   }
   return replies;
 }

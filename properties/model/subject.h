@@ -57,7 +57,9 @@ class Subject {
   virtual Reply answer(const Case& request) = 0;
   // Forgets all earlier calls. Returns false if this subject cannot be started afresh.
   virtual bool restart() = 0;
-  // While hurried, it gives up early on an answer that is far slower than the others were.
+  // No more is coming, so it may exit in its own time.
+  virtual void finish() {}
+  // While hurried, it gives up early on a slow answer.
   virtual void hurry(bool /*hurried*/) {}
 };
 

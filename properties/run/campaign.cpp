@@ -1,6 +1,7 @@
 #include "properties/run/campaign.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace nucert::harness {
 namespace {
@@ -36,7 +37,7 @@ void narrow_excuses(std::bitset<128>& excusing, const Trial& trial, std::span<co
   }
 }
 
-void count(Counts& counts, Source source, const Assessment& assessment) {
+void count(Counts& counts, Source source, const Trial& trial, const Assessment& assessment) {
   for (const Property property : assessment.reached.members()) {
     const auto index = static_cast<std::size_t>(property);
     ++counts.cases[index];
@@ -46,7 +47,10 @@ void count(Counts& counts, Source source, const Assessment& assessment) {
   ++from.sent;
   from.failed += assessment.failures.empty() ? 0 : 1;
   from.unsupported += assessment.unsupported > 0 ? 1 : 0;
-  counts.worst_error = std::max(counts.worst_error, assessment.worst_error);
+  std::size_t longest = 1;
+  for (const Case& request : trial) longest = std::max(longest, request.longest_row());
+  double& error = counts.error_by_length[std::min<std::size_t>(std::bit_width(longest - 1), kLengthClasses - 1)];
+  if (assessment.unsupported == 0) error = std::max(error, assessment.worst_error);
   counts.smallest_bias = std::min(counts.smallest_bias, assessment.smallest_bias);
 }
 
@@ -83,7 +87,7 @@ class Campaign {
   void try_trial(std::uint64_t index, Source source, const Trial& trial) {
     const std::vector<Reply> replies = ask(subject_, trial);
     const Assessment assessment = assess(trial, replies, plan_.terms());
-    count(tally_.counts, source, assessment);
+    count(tally_.counts, source, trial, assessment);
     for (const Failure& failure : assessment.failures) {
       const Sighting sighting{index, value_count(trial), history_, slice_.stride, failure};
       tally_.add(FailureGroup{1, sighting, sighting});
@@ -93,9 +97,8 @@ class Campaign {
     failures_ += failed ? 1 : 0;
     trials_since_failure_ += failures_ > 0 ? 1 : 0;
 
-    const Reply::Kind last = replies.back().kind;
-    if (last != Reply::Kind::kCrash && last != Reply::Kind::kHang) return;
-    if (failed) crashes_ += last == Reply::Kind::kHang ? kMostCrashes : 1;
+    if (!replies.back().needs_restart()) return;
+    if (failed) crashes_ += replies.back().kind == Reply::Kind::kHang ? kMostCrashes : 1;
     lost_ = crashes_ < kMostCrashes && !subject_.restart();
     history_ = ~std::uint64_t{0};  // The loop's increment makes it 0.
   }

@@ -87,7 +87,7 @@ class Investigator {
   std::optional<Failure> show(const Trial& trial, bool afresh) {
     if (afresh) subject_.restart();
     const std::vector<Reply> replies = ask(subject_, trial);
-    if (replies.back().kind == Reply::Kind::kCrash || replies.back().kind == Reply::Kind::kHang) subject_.restart();
+    if (replies.back().needs_restart()) subject_.restart();
     // A history is only there to set the scene, so just its last case is judged.
     const std::size_t skipped = last_only_ ? trial.size() - 1 : 0;
     if (replies.size() <= skipped) return std::nullopt;

@@ -62,11 +62,9 @@ std::optional<Trial> Plan::make(const Part& part, std::uint64_t ordinal) const {
   if (part.source == Source::kStored) {
     Trial trial;
     for (const Case& stored : material_.stored[ordinal]) {
-      std::optional<Case> fitted = fit_to_subject(stored, terms_);
-      if (!fitted) return std::nullopt;
-      trial.push_back(std::move(*fitted));
+      if (std::optional<Case> fitted = fit_to_subject(stored, terms_)) trial.push_back(std::move(*fitted));
     }
-    return trial;
+    return trial.empty() ? std::nullopt : std::optional(std::move(trial));
   }
   const GivenRows& rows = part.source == Source::kRealRows ? material_.real_rows : material_.user_rows;
   const std::uint64_t row = part.count < rows.count ? ordinal * kQuickRowStride + seed_ % kQuickRowStride : ordinal % rows.count;

@@ -108,7 +108,7 @@ Decision decide(const Report& report) {
 }
 
 Report merge(const std::vector<Report>& shards) {
-  Report whole{.setup = shards.at(0).setup};
+  Report whole{.setup = shards.at(0).setup, .subject_arguments = shards.front().subject_arguments, .command = shards.front().command};
   const std::uint64_t count = shards.front().shard.count;
   std::set<std::uint64_t> seen;
   for (const Report& shard : shards) {

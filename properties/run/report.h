@@ -34,6 +34,8 @@ struct Setup {
 struct Report {
   Setup setup;
   Shard shard;
+  std::vector<std::string> subject_arguments;  // The flags that named the subject.
+  std::vector<std::string> command;            // The words of the command that ran it.
   Counts counts;
   std::vector<Finding> findings;
   std::uint64_t distinct_rows = 0;  // A lower bound.

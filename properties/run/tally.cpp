@@ -26,10 +26,12 @@ void Counts::add(const Counts& other) {
     draws[property] += other.draws[property];
   }
   for (std::size_t source = 0; source < kSourceCount; ++source) add_to(sources[source], other.sources[source]);
-  worst_error = std::max(worst_error, other.worst_error);
+  for (std::size_t length = 0; length < kLengthClasses; ++length) error_by_length[length] = std::max(error_by_length[length], other.error_by_length[length]);
   smallest_bias = std::min(smallest_bias, other.smallest_bias);
   excusing &= other.excusing;
 }
+
+double Counts::worst_error() const { return std::max(*std::max_element(error_by_length.begin(), error_by_length.end()), 0.0); }
 
 SourceCounts Counts::total() const {
   SourceCounts sum;

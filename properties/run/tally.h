@@ -21,18 +21,27 @@ struct SourceCounts {
   std::uint64_t skipped = 0;  // They did not fit what the subject declares.
 };
 
-// Plain data, so that it can cross between processes as bytes.
+inline constexpr std::size_t kLengthClasses = 25;
+
 struct Counts {
+  static constexpr std::array<double, kLengthClasses> filled_with(double value) {
+    std::array<double, kLengthClasses> values{};
+    values.fill(value);
+    return values;
+  }
+
   std::array<std::uint64_t, kPropertyCount> cases{};
   std::array<std::uint64_t, kPropertyCount> draws{};
   std::array<SourceCounts, kSourceCount> sources{};
-  double worst_error = 0;
+  // Element i is for trials whose longest row has up to 2^i tokens; negative if there was none.
+  std::array<double, kLengthClasses> error_by_length = filled_with(-1);
   double smallest_bias = 1;
   // Bit d is set while Departures::from_bits(d) would excuse every failure that is not waived.
   std::bitset<128> excusing = std::bitset<128>().set();
 
   void add(const Counts& other);
   SourceCounts total() const;
+  double worst_error() const;
 };
 
 struct Sighting {

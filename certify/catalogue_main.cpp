@@ -1,0 +1,124 @@
+// Proves the harness on the catalogue.
+//
+//   nucert-catalogue matrix [WHICH [FIRST_SEED LAST_SEED [HONEST_EFFORT]]]
+//     Certifies each sampler in process. WHICH is "faulty", "honest" or the start of a name.
+//   nucert-catalogue serve NAME
+//     Runs one of them as a subject.
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdlib>
+
+#include <fmt/core.h>
+
+#include "certify/formats/protocol.h"
+#include "certify/runner/serve.h"
+#include "properties/catalogue/catalogue.h"
+#include "properties/model/text.h"
+#include "properties/run/certify.h"
+
+namespace nucert::harness::catalogue {
+namespace {
+
+// Turns a simulated crash or hang into a real one.
+class MortalSampler : public PlainSampler {
+ public:
+  using PlainSampler::PlainSampler;
+
+  Reply answer(const Case& request) override {
+    Reply reply = PlainSampler::answer(request);
+    if (reply.kind == Reply::Kind::kCrash) std::abort();
+    while (reply.kind == Reply::Kind::kHang) pause();
+    return reply;
+  }
+};
+
+std::size_t longest_row(const Finding& finding) {
+  std::size_t longest = 0;
+  for (const Case& request : finding.counterexample) longest = std::max(longest, request.longest_row());
+  return longest;
+}
+
+class Matrix {
+ public:
+  explicit Matrix(Effort honest_effort) : honest_effort_(honest_effort) {}
+
+  void run(const Guise& guise, std::uint64_t seed) {
+    PlainSampler sampler(guise.description, guise.change);
+    const auto start = std::chrono::steady_clock::now();
+    const Report report = certify(sampler, {guise.description, guise.level}, guise.faulty ? Effort::kStandard : honest_effort_, seed, {.fail_fast = true});
+    const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    const Decision decision = decide(report);
+
+    Properties charged;
+    std::size_t tokens = 0;
+    for (const Finding& finding : report.findings) {
+      charged.add(finding.property);
+      tokens = tokens == 0 ? longest_row(finding) : std::min(tokens, longest_row(finding));
+    }
+    const bool right = decision.verdict == (guise.faulty ? Verdict::kRejected : Verdict::kCertified);
+    const bool diagnosed = !guise.diagnosis || charged.has(*guise.diagnosis);
+    const bool small = tokens <= 8 || needs_many_tokens(guise);
+    const bool passed = right && diagnosed && small;
+    fmt::print("{:<5} {:<56} seed {:<2} {:<12} {:5.2f} s {:>6} tokens  {}\n", passed ? "ok" : !right ? "WRONG" : !diagnosed ? "BLAME" : "LARGE", guise.description.name, seed,
+               name_of(decision.verdict), seconds, tokens, names_text(charged));
+    if (!passed) print_details(report, decision);
+    std::fflush(stdout);
+    ++(passed ? passed_ : failed_);
+    if (guise.faulty) fault_seconds_.push_back(seconds);
+  }
+
+  int finish() {
+    std::sort(fault_seconds_.begin(), fault_seconds_.end());
+    if (!fault_seconds_.empty()) fmt::print("seconds to find and shrink a fault: median {:.3f}, most {:.1f}\n", fault_seconds_[fault_seconds_.size() / 2], fault_seconds_.back());
+    fmt::print("{} passed, {} failed\n", passed_, failed_);
+    return failed_ == 0 && passed_ > 0 ? 0 : 1;
+  }
+
+ private:
+  static void print_details(const Report& report, const Decision& decision) {
+    for (const std::string& doubt : decision.doubts) fmt::print("      {}\n", doubt);
+    for (const Finding& finding : report.findings) {
+      fmt::print("      {}\n      allowed {}\n      got {}\n", write_request(finding.counterexample[finding.failure.case_index]).substr(0, 500), finding.failure.allowed, finding.failure.got);
+    }
+  }
+
+  Effort honest_effort_;
+  int passed_ = 0;
+  int failed_ = 0;
+  std::vector<double> fault_seconds_;
+};
+
+int run(const std::vector<std::string>& words) {
+  const auto word = [&](std::size_t index, const char* otherwise) { return index < words.size() ? words[index] : otherwise; };
+  if (word(0, "") == "matrix") {
+    Matrix matrix(named<Effort>(word(4, "quick")).value());
+    for (std::uint64_t seed = std::stoull(word(2, "1")); seed <= std::stoull(word(3, "1")); ++seed) {
+      for (const Guise& guise : guises()) {
+        const std::string chosen = word(1, "");
+        if (chosen == (guise.faulty ? "faulty" : "honest") || guise.description.name.starts_with(chosen)) matrix.run(guise, seed);
+      }
+    }
+    return matrix.finish();
+  }
+  for (const Guise& guise : guises()) {
+    if (word(0, "") != "serve" || guise.description.name != word(1, "")) continue;
+    MortalSampler sampler(guise.description, guise.change);
+    serve(sampler, STDOUT_FILENO);
+    return 0;
+  }
+  throw std::invalid_argument("usage: nucert-catalogue matrix [WHICH [FIRST_SEED LAST_SEED [HONEST_EFFORT]]] | serve NAME");
+}
+
+}  // namespace
+}  // namespace nucert::harness::catalogue
+
+int main(int argc, char** argv) {
+  try {
+    return nucert::harness::catalogue::run({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return 2;
+  }
+}

@@ -1,0 +1,75 @@
+// The commands of `nucert`, apart from the parsing of their flags. Each returns its exit code.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "certify/formats/row_file.h"
+#include "properties/run/report.h"
+
+namespace nucert::harness {
+
+enum ExitCode { kDone = 0, kRejected = 1, kBadUsage = 2, kInconclusive = 3 };
+
+struct SubjectFlags {
+  std::optional<std::string> command;
+  std::optional<std::string> plugin;
+  std::optional<std::string> descriptors;
+  double timeout = 30;
+  double startup_timeout = 180;
+};
+
+struct OutputFlags {
+  std::vector<std::string> json;
+  std::vector<std::string> junit;
+  std::vector<std::string> html;
+};
+
+struct JudgeFlags {
+  SubjectFlags subject;
+  OutputFlags output;
+  std::optional<Level> level;
+  Departures allowed;
+  std::optional<double> max_error;
+  std::optional<double> tolerance;
+  Properties waived;
+  Properties required;
+  bool fail_fast = false;
+  std::vector<std::string> command;  // As it was typed.
+};
+
+struct CertifyFlags {
+  std::uint64_t seed = 1;
+  Effort effort = Effort::kStandard;
+  unsigned jobs = 0;  // 0 chooses.
+  Shard shard;
+  std::string corpus;
+  std::vector<std::string> logits;
+  RowFileOptions rows;
+};
+
+// What turns rows into a case, or overrides a stored one.
+struct StepFlags {
+  std::string file;
+  RowFileOptions rows;
+  std::optional<double> top_p;
+  std::optional<double> temperature;
+  std::optional<std::int64_t> top_k;
+  std::optional<Scan> scan;
+  bool probs = false;
+  std::optional<Values> draws;
+  std::optional<std::int64_t> seed;
+  std::optional<Id> eos;
+  std::optional<std::int64_t> max_new_tokens;
+};
+
+int certify_command(const JudgeFlags& judge, const CertifyFlags& flags);
+int replay_command(const JudgeFlags& judge, const std::vector<std::string>& files);
+int merge_command(const OutputFlags& output, const std::vector<std::string>& files);
+int serve_command(bool reference, const std::optional<std::string>& plugin);
+int sample_command(const StepFlags& flags);
+int explain_command(const StepFlags& flags, std::size_t case_index, std::optional<std::size_t> row_index);
+
+}  // namespace nucert::harness

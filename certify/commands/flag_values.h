@@ -1,0 +1,27 @@
+// The values of flags, read strictly. Each throws InputError, which names the flag.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "properties/run/report.h"
+
+namespace nucert::harness {
+
+double number_flag(const std::string& flag, const std::string& text);
+double number_flag(const std::string& flag, const std::string& text, double least, double most);
+std::int64_t integer_flag(const std::string& flag, const std::string& text, std::int64_t least = INT64_MIN, std::int64_t most = INT64_MAX);
+std::uint64_t seed_flag(const std::string& flag, const std::string& text);
+Values numbers_flag(const std::string& flag, const std::string& text);
+Shard shard_flag(const std::string& flag, const std::string& text);
+
+// The position of the text among the names. Otherwise the error suggests the nearest.
+std::size_t name_flag(const std::string& flag, const std::string& text, std::span<const std::string_view> names);
+
+template <class Enum>
+Enum enum_flag(const std::string& flag, const std::string& text) {
+  return static_cast<Enum>(name_flag(flag, text, names_of<Enum>()));
+}
+
+}  // namespace nucert::harness

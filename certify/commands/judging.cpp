@@ -1,0 +1,169 @@
+// certify, replay, merge and serve.
+#include <sched.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <sstream>
+
+#include "certify/commands/publish.h"
+#include "certify/formats/case_file.h"
+#include "certify/formats/input_error.h"
+#include "certify/plugin/plugin_subject.h"
+#include "certify/reports/json_report.h"
+#include "certify/reports/wording.h"
+#include "certify/runner/corpus.h"
+#include "certify/runner/interrupt.h"
+#include "certify/runner/jobs.h"
+#include "certify/runner/process_subject.h"
+#include "certify/runner/serve.h"
+#include "properties/production_subject.h"
+#include "properties/reference_subject.h"
+#include "properties/run/certify.h"
+
+namespace nucert::harness {
+namespace {
+
+// Each job starts its own subject, which may be large.
+constexpr unsigned kMostDefaultJobs = 8;
+
+std::pair<int, int> parse_descriptors(const std::string& text) {
+  std::pair<int, int> ends{-1, -1};
+  char comma = 0;
+  std::istringstream stream(text);
+  if (!(stream >> ends.first >> comma >> ends.second) || comma != ',' || !stream.eof()) throw InputError("--fds must be READ,WRITE, as in 3,4");
+  for (const int end : {ends.first, ends.second}) {
+    if (fcntl(end, F_GETFD) < 0) throw InputError("--fds: descriptor " + std::to_string(end) + " is not open");
+  }
+  return ends;
+}
+
+std::vector<std::string> subject_arguments(const SubjectFlags& flags) {
+  if (flags.command) return {"--cmd", *flags.command};
+  if (flags.plugin) return {"--plugin", *flags.plugin};
+  if (flags.descriptors) return {"--fds", *flags.descriptors};
+  return {};
+}
+
+std::unique_ptr<Subject> start_subject(const SubjectFlags& flags) {
+  const std::vector<std::string> arguments = subject_arguments(flags);
+  if (arguments.empty()) return std::make_unique<ProductionSubject>();
+  Launch launch{.name = flags.descriptors ? "the host program" : arguments.back(), .timeout = flags.timeout, .startup_timeout = flags.startup_timeout};
+  if (flags.command) launch.arguments = {"/bin/sh", "-c", *flags.command};
+  if (flags.plugin) launch.arguments = {own_executable(), "serve", "--plugin=" + *flags.plugin};
+  if (flags.descriptors) launch.descriptors = parse_descriptors(*flags.descriptors);
+  return std::make_unique<ProcessSubject>(std::move(launch));
+}
+
+unsigned default_jobs() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::min<unsigned>(CPU_COUNT(&cores), kMostDefaultJobs) : 1;
+}
+
+// The flags win over `inherited`, the terms of a report that is being replayed.
+Report blank_report(const JudgeFlags& flags, const std::optional<Terms>& inherited) {
+  Report report{.setup = {.waived = flags.waived, .required = flags.required, .version = NUCERT_VERSION}, .subject_arguments = subject_arguments(flags.subject), .command = flags.command};
+  Terms& terms = report.setup.terms;
+  if (report.subject_arguments.empty()) {
+    terms.level = Level::kExact;
+  } else if (inherited) {
+    terms = *inherited;
+  }
+  terms.level = flags.level.value_or(terms.level);
+  terms.allowed |= flags.allowed;
+  if (flags.max_error) terms.max_error = flags.max_error;
+  terms.least_tolerance = flags.tolerance.value_or(terms.least_tolerance);
+  if (terms.level == Level::kExact && flags.tolerance.value_or(0) > 0) throw InputError("the level exact has no tolerance to raise; add --level faithful");
+  if (terms.level == Level::kExact) terms.least_tolerance = 0;
+  if (terms.least_tolerance > terms.max_error.value_or(1)) throw InputError("--tolerance is above --max-error");
+  return report;
+}
+
+int judge(Report report, const JudgeFlags& flags, unsigned jobs, const std::function<Plan(const Terms&)>& make_plan) {
+  const auto start = std::chrono::steady_clock::now();
+  try {
+    const std::unique_ptr<Subject> subject = start_subject(flags.subject);
+    report.setup.terms.subject = subject->description();
+    const Plan plan = make_plan(report.setup.terms);
+    StatusLine status;
+    const std::string total = grouped((plan.size() + report.shard.count - report.shard.number) / report.shard.count);
+    JobsResult result = run_jobs(plan, *subject, report.shard, jobs, {flags.waived, flags.fail_fast}, [&](std::uint64_t begun) {
+      if (status.due()) status.show("case " + grouped(begun) + " of " + total);
+    });
+    report.distinct_rows = result.distinct_rows;
+    report.gaps = std::move(result.gaps);
+    report.interrupted = interrupted();
+    if (!result.tally.groups.empty()) status.show("re-running and shrinking the failures");
+    conclude(report, result.tally, plan, *subject, interrupted);
+    subject->finish();
+  } catch (const Interrupted&) {
+    // It came before the subject had described itself.
+    report.setup.terms.subject = {.name = "not started", .ops = {Op::kNucleus}};
+  }
+  report.interrupted = interrupted();
+  report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return publish(report, flags.output);
+}
+
+}  // namespace
+
+int certify_command(const JudgeFlags& judge_flags, const CertifyFlags& flags) {
+  catch_interrupts();
+  const bool inherited = judge_flags.subject.descriptors.has_value();
+  if (inherited && flags.jobs > 1) throw InputError("--fds allows only one job");
+  require_writable(judge_flags.output);
+  Report report = blank_report(judge_flags, std::nullopt);
+  LoadedMaterial loaded = load_material(flags.corpus.empty() ? default_corpus() : flags.corpus, flags.logits, flags.rows);
+  report.setup.effort = flags.effort;
+  report.setup.seed = flags.seed;
+  report.setup.material = loaded.digest;
+  report.shard = flags.shard;
+  return judge(report, judge_flags, inherited ? 1 : flags.jobs > 0 ? flags.jobs : default_jobs(),
+               [&](const Terms& terms) { return Plan(terms, flags.effort, flags.seed, std::move(loaded.material)); });
+}
+
+int replay_command(const JudgeFlags& judge_flags, const std::vector<std::string>& files) {
+  require_writable(judge_flags.output);
+  std::vector<Trial> trials;
+  std::optional<Terms> inherited;
+  for (const std::string& path : files) {
+    const CaseFile file = read_case_file(open_file(path));
+    if (!inherited) inherited = file.terms;
+    for (Trial& trial : trials_of(file)) trials.push_back(std::move(trial));
+  }
+  catch_interrupts();
+  return judge(blank_report(judge_flags, inherited), judge_flags, 1, [&](const Terms& terms) { return Plan(terms, std::move(trials)); });
+}
+
+int merge_command(const OutputFlags& output, const std::vector<std::string>& files) {
+  require_writable(output);
+  std::vector<Report> shards;
+  shards.reserve(files.size());
+  for (const std::string& path : files) shards.push_back(read_json_report(open_file(path)));
+  Report whole = merge(shards);
+  // The command that reproduces the whole run is a shard's, without --shard.
+  std::vector<std::string>& words = whole.command;
+  const auto shard = std::find_if(words.begin(), words.end(), [](const std::string& word) { return word.starts_with("--shard"); });
+  if (shard != words.end()) words.erase(shard, shard + (*shard == "--shard" && shard + 1 != words.end() ? 2 : 1));
+  return publish(whole, output);
+}
+
+int serve_command(bool reference, const std::optional<std::string>& plugin) {
+  if (plugin) {
+    // Whatever the plugin prints goes to standard error, clear of the protocol.
+    const Descriptor output(checked(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "dup"));
+    checked(dup2(STDERR_FILENO, STDOUT_FILENO), "dup");
+    std::setvbuf(stdout, nullptr, _IONBF, 0);
+    PluginSubject subject(load_plugin(*plugin), guarded_memory);
+    serve(subject, output.number());
+  } else if (reference) {
+    ReferenceSubject subject;
+    serve(subject, STDOUT_FILENO);
+  } else {
+    ProductionSubject subject;
+    serve(subject, STDOUT_FILENO);
+  }
+  return kDone;
+}
+
+}  // namespace nucert::harness

@@ -1,0 +1,96 @@
+#include "certify/commands/publish.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <iostream>
+#include <map>
+
+#include "certify/formats/input_error.h"
+#include "certify/formats/protocol.h"
+#include "certify/reports/json_report.h"
+#include "certify/reports/output_file.h"
+#include "certify/reports/wording.h"
+#include "certify/reports/writers.h"
+
+namespace nucert::harness {
+namespace {
+
+constexpr std::size_t kLongestInlineCases = 1500;
+
+std::string_view environment(const char* name) {
+  const char* const value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+// Short cases travel in the command itself. Long ones are in the JSON report, or else are saved.
+std::string replay_command(const Finding& finding, const Report& report, const OutputFlags& output) {
+  std::vector<std::string> print = {"printf", "%s\\n"};
+  std::string lines;
+  for (const Case& request : finding.counterexample) {
+    print.push_back(write_request(request));
+    lines += print.back() + "\n";
+  }
+  if (lines.size() <= kLongestInlineCases) return shell_words(print) + " | " + shell_words(replay_words(report, "-"));
+  if (!output.json.empty()) return shell_words(replay_words(report, output.json.front()));
+  std::error_code ignored;
+  std::string folder = (std::filesystem::temp_directory_path(ignored) / "nucert-XXXXXX").string();
+  if (mkdtemp(folder.data()) == nullptr) return "run again with --json FILE, and then " + shell_words(replay_words(report, "FILE"));
+  const std::string path = folder + "/" + std::string(name_of(finding.property)) + ".jsonl";
+  write_atomically(path, lines);
+  return shell_words(replay_words(report, path));
+}
+
+}  // namespace
+
+void require_writable(const OutputFlags& output) {
+  for (const auto* paths : {&output.json, &output.junit, &output.html}) {
+    for (const std::string& path : *paths) require_writable(path);
+  }
+}
+
+int publish(const Report& report, const OutputFlags& output) {
+  std::map<Property, std::string> commands;
+  for (const Finding& finding : report.findings) commands[finding.property] = replay_command(finding, report, output);
+  const ReplayCommand replay = [&](const Finding& finding) { return commands.at(finding.property); };
+
+  // The files come first, in case standard output is a pipe that has closed.
+  std::string trouble;
+  try {
+    for (const std::string& path : output.json) write_atomically(path, write_json_report(report));
+    for (const std::string& path : output.junit) write_atomically(path, write_junit_report(report, replay));
+    for (const std::string& path : output.html) write_atomically(path, write_html_report(report, replay));
+  } catch (const InputError& error) {
+    trouble = error.what();
+  }
+  const bool colour = isatty(STDOUT_FILENO) != 0 && environment("NO_COLOR").empty() && environment("TERM") != "dumb";
+  std::cout << write_text_report(report, replay, colour) << std::flush;
+  if (!trouble.empty()) throw std::runtime_error(trouble);
+
+  const Decision decision = decide(report);
+  if (decision.verdict == Verdict::kRejected) return kRejected;
+  return decision.verdict == Verdict::kCertified || decision.clean_shard ? kDone : kInconclusive;
+}
+
+StatusLine::StatusLine() : terminal_(isatty(STDERR_FILENO) != 0) {}
+
+StatusLine::~StatusLine() {
+  show("");
+  if (terminal_) std::cerr << '\r' << std::flush;
+}
+
+bool StatusLine::due() {
+  const auto now = std::chrono::steady_clock::now();
+  if (!terminal_ || now - last_shown_ < std::chrono::milliseconds(100)) return false;
+  last_shown_ = now;
+  return true;
+}
+
+// Padded with spaces, since a dumb terminal has no code that clears a line.
+void StatusLine::show(const std::string& text) const {
+  constexpr std::size_t kColumns = 78;
+  if (terminal_) std::cerr << '\r' + (text + std::string(kColumns, ' ')).substr(0, kColumns) << std::flush;
+}
+
+}  // namespace nucert::harness

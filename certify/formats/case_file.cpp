@@ -1,0 +1,100 @@
+#include "certify/formats/case_file.h"
+
+#include <algorithm>
+
+#include "certify/formats/protocol_json.h"
+#include "certify/formats/report_terms.h"
+#include "properties/reference_subject.h"
+
+namespace nucert::harness {
+namespace {
+
+// Neighbouring cases with random tokens are judged together, since seeds and frequencies are.
+constexpr std::size_t kMostJudgedTogether = 64;
+
+bool is_random(const Case& request) {
+  const Case& first = request.members().front();
+  return first.seeded() || first.uniform_draws;
+}
+
+bool same_answer(const Reply& a, const Reply& b) {
+  return a.kind == b.kind && a.tokens == b.tokens && std::ranges::equal(a.replies, b.replies, same_answer);
+}
+
+StoredCase to_stored(const Json& object) {
+  StoredCase stored{optional_key(object, "op") == nullptr && object.contains("step_logits") ? to_case(object, Op::kGenerate) : to_case(object)};
+  if (const Json* note = optional_key(object, "note")) stored.note = to_text(*note, "note");
+  const Json* const expect = optional_key(object, "expect");
+  if (expect == nullptr) return stored;
+  stored.expected = to_reply(*expect, stored.request);
+  if (stored.request.members().front().seeded()) return stored;
+  const Reply right = ReferenceSubject().answer(stored.request);
+  if (right.kind != Reply::Kind::kUnsupported && !same_answer(*stored.expected, right)) {
+    throw InputError("expect is not the contract's answer, which is " + json_text(from_reply(right, stored.request)).substr(0, 200));
+  }
+  return stored;
+}
+
+void add_case(const Json& object, CaseFile& file) {
+  StoredCase stored = to_stored(object);
+  const bool joins = !file.trials.empty() && file.trials.back().size() < kMostJudgedTogether && is_random(stored.request) && is_random(file.trials.back().back().request);
+  if (!joins) file.trials.emplace_back();
+  file.trials.back().push_back(std::move(stored));
+}
+
+void add_report(const Json& report, CaseFile& file) {
+  require_known_format(report);
+  if (optional_key(report, "subject") != nullptr) file.terms = to_terms(report);
+  for (const Json& property : to_list(required_key(report, "properties"), "properties")) {
+    const Json* const cases = optional_key(property, "counterexample");
+    if (cases == nullptr || to_list(*cases, "counterexample").empty()) continue;
+    file.trials.emplace_back();
+    for (const Json& object : *cases) file.trials.back().push_back(to_stored(object));
+  }
+}
+
+// An error's wording is no part of the contract.
+void blank_errors(Json& reply) {
+  if (reply.contains("error")) reply["error"] = true;
+  if (!reply.contains("replies")) return;
+  for (Json& member : reply["replies"]) blank_errors(member);
+}
+
+}  // namespace
+
+CaseFile read_case_file(const FileBytes& file) {
+  CaseFile cases;
+  for_each_json(decode_text(file), file.name, [&](const Json& value) {
+    if (value.is_array()) {
+      for (const Json& object : value) add_case(object, cases);
+    } else if (optional_key(value, "verdict") != nullptr) {
+      add_report(value, cases);
+    } else {
+      add_case(value, cases);
+    }
+  });
+  return cases;
+}
+
+std::vector<Trial> trials_of(const CaseFile& file) {
+  std::vector<Trial> trials;
+  for (const std::vector<StoredCase>& cases : file.trials) {
+    trials.emplace_back();
+    for (const StoredCase& stored : cases) trials.back().push_back(stored.request);
+  }
+  return trials;
+}
+
+std::string write_case_file(const Trial& trial, const std::string& note) {
+  std::string text;
+  for (const Case& request : trial) {
+    Json object = from_case(request);
+    object["note"] = note;
+    const Reply right = is_random(request) ? Reply{Reply::Kind::kUnsupported} : ReferenceSubject().answer(request);
+    if (right.kind != Reply::Kind::kUnsupported) blank_errors(object["expect"] = from_reply(right, request));
+    text += json_text(object) + "\n";
+  }
+  return text;
+}
+
+}  // namespace nucert::harness

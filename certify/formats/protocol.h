@@ -1,0 +1,30 @@
+// The line protocol (docs/protocol.md). Lines are given and returned without their line end.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "properties/model/subject.h"
+
+namespace nucert::harness {
+
+inline constexpr std::string_view kDescribeRequest = R"({"op":"describe"})";
+// So that a request cannot ask for more memory than the machine has.
+inline constexpr std::int64_t kMostSeededTokens = 10'000'000;
+
+std::string write_request(const Case& request);
+// Nothing for a describe request. Throws InputError.
+std::optional<Case> read_request(std::string_view line);
+
+std::string write_reply(const Reply& reply, const Case& request);
+// A line that is no reply to this request gives a reply of kind kMalformed.
+Reply read_reply(std::string_view line, const Case& request);
+
+std::string write_description(const Description& description);
+// Throws InputError.
+Description read_description(std::string_view line);
+// For a plugin, whose ops follow from its functions and need not be in the text.
+Description read_description(std::string_view text, EnumSet<Op> ops);
+
+}  // namespace nucert::harness

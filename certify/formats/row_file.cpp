@@ -1,0 +1,83 @@
+#include "certify/formats/row_file.h"
+
+#include <memory>
+
+#include "certify/formats/json.h"
+
+namespace nucert::harness {
+namespace {
+
+using namespace std::string_view_literals;
+
+void add_rows(const Json& value, std::vector<Values>& rows, RowFile& file, int dimensions) {
+  if (value.is_object()) {
+    for (const char* key : {"step_logits", "logits", "probs"}) {
+      if (const Json* inner = optional_key(value, key)) {
+        const Input input = key == "probs"sv ? Input::kProbs : Input::kLogits;
+        if (file.input.value_or(input) != input) throw InputError("the file mixes logits and probs");
+        file.input = input;
+        add_rows(*inner, rows, file, 1);
+        return;
+      }
+    }
+    throw InputError(R"(an object needs the key "logits", "probs" or "step_logits")");
+  }
+  const Json::array_t& list = to_list(value, "a row");
+  if (list.empty() || !list.front().is_structured()) {
+    rows.push_back(to_numbers(value, "row " + std::to_string(rows.size())));
+    return;
+  }
+  if (dimensions == 3) throw InputError("the lists have more than three dimensions");
+  for (const Json& inner : list) add_rows(inner, rows, file, dimensions + 1);
+}
+
+bool looks_like_json(std::string_view text) {
+  for (std::size_t at = 0; (at = text.find_first_not_of(" \t\n", at)) != std::string_view::npos; at = text.find('\n', at)) {
+    if (text[at] != '#' && text[at] != '/') return text[at] == '[' || text[at] == '{';
+  }
+  return false;
+}
+
+RowFile read_text(const FileBytes& bytes, const RowFileOptions& options) {
+  const std::string text = decode_text(bytes);
+  const auto rows = std::make_shared<std::vector<Values>>();
+  RowFile file;
+  if (looks_like_json(text)) {
+    for_each_json(text, bytes.name, [&](const Json& value) { add_rows(value, *rows, file, 1); });
+  } else {
+    *rows = read_table(text, bytes.name, options);
+  }
+  file.count = rows->size() == 1 && rows->front().empty() ? 0 : rows->size();
+  file.row = [rows](std::size_t index) { return rows->at(index); };
+  return file;
+}
+
+// Loading a pickle runs whatever code it holds.
+[[noreturn]] void refuse_archive(const FileBytes& file) {
+  const std::string path = json_text(file.name);
+  if (file.bytes.starts_with("PK") && file.bytes.substr(0, 300).find(".npy") != std::string_view::npos) {
+    throw InputError(file.name + " is a .npz archive. Save one array from it:\n  import numpy as np; z = np.load(" + path + "); np.save(\"logits.npy\", z[z.files[0]])");
+  }
+  throw InputError(file.name + " is a pickle or a zip archive, which nucert never loads. For a PyTorch file:\n  import numpy as np, torch; np.save(\"logits.npy\", torch.load(" +
+                   path + ", map_location=\"cpu\", weights_only=True).detach().double().numpy())");
+}
+
+RowFile read_any(const FileBytes& file, const RowFileOptions& options) {
+  const std::string_view bytes = file.bytes;
+  if (bytes.starts_with("\x93NUMPY")) return read_npy(file);
+  // A safetensors header's length has zero high bytes, which no text in UTF-8 or UTF-16 has.
+  if ((bytes.size() > 8 && bytes.substr(5, 4) == "\0\0\0{"sv) || file.name.ends_with(".safetensors")) return read_safetensors(file, options.tensor);
+  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with('\x80')) refuse_archive(file);
+  if (file.name.ends_with(".npy")) throw InputError(file.name + " does not start as a .npy file does: it is cut short, or of another format");
+  return read_text(file, options);
+}
+
+}  // namespace
+
+RowFile read_row_file(const FileBytes& file, const RowFileOptions& options) {
+  RowFile rows = read_any(file, options);
+  if (rows.count == 0) throw InputError(file.name + " holds no rows");
+  return rows;
+}
+
+}  // namespace nucert::harness

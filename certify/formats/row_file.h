@@ -1,0 +1,37 @@
+// Rows of logits or probabilities, as people save them (docs/files.md).
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "certify/formats/file_bytes.h"
+#include "properties/model/case.h"
+
+namespace nucert::harness {
+
+// The flags that settle what a file leaves open.
+struct RowFileOptions {
+  std::optional<bool> header;
+  std::optional<bool> index_column;
+  std::string tensor;
+};
+
+struct RowFile {
+  std::size_t count = 0;
+  // Binary files stay mapped, and each row is converted when it is asked for.
+  std::function<Values(std::size_t)> row;
+  Dtype dtype = Dtype::kF64;
+  std::optional<Input> input;  // If the file says.
+};
+
+// Tells the format from the contents. Throws InputError, also if there are no rows.
+RowFile read_row_file(const FileBytes& file, const RowFileOptions& options);
+
+// The readers behind it.
+RowFile read_npy(const FileBytes& file);
+RowFile read_safetensors(const FileBytes& file, const std::string& tensor);
+std::vector<Values> read_table(std::string_view text, const std::string& name, const RowFileOptions& options);
+
+}  // namespace nucert::harness

@@ -1,0 +1,15 @@
+// The pictures of the HTML report, as inline SVG that takes its colours from the page.
+#pragma once
+
+#include <string>
+
+#include "properties/run/report.h"
+
+namespace nucert::harness {
+
+std::string error_chart(const Counts& counts);
+
+// Empty if the failing case has no valid row to draw.
+std::string ranking_chart(const Finding& finding, const Terms& terms);
+
+}  // namespace nucert::harness

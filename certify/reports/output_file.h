@@ -1,0 +1,14 @@
+// Files that appear whole or not at all.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace nucert::harness {
+
+// Throws InputError now if write_atomically would fail for want of a folder or permission.
+void require_writable(const std::string& path);
+
+void write_atomically(const std::string& path, std::string_view contents);
+
+}  // namespace nucert::harness

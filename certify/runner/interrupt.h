@@ -1,0 +1,9 @@
+// Ctrl-C and SIGTERM ask a run to wind up. A second one ends it at once.
+#pragma once
+
+namespace nucert::harness {
+
+void catch_interrupts();
+bool interrupted();
+
+}  // namespace nucert::harness

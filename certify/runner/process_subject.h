@@ -1,0 +1,47 @@
+// A subject in another process, which speaks the line protocol.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "certify/runner/child_process.h"
+#include "certify/runner/line_channel.h"
+#include "properties/model/subject.h"
+
+namespace nucert::harness {
+
+struct Launch {
+  std::string name;                    // Used if the subject gives none.
+  std::vector<std::string> arguments;  // The program to start; or else:
+  std::optional<std::pair<int, int>> descriptors;  // Inherited ones, to read and to write.
+  double timeout;
+  double startup_timeout;
+};
+
+class ProcessSubject : public Subject {
+ public:
+  // Throws InputError if it does not start or describe itself.
+  explicit ProcessSubject(Launch launch);
+
+  const Description& description() const override { return description_; }
+  Reply answer(const Case& request) override;
+  // The process is ended now, and started when it is next needed.
+  bool restart() override;
+  void finish() override;
+  void hurry(bool hurried) override { hurried_ = hurried; }
+
+ private:
+  Description start();
+  std::string why_no_reply(const LineChannel::Result& result, double seconds);
+  void stop();
+
+  Launch launch_;
+  std::unique_ptr<ChildProcess> child_;
+  std::optional<LineChannel> channel_;
+  Description description_;
+  bool hurried_ = false;
+};
+
+}  // namespace nucert::harness
