@@ -2,7 +2,7 @@ find_package(nlohmann_json 3.10 REQUIRED CONFIG)
 
 nucert_library(formats
   SOURCES formats/binary_rows.cpp formats/case_file.cpp formats/file_bytes.cpp formats/json.cpp
-          formats/protocol.cpp formats/row_file.cpp formats/table.cpp
+          formats/protocol.cpp formats/row_file.cpp formats/serve.cpp formats/table.cpp
   PUBLIC nucert::checks
   PRIVATE nlohmann_json::nlohmann_json)
 
@@ -25,7 +25,9 @@ find_package(fmt 8 REQUIRED CONFIG)
 
 nucert_library(runner
   SOURCES runner/child_process.cpp runner/corpus.cpp runner/interrupt.cpp runner/jobs.cpp
-          runner/line_channel.cpp runner/process_subject.cpp runner/serve.cpp
+          runner/line_channel.cpp runner/process_subject.cpp
+          campaign/campaign.cpp campaign/fuzzer_run.cpp campaign/target.cpp campaign/triage.cpp
+          campaign/upkeep.cpp
           reports/charts.cpp reports/html_report.cpp reports/json_report.cpp
           reports/junit_report.cpp reports/output_file.cpp reports/text_report.cpp
           reports/wording.cpp
@@ -35,8 +37,8 @@ set_source_files_properties(runner/corpus.cpp PROPERTIES
   COMPILE_DEFINITIONS NUCERT_SOURCE_CORPUS="${nucert_SOURCE_DIR}/corpus")
 
 nucert_program(nucert
-  SOURCES commands/explain.cpp commands/flag_values.cpp commands/judging.cpp commands/main.cpp
-          commands/publish.cpp commands/sample.cpp commands/step_input.cpp
+  SOURCES commands/explain.cpp commands/flag_values.cpp commands/fuzz.cpp commands/judging.cpp
+          commands/main.cpp commands/publish.cpp commands/sample.cpp commands/step_input.cpp
   LINK nucert::runner nucert::plugin_subject nucert::production_subject CLI11::CLI11 fmt::fmt)
 target_compile_definitions(nucert PRIVATE NUCERT_VERSION="${nucert_VERSION}")
 

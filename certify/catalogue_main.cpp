@@ -1,7 +1,8 @@
 // Proves the harness on the catalogue.
 //
 //   nucert-catalogue matrix [WHICH [FIRST_SEED LAST_SEED [HONEST_EFFORT]]]
-//     Certifies each sampler in process. WHICH is "faulty", "honest" or the start of a name.
+//     Certifies each sampler in process. WHICH is "honest", "faulty" (offering all their ops),
+//     "single-op" (faulty, offering one) or the start of a name.
 //   nucert-catalogue serve NAME
 //     Runs one of them as a subject.
 #include <unistd.h>
@@ -13,10 +14,11 @@
 #include <fmt/core.h>
 
 #include "certify/formats/protocol.h"
-#include "certify/runner/serve.h"
+#include "certify/formats/serve.h"
 #include "properties/catalogue/catalogue.h"
 #include "properties/model/text.h"
 #include "properties/run/certify.h"
+#include "properties/run/shrink.h"
 
 namespace nucert::harness::catalogue {
 namespace {
@@ -59,7 +61,7 @@ class Matrix {
     }
     const bool right = decision.verdict == (guise.faulty ? Verdict::kRejected : Verdict::kCertified);
     const bool diagnosed = !guise.diagnosis || charged.has(*guise.diagnosis);
-    const bool small = tokens <= 8 || needs_many_tokens(guise);
+    const bool small = tokens <= kFewTokens || !guise.has_all_ops() || needs_many_tokens(guise);
     const bool passed = right && diagnosed && small;
     fmt::print("{:<5} {:<56} seed {:<2} {:<12} {:5.2f} s {:>6} tokens  {}\n", passed ? "ok" : !right ? "WRONG" : !diagnosed ? "BLAME" : "LARGE", guise.description.name, seed,
                name_of(decision.verdict), seconds, tokens, names_text(charged));
@@ -97,7 +99,8 @@ int run(const std::vector<std::string>& words) {
     for (std::uint64_t seed = std::stoull(word(2, "1")); seed <= std::stoull(word(3, "1")); ++seed) {
       for (const Guise& guise : guises()) {
         const std::string chosen = word(1, "");
-        if (chosen == (guise.faulty ? "faulty" : "honest") || guise.description.name.starts_with(chosen)) matrix.run(guise, seed);
+        const char* const group = !guise.faulty ? "honest" : guise.has_all_ops() ? "faulty" : "single-op";
+        if (chosen == group || guise.description.name.starts_with(chosen)) matrix.run(guise, seed);
       }
     }
     return matrix.finish();
@@ -105,7 +108,7 @@ int run(const std::vector<std::string>& words) {
   for (const Guise& guise : guises()) {
     if (word(0, "") != "serve" || guise.description.name != word(1, "")) continue;
     MortalSampler sampler(guise.description, guise.change);
-    serve(sampler, STDOUT_FILENO);
+    serve(sampler, stdout);
     return 0;
   }
   throw std::invalid_argument("usage: nucert-catalogue matrix [WHICH [FIRST_SEED LAST_SEED [HONEST_EFFORT]]] | serve NAME");

@@ -88,6 +88,7 @@ Reply ProductionSubject::answer(const Case& request) {
   const Case asked = request;
   CountingGenerator generator(request.seeded() ? request.seed : 0);
   try {
+    const ScopedFloatMode mode(float_mode_);
     const std::vector<Token> tokens = tokens_for(asked, buffers, sampler_, generator);
     reply.tokens.assign(tokens.begin(), tokens.end());
     if (request.op == Op::kSampleSeeded) reply.draws_used = generator.uses();

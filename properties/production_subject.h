@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nucert/sampler.h"
+#include "properties/float_mode.h"
 #include "properties/model/subject.h"
 
 namespace nucert::harness {
@@ -12,11 +13,14 @@ class ProductionSubject : public Subject {
   Reply answer(const Case& request) override;
   bool restart() override;
 
+  // The sampler is called in this mode from now on; the harness itself never runs in it.
+  void call_in(FloatMode mode) { float_mode_ = mode; }
   const StageCounts& stage_counts() const { return sampler_.stage_counts(); }
 
  private:
   Description description_ = whole_contract("nucert");
   Sampler sampler_;
+  FloatMode float_mode_ = FloatMode::kDefault;
 };
 
 }  // namespace nucert::harness

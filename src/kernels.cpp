@@ -1,6 +1,7 @@
 #include "src/kernels.h"
 
 #include "src/float_environment.h"
+#include "src/vector_targets.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "src/kernels.cpp"
@@ -30,6 +31,16 @@ namespace nucert::detail {
 HWY_EXPORT(target_kernel_set);
 
 const KernelSet& kernel_set() { return *HWY_DYNAMIC_DISPATCH(target_kernel_set)(); }
+
+std::vector<VectorTarget> vector_targets() {
+  // Asked once, since use_vector_target narrows what Highway calls supported.
+  static const std::int64_t supported = hwy::SupportedTargets() & HWY_TARGETS;
+  std::vector<VectorTarget> targets;
+  for (std::int64_t rest = supported; rest != 0; rest &= rest - 1) targets.push_back({rest & -rest, hwy::TargetName(rest & -rest)});
+  return targets;
+}
+
+void use_vector_target(VectorTarget target) { hwy::SetSupportedTargetsForTest(target.id); }
 
 }  // namespace nucert::detail
 #endif

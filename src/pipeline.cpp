@@ -60,11 +60,29 @@ void Pipeline<T>::select(std::span<const T> keys, const Settings& settings, Inde
 }
 
 template <class T>
-Token Pipeline<T>::draw(double draw, Scan order) {
-  if (candidates_.keys.size() == 1) return id_at(0);
+std::size_t Pipeline<T>::draw_position(double draw, Scan order) {
+  if (candidates_.keys.size() == 1) return 0;
   const Crossing crossing = stages_.answer(candidates_, {order, std::nextafter(draw, 1.0)});
-  if (order == Scan::kId) return id_at(crossing.position);
-  return id_at(kernels<T>().find(candidates_.keys, candidates_.block_tops, static_cast<T>(crossing.key), crossing.nth));
+  if (order == Scan::kId) return crossing.position;
+  return kernels<T>().find(candidates_.keys, candidates_.block_tops, static_cast<T>(crossing.key), crossing.nth);
+}
+
+// The float64 mass errs by under 6,000 u (summation_error) + 87 u + 4.04 u * ln(2^24), or 7e-13.
+// The token's own exponent, and the subtraction, are rounded three times.
+template <class T>
+double Pipeline<T>::log_probability(std::size_t position) {
+  if (candidates_.keys.size() == 1) return 0;
+  const Candidates<double> nucleus = stages_.widen(candidates_);
+  // In extended range, since the difference of two logits may overflow a double.
+  const auto exponent = [&](long double key) { return (key - nucleus.top) / nucleus.temperature; };
+  long double mass = 0;
+  if (const std::optional<Weighing<double>> weighing = weighing_for(nucleus)) {
+    mass = kernels<double>().mass(nucleus.keys, *weighing);
+  } else {
+    for (const double key : nucleus.keys) mass += std::exp(exponent(key));
+  }
+  const long double key = nucleus.keys[position];
+  return static_cast<double>((nucleus.input == Input::kLogits ? exponent(key) : std::log(key)) - std::log(mass));
 }
 
 template <class T>

@@ -19,9 +19,11 @@ class Stages {
   Crossing kth(const Candidates<double>& candidates, std::size_t k) { return float64_.kth(candidates, k); }
   const StageCounts& counts() const { return counts_; }
 
- private:
+  // The result lasts until the next call.
   Candidates<double> widen(const Candidates<float>& candidates);
+  static Candidates<double> widen(const Candidates<double>& candidates) { return candidates; }
 
+ private:
   VectorStage<float> float32_;
   VectorStage<double> float64_;
   Scratch<double> wide_keys_;
@@ -36,8 +38,13 @@ class Pipeline {
 
   // Finds the nucleus. The keys must outlive the calls that follow.
   void select(std::span<const T> keys, const Settings& settings, Index step);
-  Token draw(double draw, Scan order);
+  Token draw(double draw, Scan order) { return id_at(draw_position(draw, order)); }
   std::span<const Token> nucleus();
+
+  // Positions are within the nucleus.
+  std::size_t draw_position(double draw, Scan order);
+  Token id_at(std::size_t position) const;
+  double log_probability(std::size_t position);
 
  private:
   // What one narrowing kept, and where each token stood before it.
@@ -49,7 +56,6 @@ class Pipeline {
 
   bool survey(std::span<const T> keys);
   void keep_through(Crossing last);
-  Token id_at(std::size_t position) const;
 
   Stages& stages_;
   Candidates<T> candidates_;

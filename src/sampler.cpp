@@ -12,6 +12,23 @@ namespace nucert {
 using detail::DefaultFloatEnvironment;
 using detail::Index;
 
+namespace {
+
+template <class Element>
+void copy_masking(RowView row, std::span<const Token> kept, Element mask, void* out) {
+  const auto* const from = static_cast<const Element*>(row.data());
+  auto* const to = static_cast<Element*>(out);
+  Token next = 0;
+  for (const Token token : kept) {
+    std::fill(to + next, to + token, mask);
+    to[token] = from[token];
+    next = token + 1;
+  }
+  std::fill(to + next, to + row.size(), mask);
+}
+
+}  // namespace
+
 struct Sampler::Workspace {
   // Finds the row's nucleus in the pipeline of its type, and calls use(pipeline).
   template <class Use>
@@ -71,6 +88,30 @@ std::span<const Token> Sampler::nucleus(RowView row, const Settings& settings) {
   const DefaultFloatEnvironment environment;
   detail::validate_settings(settings);
   return workspace_->with_nucleus(row, settings, std::nullopt, [](auto& pipeline) { return pipeline.nucleus(); });
+}
+
+DetailedSample Sampler::sample_in_detail(RowView row, const Settings& settings, double draw) {
+  const DefaultFloatEnvironment environment;
+  detail::validate_settings(settings);
+  detail::validate_draw(draw, "draw", std::nullopt);
+  return workspace_->with_nucleus(row, settings, std::nullopt, [&](auto& pipeline) {
+    const std::size_t position = pipeline.draw_position(draw, settings.scan);
+    return DetailedSample{pipeline.id_at(position), pipeline.log_probability(position), pipeline.nucleus()};
+  });
+}
+
+std::size_t Sampler::filter(RowView row, const Settings& settings, void* out) {
+  const std::span<const Token> kept = nucleus(row, settings);
+  const bool logits = settings.input == Input::kLogits;
+  if (row.type() == RowView::Type::kFloat64) {
+    copy_masking(row, kept, logits ? -std::numeric_limits<double>::infinity() : 0, out);
+  } else if (row.type() == RowView::Type::kFloat32) {
+    copy_masking(row, kept, logits ? -std::numeric_limits<float>::infinity() : 0, out);
+  } else {
+    const std::uint16_t minus_infinity = row.type() == RowView::Type::kBFloat16 ? 0xFF80 : 0xFC00;
+    copy_masking(row, kept, logits ? minus_infinity : std::uint16_t{0}, out);
+  }
+  return kept.size();
 }
 
 std::vector<Token> Sampler::generate(std::span<const RowView> rows, std::span<const double> draws,

@@ -11,18 +11,6 @@
 namespace nucert::detail {
 namespace {
 
-template <class T>
-std::optional<Weighing<T>> weighing_for(const Candidates<T>& candidates) {
-  using Kind = typename Weighing<T>::Kind;
-  if (candidates.input == Input::kProbabilities) return Weighing<T>{Kind::kIdentity};
-  // Inside this range the scale is a normal number, and a difference of keys that overflows has
-  // an exponent far below kLeastExponent, as the kernel takes it to have.
-  constexpr double kWidest = sizeof(T) == sizeof(float) ? 0x1p100 : 0x1p1000;
-  const double scale = std::numbers::log2e / candidates.temperature;
-  if (scale > kWidest || scale < 1 / kWidest) return std::nullopt;
-  return Weighing<T>{Kind::kExponential, candidates.top, static_cast<T>(scale)};
-}
-
 // Compares prefixes of the candidates with the threshold, allowing for every rounding error.
 //
 // With A the prefix's true mass and B the rest, round(A / (A + B)) >= threshold when
@@ -126,6 +114,18 @@ Guess guess_in_rank_order(const Candidates<T>& candidates, const Weighing<T>& we
 }  // namespace
 
 template <class T>
+std::optional<Weighing<T>> weighing_for(const Candidates<T>& candidates) {
+  using Kind = typename Weighing<T>::Kind;
+  if (candidates.input == Input::kProbabilities) return Weighing<T>{Kind::kIdentity};
+  // Inside this range the scale is a normal number, and a difference of keys that overflows has
+  // an exponent far below kLeastExponent, as the kernel takes it to have.
+  constexpr double kWidest = sizeof(T) == sizeof(float) ? 0x1p100 : 0x1p1000;
+  const double scale = std::numbers::log2e / candidates.temperature;
+  if (scale > kWidest || scale < 1 / kWidest) return std::nullopt;
+  return Weighing<T>{Kind::kExponential, candidates.top, static_cast<T>(scale)};
+}
+
+template <class T>
 std::optional<Crossing> VectorStage<T>::answer(const Candidates<T>& candidates, Question question) {
   const std::optional<Weighing<T>> weighing = weighing_for(candidates);
   if (!weighing) return std::nullopt;
@@ -148,6 +148,7 @@ Crossing VectorStage<T>::kth(const Candidates<T>& candidates, std::size_t k) {
   return {.key = place.key, .nth = place.nth};
 }
 
+template std::optional<Weighing<double>> weighing_for(const Candidates<double>&);
 template class VectorStage<float>;
 template class VectorStage<double>;
 

@@ -8,6 +8,10 @@
 
 namespace nucert::detail {
 
+// Nothing if the temperature is too extreme for T.
+template <class T>
+std::optional<Weighing<T>> weighing_for(const Candidates<T>& candidates);
+
 template <class T>
 class VectorStage {
  public:

@@ -50,6 +50,20 @@ struct CertifyFlags {
   RowFileOptions rows;
 };
 
+struct FuzzFlags {
+  std::vector<std::string> targets;
+  double seconds = 60;
+  unsigned jobs = 0;  // 0 chooses.
+  std::uint32_t seed = 0;
+  double timeout = 60;
+  std::string work;
+  std::string corpus;
+  std::vector<std::string> promote;
+  bool minimise = false;
+  bool promote_corpus = false;
+  std::string nucert;  // As it was typed.
+};
+
 // What turns rows into a case, or overrides a stored one.
 struct StepFlags {
   std::string file;
@@ -69,6 +83,7 @@ int certify_command(const JudgeFlags& judge, const CertifyFlags& flags);
 int replay_command(const JudgeFlags& judge, const std::vector<std::string>& files);
 int merge_command(const OutputFlags& output, const std::vector<std::string>& files);
 int serve_command(bool reference, const std::optional<std::string>& plugin);
+int fuzz_command(const FuzzFlags& flags);
 int sample_command(const StepFlags& flags);
 int explain_command(const StepFlags& flags, std::size_t case_index, std::optional<std::size_t> row_index);
 

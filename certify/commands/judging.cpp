@@ -1,14 +1,12 @@
 // certify, replay, merge and serve.
-#include <sched.h>
-
 #include <algorithm>
-#include <csignal>
 #include <cstdio>
 #include <sstream>
 
 #include "certify/commands/publish.h"
 #include "certify/formats/case_file.h"
 #include "certify/formats/input_error.h"
+#include "certify/formats/serve.h"
 #include "certify/plugin/plugin_subject.h"
 #include "certify/reports/json_report.h"
 #include "certify/reports/wording.h"
@@ -16,7 +14,6 @@
 #include "certify/runner/interrupt.h"
 #include "certify/runner/jobs.h"
 #include "certify/runner/process_subject.h"
-#include "certify/runner/serve.h"
 #include "properties/production_subject.h"
 #include "properties/reference_subject.h"
 #include "properties/run/certify.h"
@@ -55,11 +52,6 @@ std::unique_ptr<Subject> start_subject(const SubjectFlags& flags) {
   return std::make_unique<ProcessSubject>(std::move(launch));
 }
 
-unsigned default_jobs() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::min<unsigned>(CPU_COUNT(&cores), kMostDefaultJobs) : 1;
-}
-
 // The flags win over `inherited`, the terms of a report that is being replayed.
 Report blank_report(const JudgeFlags& flags, const std::optional<Terms>& inherited) {
   Report report{.setup = {.waived = flags.waived, .required = flags.required, .version = NUCERT_VERSION}, .subject_arguments = subject_arguments(flags.subject), .command = flags.command};
@@ -85,7 +77,7 @@ int judge(Report report, const JudgeFlags& flags, unsigned jobs, const std::func
     const std::unique_ptr<Subject> subject = start_subject(flags.subject);
     report.setup.terms.subject = subject->description();
     const Plan plan = make_plan(report.setup.terms);
-    StatusLine status;
+    StatusLine status(false);
     const std::string total = grouped((plan.size() + report.shard.count - report.shard.number) / report.shard.count);
     JobsResult result = run_jobs(plan, *subject, report.shard, jobs, {flags.waived, flags.fail_fast}, [&](std::uint64_t begun) {
       if (status.due()) status.show("case " + grouped(begun) + " of " + total);
@@ -118,7 +110,7 @@ int certify_command(const JudgeFlags& judge_flags, const CertifyFlags& flags) {
   report.setup.seed = flags.seed;
   report.setup.material = loaded.digest;
   report.shard = flags.shard;
-  return judge(report, judge_flags, inherited ? 1 : flags.jobs > 0 ? flags.jobs : default_jobs(),
+  return judge(report, judge_flags, inherited ? 1 : flags.jobs > 0 ? flags.jobs : std::min(core_count(), kMostDefaultJobs),
                [&](const Terms& terms) { return Plan(terms, flags.effort, flags.seed, std::move(loaded.material)); });
 }
 
@@ -150,18 +142,15 @@ int merge_command(const OutputFlags& output, const std::vector<std::string>& fil
 
 int serve_command(bool reference, const std::optional<std::string>& plugin) {
   if (plugin) {
-    // Whatever the plugin prints goes to standard error, clear of the protocol.
-    const Descriptor output(checked(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "dup"));
-    checked(dup2(STDERR_FILENO, STDOUT_FILENO), "dup");
-    std::setvbuf(stdout, nullptr, _IONBF, 0);
+    std::FILE* const output = take_standard_output();
     PluginSubject subject(load_plugin(*plugin), guarded_memory);
-    serve(subject, output.number());
+    serve(subject, output);
   } else if (reference) {
     ReferenceSubject subject;
-    serve(subject, STDOUT_FILENO);
+    serve(subject, stdout);
   } else {
     ProductionSubject subject;
-    serve(subject, STDOUT_FILENO);
+    serve(subject, stdout);
   }
   return kDone;
 }

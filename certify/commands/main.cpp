@@ -84,6 +84,19 @@ void add_step_flags(CLI::App& command, StepFlags& flags) {
   add_row_file_flags(command, flags.rows);
 }
 
+void add_fuzz_flags(CLI::App& command, FuzzFlags& flags) {
+  command.add_option("TARGET", flags.targets, "A target's name, or a program made by nucert_add_fuzzer (default: all of nucert's own)");
+  option(command, "--time", "SECONDS", "For the whole campaign (default 60); 0 only replays the corpus", [&](Text flag, Text text) { flags.seconds = number_flag(flag, text, 0, 1e8); });
+  option(command, "--jobs", "N", "Processes to run (default: the cores)", [&](Text flag, Text text) { flags.jobs = static_cast<unsigned>(integer_flag(flag, text, 1, 1024)); });
+  option(command, "--seed", "N", "Of the mutations (default: a new one each time)", [&](Text flag, Text text) { flags.seed = static_cast<std::uint32_t>(integer_flag(flag, text, 0, INT32_MAX)); });
+  option(command, "--timeout", "SECONDS", "For one input (default 60)", [&](Text flag, Text text) { flags.timeout = number_flag(flag, text, 1, 1e6); });
+  option(command, "--work", "FOLDER", "For the working corpus, findings and summary.json (default build/fuzz)", [&](Text, Text text) { flags.work = text; });
+  option(command, "--corpus", "FOLDER", "In place of nucert's own corpus", [&](Text, Text text) { flags.corpus = text; });
+  option(command, "--promote", "FINDING", "Add a finding to the corpus, and stop", [&](Text, Text text) { flags.promote.push_back(text); });
+  command.add_flag("--minimise", flags.minimise, "Minimise the working corpus, and stop");
+  command.add_flag("--promote-corpus", flags.promote_corpus, "The same, and make it the tracked one");
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Verifies top-p samplers, and is one.", "nucert");
   app.set_version_flag("--version", "nucert " NUCERT_VERSION);
@@ -106,6 +119,10 @@ int run(int argc, char** argv) {
   CLI::App& merge = subcommand(app, "merge", "Join the reports of shards into one verdict", "nucert merge shard-1.json shard-2.json --html report.html");
   merge.add_option("REPORT", files, "The JSON report of each shard")->required();
   add_output_flags(merge, judge.output);
+
+  CLI::App& fuzz = subcommand(app, "fuzz", "Run a coverage-guided campaign", "nucert fuzz --time 600");
+  FuzzFlags fuzz_flags{.nucert = argv[0]};
+  add_fuzz_flags(fuzz, fuzz_flags);
 
   CLI::App& sample = subcommand(app, "sample", "Run the production sampler, and print the tokens", "nucert sample logits.npy --top-p 0.9 --seed 7");
   add_step_flags(sample, step);
@@ -137,6 +154,7 @@ int run(int argc, char** argv) {
   if (certify) return certify_command(judge, certify_flags);
   if (replay) return replay_command(judge, files);
   if (merge) return merge_command(judge.output, files);
+  if (fuzz) return fuzz_command(fuzz_flags);
   if (sample) return sample_command(step);
   if (explain) return explain_command(step, case_index, row_index);
   return serve_command(reference, judge.subject.plugin);

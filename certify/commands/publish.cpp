@@ -73,16 +73,15 @@ int publish(const Report& report, const OutputFlags& output) {
   return decision.verdict == Verdict::kCertified || decision.clean_shard ? kDone : kInconclusive;
 }
 
-StatusLine::StatusLine() : terminal_(isatty(STDERR_FILENO) != 0) {}
+StatusLine::StatusLine(bool log) : terminal_(isatty(STDERR_FILENO) != 0), log_(log) {}
 
 StatusLine::~StatusLine() {
-  show("");
-  if (terminal_) std::cerr << '\r' << std::flush;
+  if (terminal_) show("");
 }
 
 bool StatusLine::due() {
   const auto now = std::chrono::steady_clock::now();
-  if (!terminal_ || now - last_shown_ < std::chrono::milliseconds(100)) return false;
+  if (now - last_shown_ < std::chrono::milliseconds(terminal_ ? 100 : 30000)) return false;
   last_shown_ = now;
   return true;
 }
@@ -90,7 +89,8 @@ bool StatusLine::due() {
 // Padded with spaces, since a dumb terminal has no code that clears a line.
 void StatusLine::show(const std::string& text) const {
   constexpr std::size_t kColumns = 78;
-  if (terminal_) std::cerr << '\r' + (text + std::string(kColumns, ' ')).substr(0, kColumns) << std::flush;
+  if (terminal_) std::cerr << (text + std::string(kColumns, ' ')).substr(0, kColumns) + '\r' << std::flush;
+  if (!terminal_ && log_) std::cerr << text + '\n';
 }
 
 }  // namespace nucert::harness

@@ -11,10 +11,11 @@ namespace nucert::harness {
 void require_writable(const OutputFlags& output);
 int publish(const Report& report, const OutputFlags& output);
 
-// One line on standard error that rewrites itself, if that is a terminal.
+// One line on standard error that rewrites itself, if that is a terminal. Otherwise it is silent,
+// or with `log` prints a line now and then.
 class StatusLine {
  public:
-  StatusLine();
+  explicit StatusLine(bool log);
   ~StatusLine();
   StatusLine(const StatusLine&) = delete;
   StatusLine& operator=(const StatusLine&) = delete;
@@ -25,7 +26,8 @@ class StatusLine {
 
  private:
   bool terminal_;
-  std::chrono::steady_clock::time_point last_shown_;
+  bool log_;
+  std::chrono::steady_clock::time_point last_shown_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace nucert::harness

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "certify/formats/protocol_json.h"
+#include "certify/formats/report_terms.h"
 
 namespace nucert::harness {
 namespace {
@@ -230,6 +231,14 @@ Reply read_reply(std::string_view line, const Case& request) {
     return Reply::failure(Reply::Kind::kMalformed, std::string(error.what()) + ", in " + std::string(line.substr(0, 120)));
   }
 }
+
+std::string write_terms(const Terms& terms) {
+  Json object;
+  write_terms(terms, object);
+  return json_text(object);
+}
+
+Terms read_terms(std::string_view line) { return to_terms(parse_json(line)); }
 
 std::string write_description(const Description& description) { return json_text(from_description(description)); }
 

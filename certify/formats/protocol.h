@@ -21,6 +21,10 @@ std::string write_reply(const Reply& reply, const Case& request);
 // A line that is no reply to this request gives a reply of kind kMalformed.
 Reply read_reply(std::string_view line, const Case& request);
 
+// A description, with the level and the rest of what a report says of its terms.
+std::string write_terms(const Terms& terms);
+Terms read_terms(std::string_view line);
+
 std::string write_description(const Description& description);
 // Throws InputError.
 Description read_description(std::string_view line);

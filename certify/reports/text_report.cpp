@@ -10,6 +10,8 @@ constexpr int kRed = 31;
 constexpr int kGreen = 32;
 constexpr int kYellow = 33;
 
+}  // namespace
+
 std::string facts_text(const Facts& facts, int indent, int label_width) {
   std::string text;
   for (const auto& [label, value] : facts) {
@@ -23,8 +25,6 @@ std::string facts_text(const Facts& facts, int indent, int label_width) {
   }
   return text;
 }
-
-}  // namespace
 
 std::string write_text_report(const Report& report, const ReplayCommand& replay, bool colour) {
   const Decision decision = decide(report);

@@ -1,6 +1,7 @@
 #include "certify/runner/jobs.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -94,6 +95,11 @@ void await(std::vector<Job>& jobs, const std::function<void()>& on_tick) {
 }
 
 }  // namespace
+
+unsigned core_count() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
 
 JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jobs, CampaignOptions options, const Progress& progress) {
   const std::shared_ptr<Board> board = Board::create();

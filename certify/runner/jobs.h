@@ -18,6 +18,9 @@ struct JobsResult {
 // Called now and then with the number of trials begun.
 using Progress = std::function<void(std::uint64_t)>;
 
+// Those that this process may use.
+unsigned core_count();
+
 // With several jobs, each works on its own copy of the subject, restarted.
 JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jobs, CampaignOptions options, const Progress& progress);
 

@@ -15,7 +15,7 @@ Description describe(const std::string& name, std::string_view ops_name, EnumSet
 }  // namespace
 
 bool needs_many_tokens(const Guise& guise) {
-  constexpr std::string_view kNames[] = {"shortlist-of-1024/"};
+  constexpr std::string_view kNames[] = {"shortlist-of-1024/", "ids-in-16-bits/", "unstable-sort/", "tail-skipped/", "tail-read-past-end/", "masked-warp-poisons-sum/", "scan-carries-one-block/", "greedy-tie-to-lowest-lane/", "top-k-starved-by-block/", "cache-keyed-on-row-ends/"};
   return std::any_of(std::begin(kNames), std::end(kNames), [&](std::string_view name) { return guise.description.name.starts_with(name); });
 }
 

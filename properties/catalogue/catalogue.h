@@ -54,6 +54,8 @@ struct Guise {
   Change change;
   bool faulty;
   std::optional<Property> diagnosis;
+
+  bool has_all_ops() const { return description.name.find("/all/") != std::string::npos; }
 };
 
 // A fault appears with all its ops in float64, and with each op alone in float32. An honest

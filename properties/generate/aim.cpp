@@ -20,7 +20,8 @@ std::int64_t choose_top_k(const Recipe& recipe, const Form& form, const Values& 
   const std::size_t length = row.size();
   const std::size_t inside = random.between(1, std::max<std::size_t>(length - 1, 1));
   const auto few = static_cast<std::size_t>(random.log_uniform(1, static_cast<double>(length) + 1));
-  const std::size_t beyond = random.pick<std::size_t>({length, length + 1, 2 * length + 7, 40, 50, 0x7FFFFFFF});
+  // The last three are few, or negative, if they are narrowed.
+  const std::size_t beyond = random.pick<std::size_t>({length, length + 1, 2 * length + 7, 40, 50, 0x7FFFFFFF, 0x100 + few, 0x8000 + few, 0x10000 + few});
   return static_cast<std::int64_t>(std::max<std::size_t>(random.pick<std::size_t>({inside, inside, inside, few, few, 1, length - 1, beyond}), 1));
 }
 

@@ -67,9 +67,13 @@ void make_telling(const Slot& slot) {
   } else if (recipe.threshold == Threshold::kTiny || slot.ordinal % 2 == 1) {
     recipe.threshold = Threshold::kTypical;
   }
-  if (slot.ordinal < 7) {
-    recipe.top_k = false;
-    recipe.masking = Masking::kNone;
+  // The first of each kind is plain, and then each option gets its turn.
+  const std::uint64_t round = slot.ordinal / 7;
+  recipe.top_k = round % 3 == 1;
+  if (round == 0) recipe.masking = Masking::kNone;
+  if (round % 3 == 2) {
+    recipe.heat = slot.in_turn({Heat::kTempered, Heat::kNone, Heat::kTempered, Heat::kGreedy});
+    recipe.masking = slot.in_turn({Masking::kNone, Masking::kMost, Masking::kEnds});
   }
   recipe.draws = slot.ordinal % 4 == 1 ? 96 : 8;
 }
@@ -124,7 +128,12 @@ constexpr Family kFamilies[] = {
        slot.recipe.heat = Heat::kGreedy;
        slot.recipe.input = Input::kLogits;
      }},
-    {{Property::kTopK}, kUsual, kSmallRows, [](const Slot& slot) { slot.recipe.top_k = true; }},
+    {{Property::kTopK}, kUsual, kSmallRows, [](const Slot& slot) {
+       slot.recipe.top_k = true;
+       if (slot.ordinal % 3 != 0) return;
+       slot.recipe.shape = Shape::kLevels;
+       slot.recipe.draws = slot.ordinal % 2 == 0 ? 320 : 20;
+     }},
     {{Property::kEosStop}, {560, 2000, 20000}, kSmallRows, [](const Slot& slot) {
        slot.recipe.structure = Structure::kLoop;
        slot.recipe.length = std::min(slot.recipe.length, 12U);

@@ -55,6 +55,12 @@ enum class Threshold : std::uint8_t {
   kMaxValue = kTiny,
 };
 
+// Sets one finite logit in each row, before anything is aimed at it.
+struct Edit {
+  int position;  // From the end, if negative.
+  double logit;
+};
+
 struct Recipe {
   Structure structure = Structure::kStep;
   std::uint32_t length = 4;
@@ -70,6 +76,7 @@ struct Recipe {
   std::optional<Input> input;  // Used if the subject takes it; otherwise the seed chooses.
   std::optional<Op> op;        // Likewise.
   std::uint64_t seed = 0;      // Of every remaining detail.
+  std::vector<Edit> edits;
 };
 
 Trial expand(const Recipe& recipe, const Terms& terms);

@@ -171,6 +171,8 @@ Values make_row(const Recipe& recipe, const Form& form, double temperature, Rand
   }
   arrange(logits, recipe.order, random);
   move_to(recipe.magnitude, logits, form, temperature, random);
+  const auto length = static_cast<int>(logits.size());
+  for (const Edit edit : recipe.edits) logits[(edit.position % length + length) % length] = edit.logit;
   if (recipe.masking != Masking::kNone && form.terms->has(Feature::kMasks)) mask(recipe.masking, logits, random);
   return form.row_from(logits, temperature);
 }

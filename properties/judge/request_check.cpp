@@ -56,6 +56,7 @@ class RequestCheck {
     return {.suspects = suspects, .symptom = reply_.kind, .allowed = where + std::move(allowed), .got = reply_text(request_, reply_)};
   }
 
+  // The judge lasts until one is asked for another row.
   StepJudge& judge_for(std::size_t step) {
     if (!judge_ || request_.rows[step] != request_.rows[judged_step_]) {
       judge_ = std::make_unique<StepJudge>(request_.rows[step], request_.settings, request_.dtype, terms_);
@@ -89,13 +90,15 @@ class RequestCheck {
     return false;
   }
 
+  // Where a cut may find that no prefix qualifies, or that every one does.
+  bool top_p_is_extreme() const { return std::abs(request_.settings.top_p - 0.5) > 0.499; }
+
   // With no answer to look at, the suspects are whatever is special about the request.
   Properties suspects_of_no_answer() {
     if (reply_.kind == Kind::kHang) return {Property::kNoHang};
     Properties suspects = {reply_.kind == Kind::kCrash ? Property::kNoCrash : Property::kValidReply};
     for (std::size_t step = 0; step < valid_steps_; ++step) suspects |= circumstances(request_.rows[step], request_.settings);
-    const double top_p = request_.settings.top_p;
-    suspects.add_if(Property::kNucleusMinimality, top_p < 1e-3 || top_p > 1 - 1e-3);
+    suspects.add_if(Property::kNucleusMinimality, top_p_is_extreme());
     if (valid_steps_ > 0) {
       suspects.add_if(Property::kRoundingFallback, std::any_of(request_.draws.begin(), request_.draws.end(), [&](double draw) { return is_near_one(judge_for(0), draw); }));
     }
@@ -115,8 +118,10 @@ class RequestCheck {
       return std::nullopt;
     }
     Properties suspects = suspects_of_wrong_answer(judge, seen, fit);
-    if (!in_range) suspects = (suspects - Properties{Property::kReferenceAgreement}) | Properties{Property::kValidReply};
-    if (!in_range) suspects.add_if(Property::kNucleusMinimality, suspects_of_no_answer().has(Property::kNucleusMinimality));
+    if (!in_range) {
+      suspects = (suspects - Properties{Property::kReferenceAgreement}) | Properties{Property::kValidReply};
+      suspects.add_if(Property::kNucleusMinimality, top_p_is_extreme());
+    }
     suspects.add_if(Property::kDrawPerStep, step > 0);
     Failure wrong = failure(suspects, judge.allowed_text(seen), where);
     wrong.row_index = step;

@@ -4,7 +4,9 @@
 #include <cmath>
 #include <limits>
 
+#include "properties/model/property.h"
 #include "properties/model/text.h"
+#include "reference/plain.h"
 
 namespace nucert::harness {
 namespace {
@@ -31,6 +33,15 @@ Fit best_fit(const std::vector<Reading>& readings, const Observation& seen) {
     if (fit.allowed != best.allowed ? fit.allowed : fit.shift < best.shift) best = fit;
   }
   return best;
+}
+
+template <class Step>
+std::string answer_text(Step&& step, const Observation& seen) {
+  const std::string nucleus = list_text(step.nucleus());
+  if (seen.kind == Observation::Kind::kKept) return "ids " + nucleus;
+  std::vector<Id> tokens;
+  for (const double draw : seen.draws) tokens.push_back(step.sample(draw));
+  return "tokens " + (seen.kind == Observation::Kind::kDraws ? list_text(tokens) + " " : "") + "from the nucleus " + nucleus;
 }
 
 }  // namespace
@@ -136,17 +147,10 @@ Fit StepJudge::fit_under(const Rules& rules, const Observation& seen) const { re
 
 std::string StepJudge::allowed_text(const Observation& seen) {
   const Reading& reading = readings_.front();
-  std::string text;
-  Mass tolerance = reading.cut_tolerance();
-  if (seen.kind == Observation::Kind::kDraws) {
-    std::vector<Id> tokens;
-    for (const double draw : seen.draws) tokens.push_back(exact().sample(draw));
-    text = "tokens " + list_text(tokens) + " from the nucleus ";
-    tolerance = reading.draw_tolerance(reading.sizes().least, seen.draws.front());
-  } else {
-    text = seen.kind == Observation::Kind::kKept ? "ids " : "tokens from the nucleus ";
-  }
-  text += list_text(exact().nucleus());
+  const Mass tolerance = seen.kind == Observation::Kind::kDraws ? reading.draw_tolerance(reading.sizes().least, seen.draws.front()) : reading.cut_tolerance();
+  // On a long row the oracle is slow, and where there is a tolerance, plain doubles are within it.
+  const bool plain_will_do = terms_.level != Level::kExact && row_.size() >= kLongRow && tolerance > 0;
+  const std::string text = plain_will_do ? answer_text(reference::PlainStep<double>(row_.values, settings_), seen) : answer_text(exact(), seen);
   if (terms_.level == Level::kExact || tolerance == 0) return text + ", with no tolerance";
   return text + ", or what an error of " + rounded_text(static_cast<double>(tolerance), 2) + " would give";
 }

@@ -81,7 +81,7 @@ bool fits_without_renormalising(const StepJudge& judge, const Evidence& evidence
     scaled.draws.push_back(static_cast<double>(evidence.draws[i] / kept));
     scaled.tokens.push_back(evidence.tokens[i]);
   }
-  return kept < 1 - kImprecision && reading.fit_draws(scaled.draws, scaled.tokens).allowed;
+  return kept < 1 && reading.fit_draws(scaled.draws, scaled.tokens).allowed;
 }
 
 Properties suspects_of_wrong_draws(StepJudge& judge, const Evidence& evidence) {

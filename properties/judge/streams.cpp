@@ -166,7 +166,7 @@ class Family {
     if (const std::optional<Mismatch> mismatch = misfit_of_every_nucleus(hits, draws)) {
       Properties suspects = circumstances(request_.rows.front(), request_.settings) | Properties{Property::kFrequencies};
       suspects.add_if(Property::kNucleusMinimality, !misfit(reading.shares({drawn_size, drawn_size}), hits, draws));
-      suspects.add_if(Property::kTokenIndependence, request_.seeded() && drawn_size > 0 && *std::max_element(hits.begin(), hits.end()) == draws);
+      suspects.add_if(Property::kTokenIndependence, request_.seeded() && drawn_size > 1 && *std::max_element(hits.begin(), hits.end()) == draws);
       return fail(suspects, *streams.back(), streams.size() > 1, *mismatch);
     }
     if (streams.size() == streams_.size() && reading.sizes().least > 1) {

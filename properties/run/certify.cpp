@@ -5,7 +5,7 @@ namespace nucert::harness {
 void conclude(Report& report, const Tally& tally, const Plan& plan, Subject& subject, const std::function<bool()>& interrupted) {
   report.setup.planned = plan.size();
   report.counts = tally.counts;
-  report.findings = investigate(tally, [&](std::uint64_t index) { return plan.at(index).trial; }, subject, plan.terms(), report.setup.waived, interrupted);
+  report.findings = investigate(tally, [&](std::uint64_t index) { return index < plan.size() ? plan.at(index).trial : std::nullopt; }, subject, plan.terms(), report.setup.waived, interrupted);
   if (tally.cut_short && !report.interrupted) report.gaps.emplace_back("the run stopped early, after failures");
 }
 

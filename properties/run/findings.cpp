@@ -11,14 +11,16 @@ namespace {
 
 constexpr int kReruns = 3;
 constexpr std::size_t kMostHistoryValues = 20'000'000;
-// Starting a process costs as much as many calls, and waiting for a hang as much as many more.
-constexpr ShrinkBudget kRestartingBudget = {.calls = 90, .work = 60'000'000};
-constexpr ShrinkBudget kHangBudget = {.calls = 16};
+// Starting a process costs as much as many calls, and each hang is waited for.
+constexpr ShrinkBudget kRestartingBudget = {.calls = 600};
+constexpr ShrinkBudget kHangBudget = {.calls = 200, .time = std::chrono::seconds(6)};
+constexpr std::uint64_t kTrialsSearchedForShorter = 4000;
 
 // A property, and the failures that it was chosen to explain.
 struct Charge {
   Property property;
   std::uint64_t count = 0;
+  Properties common = Properties::all();  // Those that would explain them all as well.
   const Sighting* first = nullptr;
   const Sighting* smallest = nullptr;
 };
@@ -28,6 +30,7 @@ Charge charge_of(Property property, const std::vector<const FailureGroup*>& grou
   for (const FailureGroup* group : groups) {
     if (!group->first.failure.suspects.has(property)) continue;
     charge.count += group->count;
+    charge.common = charge.common & group->first.failure.suspects;
     if (charge.first == nullptr || group->first.index < charge.first->index) charge.first = &group->first;
     const Sighting& small = group->smallest;
     if (charge.smallest == nullptr || std::tie(small.values, small.index) < std::tie(charge.smallest->values, charge.smallest->index)) charge.smallest = &small;
@@ -52,19 +55,26 @@ std::vector<Charge> charges_for(const Tally& tally, Properties waived) {
       const Charge charge = charge_of(property, left);
       if (std::pair(charge.count, info(property).specificity) > std::pair(best.count, info(best.property).specificity)) best = charge;
     }
+    best.common = waived.has(best.property) ? Properties{best.property} : best.common - waived;
     charges.push_back(best);
     std::erase_if(left, [&](const FailureGroup* group) { return group->first.failure.suspects.has(best.property); });
   }
   return charges;
 }
 
+Property likeliest(Properties suspects) {
+  const std::vector<Property> members = suspects.members();
+  return *std::max_element(members.begin(), members.end(), [](Property a, Property b) { return info(a).specificity < info(b).specificity; });
+}
+
 class Investigator {
  public:
-  Investigator(const TrialAt& trial_at, Subject& subject, const Terms& terms) : trial_at_(trial_at), subject_(subject), terms_(terms) {}
+  Investigator(const TrialAt& trial_at, Subject& subject, const Terms& terms, bool cut_short)
+      : trial_at_(trial_at), subject_(subject), terms_(terms), unsent_to_search_(cut_short ? kTrialsSearchedForShorter : 0) {}
 
   // `finding` starts as it was seen and is improved in place, so an interruption loses nothing.
   void pursue(Finding& finding, const Charge& charge, Properties other_charges) {
-    wanted_ = charge.property;
+    wanted_ = charge.common;
     symptom_ = finding.failure.symptom;
     unwanted_ = other_charges - finding.failure.suspects;
     const bool hang = symptom_ == Reply::Kind::kHang;
@@ -94,7 +104,7 @@ class Investigator {
     Assessment assessment = last_only_ ? assess({trial.back()}, std::span(replies).last(1), terms_) : assess(trial, replies, terms_);
     for (Failure& failure : assessment.failures) {
       failure.case_index += skipped;
-      const bool same_fault = last_only_ || (failure.suspects.has(wanted_) && !failure.suspects.has_any(unwanted_));
+      const bool same_fault = last_only_ || (failure.suspects.has_any(wanted_) && !failure.suspects.has_any(unwanted_));
       if (same_fault && failure.symptom == symptom_) return std::move(failure);
     }
     return std::nullopt;
@@ -118,6 +128,26 @@ class Investigator {
     return true;
   }
 
+  static bool is_long(const Trial& trial) {
+    return std::any_of(trial.begin(), trial.end(), [](const Case& request) { return request.longest_row() > kFewTokens; });
+  }
+
+  // Dropping tokens moves the boundaries that a case was aimed at. So a run that stopped early
+  // looks first among the short cases that it did not get to.
+  void take_shorter_from_plan(Finding& finding) {
+    subject_.hurry(true);
+    for (std::uint64_t index = 0; index < unsent_to_search_; ++index) {
+      const std::optional<Trial> trial = trial_at_(index);
+      if (!trial || trial->size() > 1 || is_long(*trial) || !show(*trial, false)) continue;
+      if (std::optional<Failure> failure = show(*trial, true)) {
+        finding.counterexample = *trial;
+        finding.failure = std::move(*failure);
+      }
+      break;
+    }
+    subject_.hurry(false);
+  }
+
   void shrink_finding(Finding& finding) {
     Trial& trial = finding.counterexample;
     if (!finding.failure.across_cases && trial.size() > 1) {
@@ -130,12 +160,15 @@ class Investigator {
       trial = alone;
       finding.failure.case_index = 0;
     }
+    if (is_long(trial) && !wanted_.has(Property::kLongRows)) take_shorter_from_plan(finding);
     if (symptom_ == Reply::Kind::kHang || symptom_ == Reply::Kind::kCrash) {
       shrink_with(finding, false, symptom_ == Reply::Kind::kHang ? kHangBudget : kRestartingBudget);
     } else if (!shrink_with(finding, false, {})) {
       // Earlier attempts had left something behind that helped the failure along.
       shrink_with(finding, true, kRestartingBudget);
     }
+    // A circumstance that shrinking could remove was not the cause.
+    finding.property = likeliest(wanted_ & finding.failure.suspects);
     if (symptom_ != Reply::Kind::kHang && failures_in_reruns(trial, kReruns - 1) < kReruns - 1) {
       finding.property = Property::kRepeatability;
       finding.failure.got += "; but not on every re-run, so the subject is flaky";
@@ -178,7 +211,8 @@ class Investigator {
   const TrialAt& trial_at_;
   Subject& subject_;
   const Terms& terms_;
-  Property wanted_{};
+  std::uint64_t unsent_to_search_;
+  Properties wanted_;
   Properties unwanted_;
   Reply::Kind symptom_{};
   bool last_only_ = false;
@@ -187,17 +221,12 @@ class Investigator {
 
 }  // namespace
 
-Property likeliest(Properties suspects) {
-  const std::vector<Property> members = suspects.members();
-  return *std::max_element(members.begin(), members.end(), [](Property a, Property b) { return info(a).specificity < info(b).specificity; });
-}
-
 std::vector<Finding> investigate(const Tally& tally, const TrialAt& trial_at, Subject& subject, const Terms& terms, Properties waived, const std::function<bool()>& interrupted) {
   const std::vector<Charge> charges = charges_for(tally, waived);
   Properties charged;
   for (const Charge& charge : charges) charged.add(charge.property);
 
-  Investigator investigator(trial_at, subject, terms);
+  Investigator investigator(trial_at, subject, terms, tally.cut_short);
   std::vector<Finding> findings;
   for (const Charge& charge : charges) {
     Finding finding{charge.property, charge.count, trial_at(charge.smallest->index).value_or(Trial()), charge.smallest->failure};

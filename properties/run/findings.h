@@ -16,14 +16,11 @@ struct Finding {
   Failure failure;
 };
 
-// The trial with this number, if it was sent.
+// The trial with this number, if there is one and the subject can take it.
 using TrialAt = std::function<std::optional<Trial>(std::uint64_t)>;
 
 // Charges the fewest properties that explain every failure. Once `interrupted` says so, the
 // subject is left alone and findings stay as they were seen.
 std::vector<Finding> investigate(const Tally& tally, const TrialAt& trial_at, Subject& subject, const Terms& terms, Properties waived, const std::function<bool()>& interrupted);
-
-// The most specific of these suspects.
-Property likeliest(Properties suspects);
 
 }  // namespace nucert::harness

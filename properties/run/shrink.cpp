@@ -54,6 +54,7 @@ class Shrinker {
     for (Trial before; !identical(before, trial_) && !spent();) {
       before = trial_;
       remove_chunks([&] { return trial_.size(); }, 1, [](Trial& trial, std::size_t first, std::size_t count) { erase_range(trial, first, count); });
+      shrink_lengths_together();
       for (std::size_t index = 0; index < trial_.size() && !spent(); ++index) shrink_case(index);
     }
     return trial_;
@@ -67,7 +68,7 @@ class Shrinker {
     Case& in(Trial& trial) const { return trial[index].members()[member]; }
   };
 
-  bool spent() const { return budget_.calls == 0 || budget_.work == 0; }
+  bool spent() const { return budget_.calls == 0 || budget_.work == 0 || std::chrono::steady_clock::now() - start_ > budget_.time; }
 
   template <class Edit>
   bool attempt(const Edit& edit) {
@@ -128,6 +129,7 @@ class Shrinker {
     if (trial_[index].generates()) {
       shrink_loop(index);
     } else {
+      trade_length_for_draws(index);
       shrink_draws(index);
       shrink_lengths(index);
     }
@@ -180,6 +182,36 @@ class Shrinker {
     while (due() > 1 && attempt([&](Trial& trial) { remove(trial, due() / 2, due() - due() / 2); })) {
     }
     if (attempt([&](Trial& trial) { edit_alike(trial, index, [](Case& member) { member.uniform_draws = false; }); })) remove_chunks(due, 1, remove);
+  }
+
+  // A bias that many tokens showed together may show in a few, given more draws.
+  void trade_length_for_draws(std::size_t index) {
+    constexpr std::int64_t kMostDraws = 400'000;
+    for (bool halved = trial_[index].op == Op::kSampleSeeded && trial_[index].count >= 16; halved;) {
+      const std::size_t length = trial_[index].longest_row();
+      const auto without_half = [&](std::size_t first) {
+        return attempt([&](Trial& trial) {
+          edit_alike(trial, index, [&](Case& member) {
+            erase_range(member.rows.front(), first, length / 2);
+            member.count = std::min(member.count * 5 / 2, std::max(member.count, kMostDraws));
+          });
+        });
+      };
+      halved = length > kFewTokens && (without_half(length - length / 2) || without_half(0));
+    }
+  }
+
+  // Cases that fail only after one another often need rows of one length.
+  void shrink_lengths_together() {
+    const auto same_length = [&](const Case& request) { return request.longest_row() == trial_.back().longest_row(); };
+    if (trial_.size() == 1 || !std::all_of(trial_.begin(), trial_.end(), same_length)) return;
+    remove_chunks([&] { return trial_.back().longest_row(); }, terms_.subject.least_vocab, [](Trial& trial, std::size_t first, std::size_t count) {
+      for (Case& request : trial) {
+        for (Case& member : request.members()) {
+          for (Values& row : member.rows) erase_range(row, first, count);
+        }
+      }
+    });
   }
 
   void shrink_lengths(std::size_t index) {
@@ -278,6 +310,7 @@ class Shrinker {
   const Terms& terms_;
   const std::function<bool(const Trial&)>& still_fails_;
   ShrinkBudget budget_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
 }  // namespace

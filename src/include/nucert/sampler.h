@@ -50,7 +50,16 @@ struct StageCounts {
   int most_bits = 0;  // The highest precision that the last stage has needed.
 };
 
-// Owns reusable scratch memory; no answer depends on an earlier call. Use one for each thread.
+struct DetailedSample {
+  Token token;
+  // The natural logarithm of its probability within the nucleus. The error is at most
+  // 1e-12 + 1e-15 * |log_probability|, and unlike the token it may vary with the CPU.
+  double log_probability;
+  std::span<const Token> nucleus;  // As Sampler::nucleus gives it.
+};
+
+// Owns reusable scratch memory: once warm, it allocates only in the multiprecision stage. No answer
+// depends on an earlier call. Use one for each thread.
 class Sampler {
  public:
   Sampler();
@@ -67,6 +76,12 @@ class Sampler {
 
   // The kept tokens in increasing ID order. The view lasts until the next call.
   std::span<const Token> nucleus(RowView row, const Settings& settings);
+
+  DetailedSample sample_in_detail(RowView row, const Settings& settings, double draw);
+
+  // Writes the row to `out` with every token outside the nucleus masked (-infinity, or probability
+  // 0), and returns how many stay. `out` has the row's type and length, and may be the row itself.
+  std::size_t filter(RowView row, const Settings& settings, void* out);
 
   // Step t samples row t with draw t. Stops after eos_token_id (which is returned), after
   // max_new_tokens, or when rows or draws run out. Only what is consumed is validated.

@@ -1,10 +1,12 @@
-#include "certify/runner/serve.h"
+#include "certify/formats/serve.h"
+
+#include <unistd.h>
 
 #include <iostream>
+#include <system_error>
 
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
-#include "certify/runner/descriptor.h"
 
 namespace nucert::harness {
 namespace {
@@ -21,11 +23,21 @@ std::string reply_to(std::string_view line, Subject& subject) {
 
 }  // namespace
 
-void serve(Subject& subject, int output) {
+std::FILE* take_standard_output() {
+  std::FILE* const output = fdopen(dup(STDOUT_FILENO), "we");
+  if (output == nullptr || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) throw std::system_error(errno, std::generic_category(), "dup");
+  std::setvbuf(stdout, nullptr, _IONBF, 0);
+  return output;
+}
+
+void serve(Subject& subject, std::FILE* output) {
   std::ios::sync_with_stdio(false);
   for (std::string line; std::getline(std::cin, line);) {
     if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
-    if (line.find_first_not_of(" \t\r") != std::string::npos) write_all(output, reply_to(line, subject) + '\n');
+    if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
+    if (std::fprintf(output, "%s\n", reply_to(line, subject).c_str()) < 0 || std::fflush(output) != 0) {
+      throw std::system_error(errno, std::generic_category(), "cannot write the reply");
+    }
   }
 }
 

@@ -1,0 +1,47 @@
+# Building fuzzers, ours and users'. Included when NUCERT_FUZZ is on.
+
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "Clang" OR NOT CMAKE_C_COMPILER_ID MATCHES "Clang")
+  message(FATAL_ERROR "libFuzzer needs Clang: configure with CC=clang CXX=clang++")
+endif()
+
+# ClusterFuzzLite brings its own engine, and its own sanitizers in CXXFLAGS.
+set(NUCERT_FUZZ_ENGINE "-fsanitize=fuzzer" CACHE STRING "What a fuzzer is linked with")
+set(NUCERT_FUZZ_FLAGS "-fsanitize=address,undefined;-fno-sanitize-recover=all;-gline-tables-only"
+  CACHE STRING "What everything in a fuzzer is compiled and linked with")
+add_compile_options(${NUCERT_FUZZ_FLAGS})
+
+function(nucert_guide_fuzzer target)
+  target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link ${ARGN})
+endfunction()
+
+function(nucert_link_fuzzer target)
+  separate_arguments(engine UNIX_COMMAND "${NUCERT_FUZZ_ENGINE}")
+  target_link_options(${target} PRIVATE ${NUCERT_FUZZ_FLAGS})
+  target_link_libraries(${target} PRIVATE ${engine})
+endfunction()
+
+# nucert_add_fuzzer(name SOURCES ... [LINK ...] [LEVEL level] [ALLOW departure ...])
+#
+# Builds a coverage-guided fuzzer around C or C++ sources that define nucert_plugin_v1.
+function(nucert_add_fuzzer name)
+  cmake_parse_arguments(arg "" "LEVEL" "SOURCES;LINK;ALLOW" ${ARGN})
+  if(NOT arg_SOURCES OR arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "usage: nucert_add_fuzzer(name SOURCES ... [LINK ...] [LEVEL level] [ALLOW ...])")
+  endif()
+  if(NOT arg_LEVEL)
+    set(arg_LEVEL faithful)
+  endif()
+  list(JOIN arg_ALLOW "," allow)
+  cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
+
+  add_library(${name}_terms OBJECT "${root}/fuzz/plugin_target.cpp")
+  target_include_directories(${name}_terms PRIVATE "${root}")
+  target_compile_options(${name}_terms PRIVATE ${NUCERT_FUZZ_FLAGS})
+  target_compile_definitions(${name}_terms PRIVATE NUCERT_FUZZ_LEVEL="${arg_LEVEL}" NUCERT_FUZZ_ALLOW="${allow}")
+  target_link_libraries(${name}_terms PUBLIC nucert::plugin_subject)
+
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${name}_terms nucert_fuzz_entry ${arg_LINK})
+  nucert_guide_fuzzer(${name} ${NUCERT_FUZZ_FLAGS})
+  nucert_link_fuzzer(${name})
+endfunction()

@@ -1,0 +1,30 @@
+# Objects, since nothing but libFuzzer refers to the entry points and an archive would drop them.
+add_library(nucert_fuzz_entry OBJECT decoder.cpp mutator.cpp sampler_target.cpp)
+nucert_configure(nucert_fuzz_entry)
+target_link_libraries(nucert_fuzz_entry PUBLIC nucert::formats)
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+function(nucert_fuzz_target name source)
+  nucert_program(fuzz_${name} SOURCES ${source} LINK ${ARGN})
+  target_compile_definitions(fuzz_${name} PRIVATE NUCERT_FUZZ_TARGET="${name}")
+  nucert_link_fuzzer(fuzz_${name})
+endfunction()
+
+foreach(name step probs loop batch invalid)
+  nucert_fuzz_target(${name} production_target.cpp nucert_fuzz_entry nucert::production_subject)
+endforeach()
+foreach(name cases replies text_rows npy safetensors)
+  nucert_fuzz_target(${name} parser_target.cpp nucert::formats nucert::production_subject)
+endforeach()
+
+# Not named fuzz_*, since a campaign should not run samplers that are faulty on purpose.
+nucert_program(catalogue_fuzzer SOURCES catalogue_target.cpp LINK nucert_fuzz_entry nucert::catalogue)
+nucert_link_fuzzer(catalogue_fuzzer)
+
+# Only the code under test guides the fuzzer. The judge has the sanitizers but no counters.
+foreach(library sampler reference formats catalogue)
+  nucert_guide_fuzzer(nucert_${library})
+endforeach()

@@ -1,0 +1,58 @@
+#include "fuzz/decoder.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+
+namespace nucert::harness::fuzz {
+namespace {
+
+template <class Enum>
+Enum choice(std::uint8_t byte) {
+  return static_cast<Enum>(byte % (static_cast<int>(Enum::kMaxValue) + 1));
+}
+
+}  // namespace
+
+Header read_header(std::span<const std::uint8_t> bytes) {
+  Header header{};
+  if (!bytes.empty()) std::memcpy(&header, bytes.data(), std::min(bytes.size(), sizeof header));
+  return header;
+}
+
+std::uint32_t row_length(const Header& header) {
+  return static_cast<std::uint32_t>(header.length >= 1 && header.length <= kLongestRow ? header.length : 1 + (header.length + 3) % 24);
+}
+
+Recipe decode(std::span<const std::uint8_t> bytes, std::span<const Structure> structures) {
+  constexpr std::array<int, 8> kUlps = {0, 1, -1, 0, 2, -2, 5, -5};
+  const Header header = read_header(bytes);
+  Recipe recipe{.structure = structures[header.structure % structures.size()],
+                .length = row_length(header),
+                .shape = choice<Shape>(header.shape),
+                .order = choice<Order>(header.order),
+                .magnitude = choice<Magnitude>(header.magnitude),
+                .masking = choice<Masking>(header.masking),
+                .heat = choice<Heat>(header.heat),
+                .top_k = header.top_k % 2 == 1,
+                .threshold = choice<Threshold>(header.threshold),
+                .ulps = kUlps.at(header.ulps % kUlps.size()),
+                .draws = 16,
+                .op = header.op % 8 < 5 ? std::optional(header.op % 2 == 0 ? Op::kSample : Op::kNucleus) : std::nullopt,
+                .seed = header.seed};
+  if (recipe.structure >= Structure::kFrequencies) {
+    recipe.draws = 400;
+    recipe.length = std::min(recipe.length, 64U);
+  }
+  for (std::size_t at = sizeof header; at + kEditBytes <= bytes.size(); at += kEditBytes) {
+    std::int16_t position = 0;
+    double logit = 0;
+    std::memcpy(&position, &bytes[at], sizeof position);
+    std::memcpy(&logit, &bytes[at + sizeof position], sizeof logit);
+    if (std::isfinite(logit)) recipe.edits.push_back({position, logit});
+  }
+  return recipe;
+}
+
+}  // namespace nucert::harness::fuzz

@@ -1,0 +1,45 @@
+// Fuzzer bytes as a Recipe. libFuzzer cannot see floating-point comparisons, so it would never find
+// a boundary; a recipe's expansion computes them, and grows a few bytes into a long row.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "properties/generate/recipe.h"
+
+namespace nucert::harness::fuzz {
+
+// The start of an input, little-endian. What follows is edits. Short inputs are padded with zeros.
+// The committed corpus depends on this layout.
+struct Header {
+  // As it is, up to kLongestRow, so that libFuzzer can plant a length that it saw compared.
+  std::uint64_t length;
+  std::uint64_t seed;
+  std::uint8_t structure;
+  std::uint8_t shape;
+  std::uint8_t order;
+  std::uint8_t magnitude;
+  std::uint8_t masking;
+  std::uint8_t heat;
+  std::uint8_t top_k;
+  std::uint8_t threshold;
+  std::uint8_t ulps;
+  std::uint8_t op;
+  std::uint8_t vector_target;
+  std::uint8_t float_mode;
+  std::uint32_t unused;
+};
+static_assert(sizeof(Header) == 32);
+
+inline constexpr std::size_t kLongestRow = 262144;
+// A 16-bit position, counted from the end if its top bit is set, and a double.
+inline constexpr std::size_t kEditBytes = 10;
+
+Header read_header(std::span<const std::uint8_t> bytes);
+std::uint32_t row_length(const Header& header);
+
+// The structure is one of those given, which a target may repeat to make them likelier.
+Recipe decode(std::span<const std::uint8_t> bytes, std::span<const Structure> structures);
+
+}  // namespace nucert::harness::fuzz

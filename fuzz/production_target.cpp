@@ -1,0 +1,29 @@
+// The production sampler against the reference. NUCERT_FUZZ_TARGET says which of its sides.
+#include <map>
+
+#include "fuzz/sampler_target.h"
+#include "properties/production_subject.h"
+#include "src/vector_targets.h"
+
+namespace nucert::harness::fuzz {
+
+SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/) {
+  using enum Structure;
+  const std::map<std::string_view, std::vector<Structure>> structures = {
+      {"step", {kStep, kStep, kStep, kStep, kStep, kStep, kStep, kStep, kStep, kStep, kStep, kStep, kStep, kUnrounded, kFallback, kNearMidpoint}},
+      {"probs", {kStep, kStep, kStep, kStep, kUnrounded, kFallback, kHistory}},
+      {"loop", {kLoop}},
+      {"batch", {kBatch}},
+      {"invalid", {kInvalid}},
+  };
+  constexpr std::string_view kName = NUCERT_FUZZ_TARGET;
+  auto subject = std::make_unique<ProductionSubject>();
+  const auto use_variant = [&production = *subject, targets = detail::vector_targets()](unsigned variant) {
+    detail::use_vector_target(targets[variant % 256 % targets.size()]);
+    production.call_in(static_cast<FloatMode>(variant / 256 % kFloatModes));
+  };
+  const std::optional<Input> input = kName == "step" ? Input::kLogits : kName == "probs" ? std::optional(Input::kProbs) : std::nullopt;
+  return {std::move(subject), Level::kExact, {}, structures.at(kName), input, use_variant};
+}
+
+}  // namespace nucert::harness::fuzz

@@ -1,0 +1,51 @@
+// What a fuzz target for a sampler defines. sampler_target.cpp makes a libFuzzer program of it.
+//
+// Besides libFuzzer's own flags, such a program takes:
+//   --known=P,Q     Pass over failures that these properties explain.
+//   --decode=INPUT  Print the --variant of an input, the terms, and its cases.
+//   --serve         Be a subject on the line protocol, so that findings can be shrunk and replayed.
+//   --variant=N     With --serve: run as for an input of this variant.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "properties/generate/recipe.h"
+
+namespace nucert::harness::fuzz {
+
+struct SamplerTarget {
+  std::unique_ptr<Subject> subject;
+  Level level = Level::kFaithful;
+  Departures allowed;
+  std::vector<Structure> structures = {Structure::kStep,     Structure::kStep, Structure::kStep,    Structure::kStep,
+                                       Structure::kUnrounded, Structure::kFallback, Structure::kLoop, Structure::kHistory,
+                                       Structure::kBatch,    Structure::kInvalid, Structure::kSeeding, Structure::kBatchNoise};
+  std::optional<Input> input;
+  // Prepares for an input of this variant: Header::vector_target plus 256 times Header::float_mode.
+  std::function<void(unsigned)> use_variant;
+};
+
+SamplerTarget make_sampler_target(const std::vector<std::string>& arguments);
+
+// What follows "NAME=" in the argument that starts so.
+std::optional<std::string> flag_value(const std::vector<std::string>& arguments, const std::string& name);
+
+// A list such as "any-tie,in-place". Throws std::invalid_argument on an unknown name.
+template <class Enum>
+EnumSet<Enum> parse_names(std::string_view list) {
+  EnumSet<Enum> set;
+  while (!list.empty()) {
+    const std::string_view name = list.substr(0, list.find(','));
+    const std::optional<Enum> member = named<Enum>(name);
+    if (!member) throw std::invalid_argument("unknown name " + std::string(name));
+    set.add(*member);
+    list.remove_prefix(std::min(name.size() + 1, list.size()));
+  }
+  return set;
+}
+
+}  // namespace nucert::harness::fuzz
