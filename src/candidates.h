@@ -55,6 +55,7 @@ struct Question {
 struct Crossing {
   double key = 0;
   std::size_t nth = 0;
+  bool last_of_ties = false;  // Known to be so, which saves looking for the nth.
   std::size_t position = 0;
 };
 

@@ -73,8 +73,12 @@ HWY_INLINE void for_each_vector_reaching(std::span<const T> keys, const T* block
   for (std::size_t first = 0; first < tops.size(); first += 32) {
     for (auto blocks = blocks_reaching(tops, first, low); blocks != 0; blocks &= blocks - 1) {
       const std::size_t start = (first + static_cast<std::size_t>(std::countr_zero(blocks))) * kBlock;
-      for_each_group<1>(slice(keys, start, kBlock), kNan<T>,
-                        [&](const T* at, std::size_t offset) HWY_ATTR { visit(at, start + offset); });
+      if (start + kBlock > keys.size()) {
+        for_each_group<1>(keys.subspan(start), kNan<T>, [&](const T* at, std::size_t offset) HWY_ATTR { visit(at, start + offset); });
+        return;
+      }
+#pragma GCC unroll 8
+      for (std::size_t offset = 0; offset < kBlock; offset += hn::Lanes(Tag<T>())) visit(keys.data() + start + offset, start + offset);
     }
   }
 }
@@ -150,7 +154,7 @@ HWY_INLINE double sum_of(std::span<const T> keys, const Term& term) {
 }
 
 template <class T>
-Survey<T> survey(std::span<const T> keys, T* block_tops) {
+HWY_FLATTEN Survey<T> survey(std::span<const T> keys, T* block_tops) {
   const Tag<T> tag;
   const std::size_t lanes = hn::Lanes(tag);
   auto top = hn::Set(tag, -kInfinity<T>);
@@ -176,13 +180,13 @@ Survey<T> survey(std::span<const T> keys, T* block_tops) {
 }
 
 template <class T>
-double mass(std::span<const T> keys, const Weighing<T>& weighing) {
+HWY_FLATTEN double mass(std::span<const T> keys, const Weighing<T>& weighing) {
   if (weighing.kind == Weighing<T>::Kind::kCount) return static_cast<double>(keys.size());
   return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR { return sum_of(keys, weigher); });
 }
 
 template <class T>
-Portion portion_above(std::span<const T> keys, T bound, const Weighing<T>& weighing) {
+HWY_FLATTEN Portion portion_above(std::span<const T> keys, T bound, const Weighing<T>& weighing) {
   return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR {
     const Tag<T> tag;
     std::size_t count = 0;
@@ -196,7 +200,7 @@ Portion portion_above(std::span<const T> keys, T bound, const Weighing<T>& weigh
 }
 
 template <class T>
-void weigh(std::span<const T> keys, const Weighing<T>& weighing, T* weights) {
+HWY_FLATTEN void weigh(std::span<const T> keys, const Weighing<T>& weighing, T* weights) {
   with_weigher(weighing, [&](const auto& weigher) HWY_ATTR {
     const Tag<T> tag;
     for_each_group<1>(keys, -kInfinity<T>, [&](const T* at, std::size_t offset) HWY_ATTR {
@@ -205,14 +209,36 @@ void weigh(std::span<const T> keys, const Weighing<T>& weighing, T* weights) {
   });
 }
 
+template <class T>
+Portion sample_at_most(std::span<const T> keys, const T* weights, T bound) {
+  const Tag<T> tag;
+  auto sum = hn::Zero(tag);
+  std::size_t count = 0;
+  for (std::size_t at = 0; at < keys.size(); at += hn::Lanes(tag)) {
+    const auto within = hn::Le(hn::LoadU(tag, keys.data() + at), hn::Set(tag, bound));
+    sum = hn::Add(sum, hn::IfThenElseZero(within, hn::LoadU(tag, weights + at)));
+    count += hn::CountTrue(tag, within);
+  }
+  return {hn::GetLane(hn::SumOfLanes(tag, sum)), count};
+}
+
 // Not CompressStore: on some AMD processors its direct-to-memory form is many times slower.
 template <class T, class Mask>
 HWY_INLINE void store_chosen(Vector<T> vector, Mask chosen, T* out) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  // Highway uses a table for doubles, which GCC copies to the stack on every call.
+  if constexpr (sizeof(T) == sizeof(double)) {
+    _mm512_storeu_pd(out, _mm512_mask_compress_pd(vector.raw, chosen.raw, vector.raw));
+  } else {
+    _mm512_storeu_ps(out, _mm512_mask_compress_ps(vector.raw, chosen.raw, vector.raw));
+  }
+#else
   hn::StoreU(hn::Compress(vector, chosen), Tag<T>(), out);
+#endif
 }
 
 template <class T>
-std::size_t gather(std::span<const T> keys, const T* block_tops, T low, T high, T* out) {
+HWY_FLATTEN std::size_t gather(std::span<const T> keys, const T* block_tops, T low, T high, T* out) {
   const Tag<T> tag;
   std::size_t count = 0;
   const auto visit = [&](const T* at, std::size_t) HWY_ATTR {
@@ -230,9 +256,8 @@ std::size_t gather(std::span<const T> keys, const T* block_tops, T low, T high, 
 }
 
 template <class T>
-std::size_t find(std::span<const T> keys, const T* block_tops, T value, std::size_t nth) {
+HWY_FLATTEN std::size_t find(std::span<const T> keys, const T* block_tops, T value, std::size_t nth) {
   const Tag<T> tag;
-  // Counting the vectors that come before the match needs no branch.
   std::size_t seen = 0;
   std::size_t position = 0;
   std::size_t seen_before = 0;
@@ -248,21 +273,30 @@ std::size_t find(std::span<const T> keys, const T* block_tops, T value, std::siz
 }
 
 template <class T>
-std::size_t keep(std::span<const T> keys, const T* block_tops, T edge, std::size_t ties, T* out,
+HWY_FLATTEN std::size_t keep(std::span<const T> keys, const T* block_tops, T edge, std::size_t ties, T* out,
                  T* positions) {
   const Tag<T> tag;
   // Positions are held as T, which is exact up to 2^24, so that one mask compresses both.
-  const auto last_tie = ties == 0 ? T{-1} : static_cast<T>(find(keys, block_tops, edge, ties));
   const auto lane_numbers = hn::Iota(tag, T{0});
   std::size_t count = 0;
-  for_each_vector_reaching(keys, block_tops, edge, [&](const T* at, std::size_t offset) HWY_ATTR {
-    const auto vector = hn::LoadU(tag, at);
-    const auto here = hn::Add(lane_numbers, hn::Set(tag, static_cast<T>(static_cast<std::int32_t>(offset))));
+  const auto keep_where = [&](const auto& is_kept) HWY_ATTR {
+    for_each_vector_reaching(keys, block_tops, edge, [&](const T* at, std::size_t offset) HWY_ATTR {
+      const auto vector = hn::LoadU(tag, at);
+      const auto here = hn::Add(lane_numbers, hn::Set(tag, static_cast<T>(static_cast<std::int32_t>(offset))));
+      const auto kept = is_kept(vector, here);
+      store_chosen(vector, kept, out + count);
+      store_chosen(here, kept, positions + count);
+      count += hn::CountTrue(tag, kept);
+    });
+  };
+  if (ties == kAllTies) {
+    keep_where([&](Vector<T> vector, Vector<T> /*here*/) HWY_ATTR { return hn::Ge(vector, hn::Set(tag, edge)); });
+    return count;
+  }
+  const auto last_tie = static_cast<T>(find(keys, block_tops, edge, ties));
+  keep_where([&](Vector<T> vector, Vector<T> here) HWY_ATTR {
     const auto tie = hn::And(hn::Eq(vector, hn::Set(tag, edge)), hn::Le(here, hn::Set(tag, last_tie)));
-    const auto kept = hn::Or(hn::Gt(vector, hn::Set(tag, edge)), tie);
-    store_chosen(vector, kept, out + count);
-    store_chosen(here, kept, positions + count);
-    count += hn::CountTrue(tag, kept);
+    return hn::Or(hn::Gt(vector, hn::Set(tag, edge)), tie);
   });
   return count;
 }

@@ -14,7 +14,7 @@
 namespace nucert::detail::HWY_NAMESPACE {
 
 template <class T>
-constexpr Kernels<T> kKernels = {survey<T>, mass<T>, portion_above<T>, weigh<T>,
+constexpr Kernels<T> kKernels = {survey<T>, mass<T>, portion_above<T>, weigh<T>, sample_at_most<T>,
                                  gather<T>, keep<T>, find<T>};
 
 const KernelSet* target_kernel_set() {

@@ -17,6 +17,8 @@ inline constexpr std::size_t kSpare = 64;
 // Weights are summed in runs of this many tokens, which bounds the depth of the sum.
 inline constexpr std::size_t kRun = 4096;
 
+inline constexpr std::size_t kAllTies = 0;
+
 constexpr std::size_t block_count(std::size_t tokens) { return (tokens + kBlock - 1) / kBlock; }
 
 template <class T>
@@ -57,9 +59,11 @@ struct Kernels {
   Portion (*portion_above)(Keys keys, T bound, const Weighing<T>& weighing);
   // Writes each key's weight.
   void (*weigh)(Keys keys, const Weighing<T>& weighing, T* weights);
+  // The rough mass, and the number, of keys up to bound. Their number is a multiple of kBlock.
+  Portion (*sample_at_most)(Keys keys, const T* weights, T bound);
   // Copies the keys in [low, high] and counts them. block_tops may be null; it skips blocks.
   std::size_t (*gather)(Keys keys, const T* block_tops, T low, T high, T* out);
-  // Copies the keys above edge, and the first `ties` that equal it, with their positions.
+  // Copies the keys above edge, and the first `ties` (or kAllTies) that equal it, with their positions.
   std::size_t (*keep)(Keys keys, const T* block_tops, T edge, std::size_t ties, T* out,
                       T* positions);
   // The position of the nth (from 1) key that equals value.

@@ -112,7 +112,7 @@ void Pipeline<T>::keep_through(Crossing last) {
   T* const keys = kept.keys.reserve(candidates_.keys.size());
   T* const positions = kept.position_memory.reserve(candidates_.keys.size());
   kept.positions = positions;
-  survey({keys, kernels<T>().keep(candidates_.keys, candidates_.block_tops, static_cast<T>(last.key), last.nth, keys, positions)});
+  survey({keys, kernels<T>().keep(candidates_.keys, candidates_.block_tops, static_cast<T>(last.key), last.last_of_ties ? kAllTies : last.nth, keys, positions)});
 }
 
 template <class T>

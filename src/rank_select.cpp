@@ -28,20 +28,19 @@ struct Bracket {
 template <class T>
 class Search {
  public:
-  Search(std::span<const T> keys, const T* block_tops, const Weighing<T>& weighing, double mass,
+  Search(const Candidates<T>& candidates, const Weighing<T>& weighing, double mass,
          double target, std::span<Scratch<T>> buffers)
-      : pool_(keys), block_tops_(block_tops), weighing_(weighing), pool_mass_(mass), target_(target),
-        buffers_{buffers[0].reserve(keys.size()), buffers[1].reserve(keys.size())} {}
+      : pool_(candidates.keys), block_tops_(candidates.block_tops), weighing_(weighing), pool_mass_(mass), target_(target), ceiling_(candidates.top),
+        buffers_{buffers[0].reserve(pool_.size()), buffers[1].reserve(pool_.size())} {}
 
   std::span<const T> pool() const { return pool_; }
-  double pool_mass() const { return pool_mass_; }
-  double missing() const { return target_ - before_; }
+  double mass_behind() const { return pool_mass_ - (target_ - before_); }
   bool done() const { return place_.has_value(); }
 
   // Keeps the keys above, inside or below the bracket, whichever hold the target.
   void narrow(Bracket<T> bracket) {
     Portion above{0, 0};
-    if (bracket.high < kInfinity<T>) above = kernel_.portion_above(pool_, bracket.high, weighing_);
+    if (bracket.high < ceiling_) above = kernel_.portion_above(pool_, bracket.high, weighing_);
     if (above.count > 0 && before_ + above.mass >= target_) {
       take(gather(std::nextafter(bracket.high, kInfinity<T>), kInfinity<T>), 0, above.mass);
       return;
@@ -92,7 +91,7 @@ class Search {
   void settle(T key, std::size_t ties, double above, double weight) {
     const double wanted = weight > 0 ? std::ceil((target_ - above) / weight) : 1;
     const double nth = std::clamp(wanted, 1.0, static_cast<double>(ties));
-    place_ = {key, static_cast<std::size_t>(nth), above + (nth - 1) * weight, weight};
+    place_ = {key, static_cast<std::size_t>(nth), nth == static_cast<double>(ties), above + (nth - 1) * weight, weight};
   }
 
   T median_of_three() const {
@@ -115,51 +114,88 @@ class Search {
   Weighing<T> weighing_;
   double pool_mass_;
   double target_;
+  T ceiling_;  // No key is above it.
   double before_ = 0;
   std::array<T*, 2> buffers_;  // The first is free; the second may hold the pool.
   std::optional<RankedPlace<T>> place_;
 };
 
-// A bracket that very likely holds the place, from an even sample of the pool. The sample misses
-// the few heavy tokens, so it estimates the mass *behind* the place, where weights are small.
+// An even sample of a pool. It misses the few heavy tokens, so it is used to estimate the mass
+// *behind* a key, where weights are small.
 template <class T>
-Bracket<T> bracket_from_sample(const Search<T>& search, const Weighing<T>& weighing,
-                               std::span<Scratch<T>> buffers) {
-  const std::size_t stride = (search.pool().size() / kSampleSize - 1) | 1;
-  T* const keys = buffers[2].reserve(kSampleSize);
-  for (std::size_t i = 0; i < kSampleSize; ++i) keys[i] = search.pool()[i * stride];
-  const std::span<const T> sample(keys, kSampleSize);
-  const double mass = kernels<T>().mass(sample, weighing);
-  const auto place_at = [&](double target) {
-    return Search<T>(sample, nullptr, weighing, mass, target, buffers).finish();
+class Sample {
+ public:
+  Sample(std::span<const T> pool, const Weighing<T>& weighing) : share_(static_cast<double>(kSampleSize) / static_cast<double>(pool.size())) {
+    // Taken in scattered order, so that a sorted row still gives good pivots.
+    const std::size_t stride = (pool.size() / kSampleSize - 1) | 1;
+    for (std::size_t i = 0; i < kSampleSize; ++i) keys_[i * 197 % kSampleSize] = pool[i * stride];
+    kernels<T>().weigh(keys_, weighing, weights_.data());
+  }
+
+  // Very likely holds the key that has this much of the pool's mass behind it.
+  Bracket<T> bracket(double behind, T top) const {
+    const double wanted = behind * share_;
+    // The estimate's variance is at most the sum of the squared weights behind the key.
+    const auto slack = [](double mass, double weight) { return 1.5 * std::sqrt(mass * weight) + weight; };
+    const Split lower = split([&](double mass, double weight) { return mass + slack(mass, weight) < wanted; });
+    // Weighing the whole pool again to trim the upper end pays only if that end is large.
+    if (lower.count_behind > kSampleSize * 3 / 4) return {lower.last_passing, kInfinity<T>};
+    const Split upper = split([&](double mass, double weight) { return mass - slack(mass, weight) < wanted; });
+    return {lower.last_passing, upper.first_failing < top ? upper.first_failing : kInfinity<T>};
+  }
+
+ private:
+  struct Split {
+    T last_passing = -kInfinity<T>;
+    T first_failing = kInfinity<T>;
+    std::size_t count_behind = 0;
   };
-  const double share = static_cast<double>(kSampleSize) / static_cast<double>(search.pool().size());
-  const double behind = std::clamp((search.pool_mass() - search.missing()) * share, 0.0, mass);
-  const double target = mass - behind;
-  // The estimate's variance is at most the sum of the squared weights behind the place.
-  const double weight = place_at(target).weight;
-  const double slack = 2 * std::sqrt(behind * weight) + 2 * weight;
-  return {target + slack < mass ? place_at(target + slack).key : -kInfinity<T>,
-          target - slack > 0 ? place_at(target - slack).key : kInfinity<T>};
-}
+
+  // Bisects, with each key that is still in doubt as the next pivot.
+  template <class Test>
+  Split split(const Test& passes) const {
+    Split found;
+    for (std::size_t i = 0; i < kSampleSize; ++i) {
+      const T key = keys_[i];
+      // One comparison, which is seldom true, predicts better than two.
+      if (!(std::min(key - found.last_passing, found.first_failing - key) > 0)) continue;
+      const Portion behind = kernels<T>().sample_at_most(keys_, weights_.data(), key);
+      if (passes(behind.mass, weights_[i])) {
+        found.last_passing = key;
+        found.count_behind = behind.count;
+      } else {
+        found.first_failing = key;
+      }
+    }
+    return found;
+  }
+
+  double share_;
+  std::array<T, kSampleSize> keys_;
+  std::array<T, kSampleSize + kSpare> weights_;
+};
 
 }  // namespace
 
 template <class T>
 RankedPlace<T> RankSelector<T>::select(const Candidates<T>& candidates, const Weighing<T>& weighing,
                                        double total, double target) {
-  Search<T> search(candidates.keys, candidates.block_tops, weighing, total, target, pools_);
+  Search<T> search(candidates, weighing, total, target, pools_);
   if (candidates.keys.size() > 8 * kBlock) {
     // Block tops are tokens too. If they alone reach the target, the place is no lower than theirs.
     const std::span<const T> tops(candidates.block_tops, block_count(candidates.keys.size()));
     const double tops_mass = kernels<T>().mass(tops, weighing);
     if (tops_mass >= target) {
-      const T low = Search<T>(tops, nullptr, weighing, tops_mass, target, sample_pools_).finish().key;
+      const T low = Search<T>({tops, nullptr, candidates.top}, weighing, tops_mass, target, top_pools_).finish().key;
       search.narrow({low, kInfinity<T>});
     }
   }
-  for (int round = 0; round < 4 && !search.done() && search.pool().size() > kSampledPool; ++round) {
-    search.narrow(bracket_from_sample<T>(search, weighing, sample_pools_));
+  while (search.pool().size() > kSampledPool && !search.done()) {
+    const std::size_t size = search.pool().size();
+    const Bracket<T> bracket = Sample<T>(search.pool(), weighing).bracket(search.mass_behind(), candidates.top);
+    if (bracket.low == -kInfinity<T> && bracket.high == kInfinity<T>) break;
+    search.narrow(bracket);
+    if (search.pool().size() > size / 2) break;
   }
   return search.finish();
 }

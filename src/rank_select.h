@@ -13,6 +13,7 @@ template <class T>
 struct RankedPlace {
   T key;
   std::size_t nth;
+  bool last_of_ties;
   double mass_before;
   double weight;
 };
@@ -27,7 +28,7 @@ class RankSelector {
 
  private:
   std::array<Scratch<T>, 2> pools_;
-  std::array<Scratch<T>, 3> sample_pools_;
+  std::array<Scratch<T>, 2> top_pools_;
 };
 
 }  // namespace nucert::detail

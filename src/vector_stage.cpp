@@ -108,7 +108,7 @@ Guess guess_in_rank_order(const Candidates<T>& candidates, const Weighing<T>& we
                           double threshold, RankSelector<T>& selector) {
   const double total = kernels<T>().mass(candidates.keys, weighing);
   const RankedPlace<T> place = selector.select(candidates, weighing, total, threshold * total);
-  return {{.key = place.key, .nth = place.nth}, place.mass_before, place.mass_before + place.weight, total};
+  return {{.key = place.key, .nth = place.nth, .last_of_ties = place.last_of_ties}, place.mass_before, place.mass_before + place.weight, total};
 }
 
 }  // namespace
@@ -145,7 +145,7 @@ Crossing VectorStage<T>::kth(const Candidates<T>& candidates, std::size_t k) {
   const RankedPlace<T> place =
       selector_.select(candidates, {Weighing<T>::Kind::kCount},
                        static_cast<double>(candidates.keys.size()), static_cast<double>(k));
-  return {.key = place.key, .nth = place.nth};
+  return {.key = place.key, .nth = place.nth, .last_of_ties = place.last_of_ties};
 }
 
 template std::optional<Weighing<double>> weighing_for(const Candidates<double>&);
