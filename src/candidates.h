@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <optional>
 #include <span>
 
 #include <hwy/aligned_allocator.h>
@@ -48,6 +49,7 @@ struct Candidates {
 struct Question {
   Scan order;
   double threshold;  // In (0, 1].
+  std::optional<double> near_key;  // An earlier stage's guess, in rank order. Only saves time.
 };
 
 // The answer. In rank order it is the nth (from 1) token whose key is `key`; in ID order it is

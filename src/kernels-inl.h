@@ -52,15 +52,21 @@ HWY_INLINE std::span<const T> slice(std::span<const T> keys, std::size_t start, 
   return keys.subspan(start, std::min(most, keys.size() - start));
 }
 
+// A mask of up to 16 lanes as bits, lane 0 lowest.
+template <class T, class Mask>
+HWY_INLINE std::uint32_t bits_of(Mask mask) {
+  std::array<std::uint8_t, 8> bytes{};
+  hn::StoreMaskBits(Tag<T>(), mask, bytes.data());
+  return bytes[0] | static_cast<std::uint32_t>(bytes[1]) << 8;
+}
+
 // The blocks from `first` on whose top is at least low, as bits: one branch for 32 blocks.
 template <class T>
 HWY_INLINE std::uint32_t blocks_reaching(std::span<const T> block_tops, std::size_t first, T low) {
   const Tag<T> tag;
   std::uint32_t blocks = 0;
   for_each_group<1>(slice(block_tops, first, 32), kNan<T>, [&](const T* at, std::size_t offset) HWY_ATTR {
-    std::array<std::uint8_t, 8> bits{};
-    hn::StoreMaskBits(tag, hn::Ge(hn::LoadU(tag, at), hn::Set(tag, low)), bits.data());
-    blocks |= (bits[0] | static_cast<std::uint32_t>(bits[1]) << 8) << offset;
+    blocks |= bits_of<T>(hn::Ge(hn::LoadU(tag, at), hn::Set(tag, low))) << offset;
   });
   return blocks;
 }
@@ -106,7 +112,7 @@ HWY_INLINE Vector<T> exponential(Vector<T> keys, T top, T scale) {
 
 // Calls use(weigh), where weigh maps a vector of keys to their weights.
 template <class T, class Use>
-HWY_INLINE auto with_weigher(const Weighing<T>& weighing, const Use& use) {
+HWY_INLINE HWY_FLATTEN auto with_weigher(const Weighing<T>& weighing, const Use& use) {
   using Kind = typename Weighing<T>::Kind;
   if (weighing.kind == Kind::kExponential) {
     return use([top = weighing.top, scale = weighing.scale](Vector<T> keys)
@@ -133,24 +139,41 @@ HWY_INLINE Vector<double> fold_to_doubles(Vector<T> terms) {
   }
 }
 
-// Sums term(keys) in the order that summation_error assumes.
-template <class T, class Term>
-HWY_INLINE double sum_of(std::span<const T> keys, const Term& term) {
+template <class T>
+HWY_INLINE Vector<double> add_four(Vector<double> sum, Vector<T> a, Vector<T> b, Vector<T> c, Vector<T> d) {
+  return hn::Add(sum, fold_to_doubles<T>(hn::Add(hn::Add(a, b), hn::Add(c, d))));
+}
+
+// Sums the weights of all keys, of those above bound, or both, in the order that summation_error
+// assumes.
+template <bool kAll, bool kAbove, class T, class Weigher>
+HWY_INLINE Masses sum_weights(std::span<const T> keys, T bound, const Weigher& weigher) {
   const Tag<T> tag;
   const Tag<double> wide;
   const std::size_t lanes = hn::Lanes(tag);
-  double total = 0;
+  Masses masses{};
   for (std::size_t start = 0; start < keys.size(); start += kRun) {
-    auto run = hn::Zero(wide);
+    auto run_all = hn::Zero(wide);
+    auto run_above = hn::Zero(wide);
+    std::size_t count = 0;
     for_each_group<4>(slice(keys, start, kRun), -kInfinity<T>, [&](const T* at, std::size_t) HWY_ATTR {
-      const auto left = hn::Add(term(hn::LoadU(tag, at)), term(hn::LoadU(tag, at + lanes)));
-      const auto right =
-          hn::Add(term(hn::LoadU(tag, at + 2 * lanes)), term(hn::LoadU(tag, at + 3 * lanes)));
-      run = hn::Add(run, fold_to_doubles<T>(hn::Add(left, right)));
+      const auto load = [&](std::size_t vector) HWY_ATTR { return hn::LoadU(tag, at + vector * lanes); };
+      const auto if_above = [&](std::size_t vector, Vector<T> weights) HWY_ATTR {
+        const auto above = hn::Gt(load(vector), hn::Set(tag, bound));
+        count += hn::CountTrue(tag, above);
+        return hn::IfThenElseZero(above, weights);
+      };
+      const auto first = weigher(load(0));
+      const auto second = weigher(load(1));
+      const auto third = weigher(load(2));
+      const auto fourth = weigher(load(3));
+      if constexpr (kAll) run_all = add_four<T>(run_all, first, second, third, fourth);
+      if constexpr (kAbove) run_above = add_four<T>(run_above, if_above(0, first), if_above(1, second), if_above(2, third), if_above(3, fourth));
     });
-    total += hn::GetLane(hn::SumOfLanes(wide, run));
+    if constexpr (kAll) masses.all += hn::GetLane(hn::SumOfLanes(wide, run_all));
+    if constexpr (kAbove) masses.above = {masses.above.mass + hn::GetLane(hn::SumOfLanes(wide, run_above)), masses.above.count + count};
   }
-  return total;
+  return masses;
 }
 
 template <class T>
@@ -182,21 +205,17 @@ HWY_FLATTEN Survey<T> survey(std::span<const T> keys, T* block_tops) {
 template <class T>
 HWY_FLATTEN double mass(std::span<const T> keys, const Weighing<T>& weighing) {
   if (weighing.kind == Weighing<T>::Kind::kCount) return static_cast<double>(keys.size());
-  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR { return sum_of(keys, weigher); });
+  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR { return sum_weights<true, false>(keys, T{0}, weigher).all; });
 }
 
 template <class T>
 HWY_FLATTEN Portion portion_above(std::span<const T> keys, T bound, const Weighing<T>& weighing) {
-  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR {
-    const Tag<T> tag;
-    std::size_t count = 0;
-    const double sum = sum_of(keys, [&](Vector<T> vector) HWY_ATTR {
-      const auto above = hn::Gt(vector, hn::Set(tag, bound));
-      count += hn::CountTrue(tag, above);
-      return hn::IfThenElseZero(above, weigher(vector));
-    });
-    return Portion{sum, count};
-  });
+  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR { return sum_weights<false, true>(keys, bound, weigher).above; });
+}
+
+template <class T>
+HWY_FLATTEN Masses both_masses(std::span<const T> keys, T bound, const Weighing<T>& weighing) {
+  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR { return sum_weights<true, true>(keys, bound, weigher); });
 }
 
 template <class T>
@@ -273,32 +292,42 @@ HWY_FLATTEN std::size_t find(std::span<const T> keys, const T* block_tops, T val
 }
 
 template <class T>
-HWY_FLATTEN std::size_t keep(std::span<const T> keys, const T* block_tops, T edge, std::size_t ties, T* out,
-                 T* positions) {
+HWY_FLATTEN std::size_t keep(std::span<const T> keys, const T* block_tops, T edge, std::size_t ties, T* out, std::uint8_t* bitmap) {
   const Tag<T> tag;
-  // Positions are held as T, which is exact up to 2^24, so that one mask compresses both.
-  const auto lane_numbers = hn::Iota(tag, T{0});
   std::size_t count = 0;
   const auto keep_where = [&](const auto& is_kept) HWY_ATTR {
     for_each_vector_reaching(keys, block_tops, edge, [&](const T* at, std::size_t offset) HWY_ATTR {
       const auto vector = hn::LoadU(tag, at);
-      const auto here = hn::Add(lane_numbers, hn::Set(tag, static_cast<T>(static_cast<std::int32_t>(offset))));
-      const auto kept = is_kept(vector, here);
+      const auto kept = is_kept(vector, offset);
       store_chosen(vector, kept, out + count);
-      store_chosen(here, kept, positions + count);
       count += hn::CountTrue(tag, kept);
+      if (hn::Lanes(tag) >= 8) {
+        hn::StoreMaskBits(tag, kept, bitmap + offset / 8);
+      } else {
+        bitmap[offset / 8] |= static_cast<std::uint8_t>(bits_of<T>(kept) << offset % 8);
+      }
     });
   };
+  const auto edges = hn::Set(tag, edge);
   if (ties == kAllTies) {
-    keep_where([&](Vector<T> vector, Vector<T> /*here*/) HWY_ATTR { return hn::Ge(vector, hn::Set(tag, edge)); });
+    keep_where([&](Vector<T> vector, std::size_t /*offset*/) HWY_ATTR { return hn::Ge(vector, edges); });
     return count;
   }
-  const auto last_tie = static_cast<T>(find(keys, block_tops, edge, ties));
-  keep_where([&](Vector<T> vector, Vector<T> here) HWY_ATTR {
-    const auto tie = hn::And(hn::Eq(vector, hn::Set(tag, edge)), hn::Le(here, hn::Set(tag, last_tie)));
-    return hn::Or(hn::Gt(vector, hn::Set(tag, edge)), tie);
+  const std::size_t ties_end = find(keys, block_tops, edge, ties) + 1;
+  keep_where([&](Vector<T> vector, std::size_t offset) HWY_ATTR {
+    if (offset >= ties_end) return hn::Gt(vector, edges);
+    if (offset + hn::Lanes(tag) <= ties_end) return hn::Ge(vector, edges);
+    return hn::Or(hn::Gt(vector, edges), hn::And(hn::Eq(vector, edges), hn::FirstN(tag, ties_end - offset)));
   });
   return count;
+}
+
+inline std::size_t nth_set_bit(const std::uint64_t* words, std::size_t index) {
+  std::size_t word = 0;
+  for (std::size_t count = 0; (count = static_cast<std::size_t>(__builtin_popcountll(words[word]))) <= index; ++word) index -= count;
+  std::uint64_t bits = words[word];
+  for (; index > 0; --index) bits &= bits - 1;
+  return word * 64 + static_cast<std::size_t>(std::countr_zero(bits));
 }
 
 // Widens 16-bit patterns with convert, which maps them (in 32-bit lanes) to floats.

@@ -14,11 +14,11 @@
 namespace nucert::detail::HWY_NAMESPACE {
 
 template <class T>
-constexpr Kernels<T> kKernels = {survey<T>, mass<T>, portion_above<T>, weigh<T>, sample_at_most<T>,
+constexpr Kernels<T> kKernels = {survey<T>, mass<T>, portion_above<T>, both_masses<T>, weigh<T>, sample_at_most<T>,
                                  gather<T>, keep<T>, find<T>};
 
 const KernelSet* target_kernel_set() {
-  static constexpr KernelSet kSet = {kKernels<float>, kKernels<double>, widen_bfloat16,
+  static constexpr KernelSet kSet = {kKernels<float>, kKernels<double>, nth_set_bit, widen_bfloat16,
                                      widen_float16, widen_float32};
   return &kSet;
 }

@@ -47,6 +47,11 @@ struct Portion {
   std::size_t count;
 };
 
+struct Masses {
+  double all;
+  Portion above;
+};
+
 template <class T>
 struct Kernels {
   using Keys = std::span<const T>;
@@ -57,15 +62,18 @@ struct Kernels {
   double (*mass)(Keys keys, const Weighing<T>& weighing);
   // The mass and number of the keys above bound.
   Portion (*portion_above)(Keys keys, T bound, const Weighing<T>& weighing);
+  // Those two in one pass. Not for kCount, where the padding would count.
+  Masses (*both_masses)(Keys keys, T bound, const Weighing<T>& weighing);
   // Writes each key's weight.
   void (*weigh)(Keys keys, const Weighing<T>& weighing, T* weights);
   // The rough mass, and the number, of keys up to bound. Their number is a multiple of kBlock.
   Portion (*sample_at_most)(Keys keys, const T* weights, T bound);
   // Copies the keys in [low, high] and counts them. block_tops may be null; it skips blocks.
   std::size_t (*gather)(Keys keys, const T* block_tops, T low, T high, T* out);
-  // Copies the keys above edge, and the first `ties` (or kAllTies) that equal it, with their positions.
+  // Copies the keys above edge, and the first `ties` (or kAllTies) that equal it. Sets their bits
+  // in the bitmap, which must start as zeros and cover whole blocks.
   std::size_t (*keep)(Keys keys, const T* block_tops, T edge, std::size_t ties, T* out,
-                      T* positions);
+                      std::uint8_t* bitmap);
   // The position of the nth (from 1) key that equals value.
   std::size_t (*find)(Keys keys, const T* block_tops, T value, std::size_t nth);
 };
@@ -73,6 +81,8 @@ struct Kernels {
 struct KernelSet {
   Kernels<float> float32;
   Kernels<double> float64;
+  // The position of the set bit with this index, from 0. Here for the popcount instruction.
+  std::size_t (*nth_set_bit)(const std::uint64_t* words, std::size_t index);
   void (*widen_bfloat16)(std::span<const std::uint16_t> bits, float* out);
   void (*widen_float16)(std::span<const std::uint16_t> bits, float* out);
   void (*widen_float32)(std::span<const float> keys, double* out);

@@ -9,17 +9,19 @@
 namespace nucert::detail {
 
 Crossing Stages::answer(const Candidates<float>& candidates, Question question) {
-  if (const std::optional<Crossing> crossing = float32_.answer(candidates, question)) {
+  const Attempt attempt = float32_.answer(candidates, question);
+  if (attempt.sure) {
     ++counts_.float32;
-    return *crossing;
+    return attempt.crossing;
   }
+  if (attempt.crossing.nth > 0) question.near_key = attempt.crossing.key;
   return answer(widen(candidates), question);
 }
 
 Crossing Stages::answer(const Candidates<double>& candidates, Question question) {
-  if (const std::optional<Crossing> crossing = float64_.answer(candidates, question)) {
+  if (const Attempt attempt = float64_.answer(candidates, question); attempt.sure) {
     ++counts_.float64;
-    return *crossing;
+    return attempt.crossing;
   }
   const ExactAnswer exact = answer_exactly(candidates, question);
   ++counts_.multiprecision;
@@ -39,6 +41,7 @@ Candidates<double> Stages::widen(const Candidates<float>& candidates) {
 template <class T>
 void Pipeline<T>::select(std::span<const T> keys, const Settings& settings, Index step) {
   narrowings_ = 0;
+  row_length_ = keys.size();
   candidates_.input = settings.input;
   candidates_.temperature = settings.temperature;
   const bool may_hold_nan = survey(keys);
@@ -87,10 +90,16 @@ double Pipeline<T>::log_probability(std::size_t position) {
 
 template <class T>
 std::span<const Token> Pipeline<T>::nucleus() {
-  Token* const ids = ids_.reserve(candidates_.keys.size());
+  Token* const ids = ids_.reserve(row_length_);
   std::size_t count = 0;
-  for (std::size_t position = 0; position < candidates_.keys.size(); ++position) {
-    if (candidates_.keys[position] != candidates_.mask()) ids[count++] = id_at(position);
+  const auto add = [&](std::size_t id) { ids[count++] = static_cast<Token>(id); };
+  for (std::size_t id = 0; narrowings_ == 0 && id < row_length_; ++id) {
+    if (candidates_.keys[id] != candidates_.mask()) add(id);
+  }
+  if (narrowings_ > 0) kept_[0].positions.for_each_position(add);
+  if (narrowings_ > 1) {
+    count = 0;
+    kept_[1].positions.for_each_position([&](std::size_t position) { ids[count++] = ids[position]; });
   }
   return {ids, count};
 }
@@ -110,15 +119,14 @@ template <class T>
 void Pipeline<T>::keep_through(Crossing last) {
   Kept& kept = kept_.at(narrowings_++);
   T* const keys = kept.keys.reserve(candidates_.keys.size());
-  T* const positions = kept.position_memory.reserve(candidates_.keys.size());
-  kept.positions = positions;
+  std::uint8_t* const positions = kept.positions.reset(candidates_.keys.size());
   survey({keys, kernels<T>().keep(candidates_.keys, candidates_.block_tops, static_cast<T>(last.key), last.last_of_ties ? kAllTies : last.nth, keys, positions)});
 }
 
 template <class T>
 Token Pipeline<T>::id_at(std::size_t position) const {
   for (std::size_t level = narrowings_; level-- > 0;) {
-    position = static_cast<std::size_t>(kept_[level].positions[position]);
+    position = kept_[level].positions.position_of(position);
   }
   return static_cast<Token>(position);
 }

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "src/candidates.h"
+#include "src/kept_set.h"
 #include "src/validate.h"
 #include "src/vector_stage.h"
 
@@ -50,8 +51,7 @@ class Pipeline {
   // What one narrowing kept, and where each token stood before it.
   struct Kept {
     Scratch<T> keys;
-    Scratch<T> position_memory;
-    const T* positions = nullptr;
+    KeptSet positions;
   };
 
   bool survey(std::span<const T> keys);
@@ -62,6 +62,7 @@ class Pipeline {
   Scratch<T> block_tops_;
   std::array<Kept, 2> kept_;  // After top-k, then after the cut.
   std::size_t narrowings_ = 0;
+  std::size_t row_length_ = 0;
   Scratch<Token> ids_;
 };
 

@@ -30,7 +30,7 @@ class Search {
  public:
   Search(const Candidates<T>& candidates, const Weighing<T>& weighing, double mass,
          double target, std::span<Scratch<T>> buffers)
-      : pool_(candidates.keys), block_tops_(candidates.block_tops), weighing_(weighing), pool_mass_(mass), target_(target), ceiling_(candidates.top),
+      : pool_(candidates.keys), block_tops_(candidates.block_tops), weighing_(weighing), total_(mass), pool_mass_(mass), target_(target), ceiling_(candidates.top),
         buffers_{buffers[0].reserve(pool_.size()), buffers[1].reserve(pool_.size())} {}
 
   std::span<const T> pool() const { return pool_; }
@@ -39,8 +39,10 @@ class Search {
 
   // Keeps the keys above, inside or below the bracket, whichever hold the target.
   void narrow(Bracket<T> bracket) {
-    Portion above{0, 0};
-    if (bracket.high < ceiling_) above = kernel_.portion_above(pool_, bracket.high, weighing_);
+    narrow(bracket, bracket.high < ceiling_ ? kernel_.portion_above(pool_, bracket.high, weighing_) : Portion{0, 0});
+  }
+
+  void narrow(Bracket<T> bracket, Portion above) {
     if (above.count > 0 && before_ + above.mass >= target_) {
       take(gather(std::nextafter(bracket.high, kInfinity<T>), kInfinity<T>), 0, above.mass);
       return;
@@ -91,7 +93,7 @@ class Search {
   void settle(T key, std::size_t ties, double above, double weight) {
     const double wanted = weight > 0 ? std::ceil((target_ - above) / weight) : 1;
     const double nth = std::clamp(wanted, 1.0, static_cast<double>(ties));
-    place_ = {key, static_cast<std::size_t>(nth), nth == static_cast<double>(ties), above + (nth - 1) * weight, weight};
+    place_ = {key, static_cast<std::size_t>(nth), nth == static_cast<double>(ties), above + (nth - 1) * weight, weight, total_};
   }
 
   T median_of_three() const {
@@ -112,6 +114,7 @@ class Search {
   std::span<const T> pool_;
   const T* block_tops_;
   Weighing<T> weighing_;
+  double total_;
   double pool_mass_;
   double target_;
   T ceiling_;  // No key is above it.
@@ -131,6 +134,8 @@ class Sample {
     for (std::size_t i = 0; i < kSampleSize; ++i) keys_[i * 197 % kSampleSize] = pool[i * stride];
     kernels<T>().weigh(keys_, weighing, weights_.data());
   }
+
+  double pool_mass() const { return kernels<T>().sample_at_most(keys_, weights_.data(), kInfinity<T>).mass / share_; }
 
   // Very likely holds the key that has this much of the pool's mass behind it.
   Bracket<T> bracket(double behind, T top) const {
@@ -175,29 +180,75 @@ class Sample {
   std::array<T, kSampleSize + kSpare> weights_;
 };
 
-}  // namespace
-
 template <class T>
-RankedPlace<T> RankSelector<T>::select(const Candidates<T>& candidates, const Weighing<T>& weighing,
-                                       double total, double target) {
-  Search<T> search(candidates, weighing, total, target, pools_);
-  if (candidates.keys.size() > 8 * kBlock) {
-    // Block tops are tokens too. If they alone reach the target, the place is no lower than theirs.
-    const std::span<const T> tops(candidates.block_tops, block_count(candidates.keys.size()));
-    const double tops_mass = kernels<T>().mass(tops, weighing);
-    if (tops_mass >= target) {
-      const T low = Search<T>({tops, nullptr, candidates.top}, weighing, tops_mass, target, top_pools_).finish().key;
-      search.narrow({low, kInfinity<T>});
-    }
-  }
+RankedPlace<T> finish_by_samples(Search<T>& search, const Weighing<T>& weighing, T top) {
   while (search.pool().size() > kSampledPool && !search.done()) {
     const std::size_t size = search.pool().size();
-    const Bracket<T> bracket = Sample<T>(search.pool(), weighing).bracket(search.mass_behind(), candidates.top);
+    const Bracket<T> bracket = Sample<T>(search.pool(), weighing).bracket(search.mass_behind(), top);
     if (bracket.low == -kInfinity<T> && bracket.high == kInfinity<T>) break;
     search.narrow(bracket);
     if (search.pool().size() > size / 2) break;
   }
   return search.finish();
+}
+
+// 0 for a short row, where they would save nothing.
+template <class T>
+double mass_of_tops(const Candidates<T>& candidates, const Weighing<T>& weighing) {
+  const std::size_t blocks = block_count(candidates.keys.size());
+  return blocks > 8 ? kernels<T>().mass({candidates.block_tops, blocks}, weighing) : 0;
+}
+
+// A bracket, holding at least one key, that can be had before the total is known.
+template <class T>
+std::optional<Bracket<T>> early_bracket(const Candidates<T>& candidates, const Weighing<T>& weighing, Question question, double tops_mass) {
+  const bool logits = candidates.input == Input::kLogits;
+  if (question.near_key) {
+    const double reach = (logits ? candidates.temperature : *question.near_key) / 256;
+    return Bracket<T>{static_cast<T>(*question.near_key - reach), static_cast<T>(*question.near_key + reach)};
+  }
+  // If no few tokens hold much of the mass, a sample estimates the total as well.
+  if (candidates.keys.size() <= kSampledPool || tops_mass < 32 * (logits ? 1 : candidates.top)) return std::nullopt;
+  const Sample<T> sample(candidates.keys, weighing);
+  const double total = sample.pool_mass();
+  if (total < 4 * tops_mass) return std::nullopt;
+  const Bracket<T> bracket = sample.bracket((1 - question.threshold) * total, candidates.top);
+  return bracket.high < kInfinity<T> ? std::optional(bracket) : std::nullopt;
+}
+
+}  // namespace
+
+template <class T>
+RankedPlace<T> RankSelector<T>::at_share(const Candidates<T>& candidates, const Weighing<T>& weighing, Question question) {
+  const double tops_mass = mass_of_tops(candidates, weighing);
+  const std::optional<Bracket<T>> bracket = early_bracket(candidates, weighing, question, tops_mass);
+  if (!bracket) {
+    const double total = kernels<T>().mass(candidates.keys, weighing);
+    return select(candidates, weighing, total, question.threshold * total, tops_mass);
+  }
+  // One pass then weighs both the whole and what is above the bracket.
+  const Masses masses = kernels<T>().both_masses(candidates.keys, bracket->high, weighing);
+  Search<T> search(candidates, weighing, masses.all, question.threshold * masses.all, pools_);
+  search.narrow(*bracket, masses.above);
+  return finish_by_samples(search, weighing, candidates.top);
+}
+
+template <class T>
+RankedPlace<T> RankSelector<T>::at_count(const Candidates<T>& candidates, std::size_t count) {
+  const Weighing<T> counting{Weighing<T>::Kind::kCount};
+  return select(candidates, counting, static_cast<double>(candidates.keys.size()), static_cast<double>(count), mass_of_tops(candidates, counting));
+}
+
+template <class T>
+RankedPlace<T> RankSelector<T>::select(const Candidates<T>& candidates, const Weighing<T>& weighing,
+                                       double total, double target, double tops_mass) {
+  Search<T> search(candidates, weighing, total, target, pools_);
+  // Block tops are tokens too. If they alone reach the target, the place is no lower than theirs.
+  if (tops_mass > 0 && tops_mass >= target) {
+    const Candidates<T> tops{{candidates.block_tops, block_count(candidates.keys.size())}, nullptr, candidates.top};
+    search.narrow({Search<T>(tops, weighing, tops_mass, target, top_pools_).finish().key, kInfinity<T>});
+  }
+  return finish_by_samples(search, weighing, candidates.top);
 }
 
 template class RankSelector<float>;

@@ -16,17 +16,24 @@ struct RankedPlace {
   bool last_of_ties;
   double mass_before;
   double weight;
+  double total;
+
+  Crossing crossing() const { return {key, nth, last_of_ties}; }
 };
 
 template <class T>
 class RankSelector {
  public:
-  // `total` is the candidates' mass. Rounding may put the place a little off, so callers verify
-  // it; the masses that come with it are always within summation_error. Counts are exact.
-  RankedPlace<T> select(const Candidates<T>& candidates, const Weighing<T>& weighing, double total,
-                        double target);
+  // Where the mass reaches question.threshold of the total. Rounding may put the place a little
+  // off, so callers verify it; the masses that come with it are always within summation_error.
+  RankedPlace<T> at_share(const Candidates<T>& candidates, const Weighing<T>& weighing, Question question);
+
+  // The place of the token with this rank, from 1. Counting is exact.
+  RankedPlace<T> at_count(const Candidates<T>& candidates, std::size_t count);
 
  private:
+  RankedPlace<T> select(const Candidates<T>& candidates, const Weighing<T>& weighing, double total, double target, double tops_mass);
+
   std::array<Scratch<T>, 2> pools_;
   std::array<Scratch<T>, 2> top_pools_;
 };

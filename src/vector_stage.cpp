@@ -105,10 +105,9 @@ Guess guess_in_id_order(std::span<const T> keys, const Weighing<T>& weighing, do
 
 template <class T>
 Guess guess_in_rank_order(const Candidates<T>& candidates, const Weighing<T>& weighing,
-                          double threshold, RankSelector<T>& selector) {
-  const double total = kernels<T>().mass(candidates.keys, weighing);
-  const RankedPlace<T> place = selector.select(candidates, weighing, total, threshold * total);
-  return {{.key = place.key, .nth = place.nth, .last_of_ties = place.last_of_ties}, place.mass_before, place.mass_before + place.weight, total};
+                          Question question, RankSelector<T>& selector) {
+  const RankedPlace<T> place = selector.at_share(candidates, weighing, question);
+  return {place.crossing(), place.mass_before, place.mass_before + place.weight, place.total};
 }
 
 }  // namespace
@@ -126,26 +125,15 @@ std::optional<Weighing<T>> weighing_for(const Candidates<T>& candidates) {
 }
 
 template <class T>
-std::optional<Crossing> VectorStage<T>::answer(const Candidates<T>& candidates, Question question) {
+Attempt VectorStage<T>::answer(const Candidates<T>& candidates, Question question) {
   const std::optional<Weighing<T>> weighing = weighing_for(candidates);
-  if (!weighing) return std::nullopt;
+  if (!weighing) return {};
   const Guess guess =
       question.order == Scan::kId
           ? guess_in_id_order(candidates.keys, *weighing, question.threshold, chunk_masses_)
-          : guess_in_rank_order(candidates, *weighing, question.threshold, selector_);
+          : guess_in_rank_order(candidates, *weighing, question, selector_);
   const Comparison<T> comparison(candidates, guess.total, question.threshold);
-  if (comparison.surely_falls_short(guess.before) && comparison.surely_reaches(guess.through)) {
-    return guess.crossing;
-  }
-  return std::nullopt;
-}
-
-template <class T>
-Crossing VectorStage<T>::kth(const Candidates<T>& candidates, std::size_t k) {
-  const RankedPlace<T> place =
-      selector_.select(candidates, {Weighing<T>::Kind::kCount},
-                       static_cast<double>(candidates.keys.size()), static_cast<double>(k));
-  return {.key = place.key, .nth = place.nth, .last_of_ties = place.last_of_ties};
+  return {comparison.surely_falls_short(guess.before) && comparison.surely_reaches(guess.through), guess.crossing};
 }
 
 template std::optional<Weighing<double>> weighing_for(const Candidates<double>&);

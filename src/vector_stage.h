@@ -12,14 +12,19 @@ namespace nucert::detail {
 template <class T>
 std::optional<Weighing<T>> weighing_for(const Candidates<T>& candidates);
 
+// If it is sure, the crossing is the correctly rounded one. Otherwise it is a guess.
+struct Attempt {
+  bool sure = false;
+  Crossing crossing;
+};
+
 template <class T>
 class VectorStage {
  public:
-  // Any answer is the correctly rounded one; nothing is returned when rounding could matter.
-  std::optional<Crossing> answer(const Candidates<T>& candidates, Question question);
+  Attempt answer(const Candidates<T>& candidates, Question question);
 
   // The place of the kth token in the ranking. Counting is exact, so this is never unsure.
-  Crossing kth(const Candidates<T>& candidates, std::size_t k);
+  Crossing kth(const Candidates<T>& candidates, std::size_t k) { return selector_.at_count(candidates, k).crossing(); }
 
  private:
   RankSelector<T> selector_;
