@@ -25,6 +25,12 @@ nucert_program(catalogue_fuzzer SOURCES catalogue_target.cpp LINK nucert_fuzz_en
 nucert_link_fuzzer(catalogue_fuzzer)
 
 # Only the code under test guides the fuzzer. The judge has the sanitizers but no counters.
-foreach(library sampler reference formats catalogue)
-  nucert_guide_fuzzer(nucert_${library})
-endforeach()
+nucert_guide_fuzzer(nucert_formats)
+nucert_guide_fuzzer(nucert_catalogue)
+# These two compare integers mostly in loops, where tracing would double the time and teach nothing.
+nucert_guide_fuzzer(nucert_sampler -fno-sanitize-coverage=trace-cmp)
+nucert_guide_fuzzer(nucert_reference -fno-sanitize-coverage=trace-cmp)
+
+add_custom_target(sampler_fuzzers DEPENDS fuzz_step fuzz_probs fuzz_loop fuzz_batch fuzz_invalid)
+add_custom_target(all_fuzzers
+  DEPENDS sampler_fuzzers fuzz_cases fuzz_replies fuzz_text_rows fuzz_npy fuzz_safetensors)

@@ -14,7 +14,7 @@ namespace {
 
 // Each input earns this many row values, and a longer row must be paid for. So rows of any length
 // are run, but long ones take a bounded share of the time.
-constexpr std::int64_t kValuesEarned = 24;
+constexpr std::int64_t kValuesEarned = 8;
 constexpr std::uint32_t kFreeLength = 24;
 
 std::uint64_t telling_length(Random& random) {
@@ -50,6 +50,8 @@ std::size_t mutate(std::uint8_t* data, std::size_t size, std::size_t capacity, R
   credit = std::min(credit + kValuesEarned, kValuesEarned * 1000);
   if (row_length(header) > kFreeLength && credit < 0) header.length = random.between(1, kFreeLength);
   if (row_length(header) > kFreeLength) credit -= row_length(header);
+  // Costly structures are rich in coverage, and would otherwise take over the campaign.
+  if (!random.one_in(4)) header.structure = static_cast<std::uint8_t>(random.next());
   std::memcpy(data, &header, sizeof header);
   for (std::size_t changes = kind > 4 ? random.between(1, 3) : 0; changes > 0; --changes) {
     data[random.between(offsetof(Header, structure), offsetof(Header, float_mode))] = static_cast<std::uint8_t>(random.next());

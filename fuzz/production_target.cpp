@@ -9,8 +9,11 @@ namespace nucert::harness::fuzz {
 
 SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/) {
   using enum Structure;
+  // A row near a midpoint costs as much as a hundred others.
+  std::vector<Structure> steps(58, kStep);
+  steps.insert(steps.end(), {kUnrounded, kUnrounded, kUnrounded, kFallback, kFallback, kNearMidpoint});
   const std::map<std::string_view, std::vector<Structure>> structures = {
-      {"step", {kStep, kStep, kStep, kStep, kStep, kStep, kStep, kStep, kStep, kStep, kStep, kStep, kStep, kUnrounded, kFallback, kNearMidpoint}},
+      {"step", steps},
       {"probs", {kStep, kStep, kStep, kStep, kUnrounded, kFallback, kHistory}},
       {"loop", {kLoop}},
       {"batch", {kBatch}},

@@ -30,3 +30,15 @@ nucert_library(generators
           run/report.cpp run/tally.cpp
   PUBLIC nucert::checks
   PRIVATE rapidcheck)
+
+if(TARGET GTest::gtest)
+  nucert_library(gtest
+    SOURCES gtest/properties.cpp
+    PUBLIC nucert::generators GTest::gtest
+    PRIVATE nucert::formats)
+endif()
+
+find_package(hwy REQUIRED CONFIG)
+nucert_test(production_test SOURCES production_test.cpp
+  LINK nucert::gtest nucert::formats nucert::production_subject hwy::hwy)
+nucert_test(harness_test SOURCES harness_test.cpp LINK nucert::generators nucert::catalogue)

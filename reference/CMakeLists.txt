@@ -10,3 +10,5 @@ target_link_libraries(nucert_intervals INTERFACE Boost::headers ${interval_libra
 nucert_library(reference
   SOURCES exact.cpp masses.cpp plain.cpp step.cpp
   PRIVATE nucert_intervals)
+
+nucert_test(reference_test SOURCES reference_test.cpp LINK nucert::reference)

@@ -9,3 +9,7 @@ nucert_library(sampler
 target_include_directories(nucert_sampler PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/include")
 # Highway then builds its scalar target too, so that the tests can run it on any CPU.
 set_source_files_properties(kernels.cpp PROPERTIES COMPILE_DEFINITIONS HWY_COMPILE_ALL_ATTAINABLE)
+
+nucert_test(sampler_test SOURCES sampler_test.cpp LINK nucert::sampler)
+nucert_test(batch_test SOURCES batch_test.cpp LINK nucert::sampler)
+nucert_test(bounds_test SOURCES bounds_test.cpp LINK nucert::sampler hwy::hwy nucert_intervals)

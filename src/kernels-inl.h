@@ -177,6 +177,15 @@ HWY_INLINE Masses sum_weights(std::span<const T> keys, T bound, const Weigher& w
 }
 
 template <class T>
+HWY_INLINE T highest_lane(Vector<T> vector) {
+#if HWY_TARGET == HWY_EMU128
+  // This target's MaxOfLanes gives the lowest finite number when every lane is -infinity.
+  if (hn::AllTrue(Tag<T>(), hn::Eq(vector, hn::Set(Tag<T>(), -kInfinity<T>)))) return -kInfinity<T>;
+#endif
+  return hn::GetLane(hn::MaxOfLanes(Tag<T>(), vector));
+}
+
+template <class T>
 HWY_FLATTEN Survey<T> survey(std::span<const T> keys, T* block_tops) {
   const Tag<T> tag;
   const std::size_t lanes = hn::Lanes(tag);
@@ -194,12 +203,12 @@ HWY_FLATTEN Survey<T> survey(std::span<const T> keys, T* block_tops) {
     });
     top = hn::Max(top, block_top);
     sum = hn::Add(sum, block_sum);
-    *block_tops++ = hn::GetLane(hn::MaxOfLanes(tag, block_top));
+    *block_tops++ = highest_lane<T>(block_top);
   };
   std::size_t start = 0;
   for (; start + kBlock <= keys.size(); start += kBlock) survey_block(keys.subspan(start, kBlock));
   if (start < keys.size()) survey_block(keys.subspan(start));
-  return {hn::GetLane(hn::MaxOfLanes(tag, top)), !hn::AllFalse(tag, hn::IsNaN(sum))};
+  return {highest_lane<T>(top), !hn::AllFalse(tag, hn::IsNaN(sum))};
 }
 
 template <class T>

@@ -86,7 +86,8 @@ class Scheduler {
                                           fmt::format("-timeout={:.0f}", std::ceil(options_.timeout)),
                                           fmt::format("-seed={}", options_.seed == 0 ? 0 : options_.seed + total_runs_++),
                                           "-artifact_prefix=" + std::filesystem::absolute(target.artifacts).string() + "/",
-                                          "-print_final_stats=1", "-max_len=2048", "-rss_limit_mb=2560", "-close_fd_mask=1", "-report_slow_units=100000",
+                                          "-entropic=0",  // Its bookkeeping takes a sixth of the time.
+"-print_final_stats=1", "-max_len=2048", "-rss_limit_mb=2560", "-close_fd_mask=1", "-report_slow_units=100000",
                                           "--known=" + known};
     for (const std::string& folder : target.corpus_arguments()) arguments.push_back(folder);
     return arguments;

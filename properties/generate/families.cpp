@@ -138,7 +138,7 @@ constexpr Family kFamilies[] = {
        slot.recipe.structure = Structure::kLoop;
        slot.recipe.length = std::min(slot.recipe.length, 12U);
      }},
-    {{}, {160, 600, 6000}, kSmallRows, [](const Slot& slot) { slot.recipe.structure = Structure::kHistory; }},
+    {{}, {280, 600, 6000}, kSmallRows, [](const Slot& slot) { slot.recipe.structure = Structure::kHistory; }},
     {{Property::kBatchInvariance}, {160, 800, 8000}, kSmallRows, [](const Slot& slot) {
        slot.recipe.structure = Structure::kBatch;
        if (slot.ordinal % 80 == 1) slot.recipe.length = length_around_width(slot.ordinal / 80, 8, 6);

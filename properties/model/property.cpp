@@ -115,7 +115,7 @@ std::optional<std::string> ruled_out(Property property, const Terms& terms) {
     case Property::kNoInputMutation:
       return needs.no(Departure::kInPlace).unmet();
     case Property::kRoundingFallback:
-      return needs.op(kTakesDraws, "sample or generate").tokens(3).unmet();
+      return needs.op(kTakesDraws, "sample or generate").tokens(terms.level == Level::kDistribution ? 5 : 3).unmet();
     case Property::kInclusiveThreshold:
       return needs.no(Departure::kStrictThreshold).unrounded_rows().unmet();
     case Property::kStrictDraw:

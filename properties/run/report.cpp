@@ -28,7 +28,13 @@ namespace {
 // A replay or a shard has only some of a run's cases, so the minimum counts do not apply to it.
 bool is_whole_run(const Report& report) { return report.setup.effort && report.shard.count == 1; }
 
-PropertyResult result_for(Property property, const Report& report, Properties& starved) {
+std::uint64_t waived_failures(const Report& report) {
+  std::uint64_t count = 0;
+  for (const Finding& finding : report.findings) count += report.setup.waived.has(finding.property) ? finding.failing_cases : 0;
+  return count;
+}
+
+PropertyResult result_for(Property property, const Report& report) {
   const auto index = static_cast<std::size_t>(property);
   PropertyResult result{property, Status::kNotChecked, report.counts.cases[index], report.counts.draws[index], "", nullptr};
   const auto finding = std::find_if(report.findings.begin(), report.findings.end(), [&](const Finding& found) { return found.property == property; });
@@ -47,7 +53,9 @@ PropertyResult result_for(Property property, const Report& report, Properties& s
   } else if (result.cases < about.least_cases || result.draws < about.least_draws) {
     result.note = about.least_draws > 0 ? "only " + std::to_string(result.draws) + " of the " + std::to_string(about.least_draws) + " draws that it needs"
                                         : "only " + std::to_string(result.cases) + " of the " + std::to_string(about.least_cases) + " cases that it needs";
-    starved.add(property);
+    // The user has accepted those failures, and with them the cases that they spoil.
+    result.starved = report.counts.total().unsupported > 0 || result.cases + waived_failures(report) < about.least_cases || waived_failures(report) == 0;
+    if (!result.starved) result.note += "; the rest fail in a way that is waived";
   } else {
     result.status = Status::kPassed;
   }
@@ -84,7 +92,8 @@ Decision decide(const Report& report) {
   Properties passed;
   bool failed = false;
   for (const Property property : Properties::all().members()) {
-    decision.properties.push_back(result_for(property, report, starved));
+    decision.properties.push_back(result_for(property, report));
+    starved.add_if(property, decision.properties.back().starved);
     const Status status = decision.properties.back().status;
     failed = failed || status == Status::kFailed;
     unchecked.add_if(property, status == Status::kNotChecked);

@@ -54,6 +54,7 @@ struct PropertyResult {
   std::uint64_t draws;
   std::string note;  // Why it was not checked.
   const Finding* finding;
+  bool starved = false;  // It applies, but too few cases reached it.
 };
 
 // Points into the report.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "properties/generate/stored.h"
 
@@ -30,6 +31,26 @@ bool identical(Trial a, Trial b) {
   return a == b;
 }
 
+// Removes tokens while the others keep their probability, and top-k its distance from the end.
+void remove_compensating(Case& request, std::size_t first, std::size_t count) {
+  Values& row = request.rows.front();
+  const double before = std::accumulate(row.begin(), row.end(), 0.0);
+  erase_range(row, first, count);
+  if (request.settings.top_k > 1) request.settings.top_k = std::max<std::int64_t>(request.settings.top_k - static_cast<std::int64_t>(count), 1);
+  if (request.settings.input != Input::kProbs || row.empty()) return;
+  double& top = *std::max_element(row.begin(), row.end());
+  top = round_to(request.dtype, top + before - std::accumulate(row.begin(), row.end(), 0.0));
+}
+
+// The heaviest token and a few of the lightest, made lighter by `drop`.
+Values heaviest_and_lightest(Values logits, double drop, Dtype dtype) {
+  std::erase(logits, -INFINITY);
+  std::sort(logits.begin(), logits.end(), std::greater<>());
+  if (logits.size() > kFewTokens) erase_range(logits, 1, logits.size() - kFewTokens);
+  for (std::size_t id = 1; id < logits.size(); ++id) logits[id] = round_to(dtype, logits[id] - drop);
+  return logits;
+}
+
 // Simpler numbers to try in place of this one, simplest first.
 Values rounder_than(double value, Dtype dtype) {
   Values candidates;
@@ -54,6 +75,7 @@ class Shrinker {
     for (Trial before; !identical(before, trial_) && !spent();) {
       before = trial_;
       remove_chunks([&] { return trial_.size(); }, 1, [](Trial& trial, std::size_t first, std::size_t count) { erase_range(trial, first, count); });
+      trade_length_for_draws(trial_.size() - 1);
       shrink_lengths_together();
       for (std::size_t index = 0; index < trial_.size() && !spent(); ++index) shrink_case(index);
     }
@@ -126,10 +148,12 @@ class Shrinker {
       remove_chunks([&] { return trial_[index].requests.size(); }, 1, [&](Trial& trial, std::size_t first, std::size_t count) { erase_range(trial[index].requests, first, count); });
       if (trial_[index].requests.size() == 1) attempt([&](Trial& trial) { trial[index] = Case(trial[index].requests.front()); });
     }
+    // Options go first, since on a long row the budget may not last until the end.
+    attempt_at({index, 0}, [](Case& request) { request.settings.top_k = 0; });
+    attempt_at({index, 0}, [](Case& request) { request.settings.temperature = 1; });
     if (trial_[index].generates()) {
       shrink_loop(index);
     } else {
-      trade_length_for_draws(index);
       shrink_draws(index);
       shrink_lengths(index);
     }
@@ -184,20 +208,18 @@ class Shrinker {
     if (attempt([&](Trial& trial) { edit_alike(trial, index, [](Case& member) { member.uniform_draws = false; }); })) remove_chunks(due, 1, remove);
   }
 
-  // A bias that many tokens showed together may show in a few, given more draws.
+  // A bias that many rare tokens showed together may show in a few, given more draws.
   void trade_length_for_draws(std::size_t index) {
-    constexpr std::int64_t kMostDraws = 400'000;
-    for (bool halved = trial_[index].op == Op::kSampleSeeded && trial_[index].count >= 16; halved;) {
-      const std::size_t length = trial_[index].longest_row();
-      const auto without_half = [&](std::size_t first) {
-        return attempt([&](Trial& trial) {
-          edit_alike(trial, index, [&](Case& member) {
-            erase_range(member.rows.front(), first, length / 2);
-            member.count = std::min(member.count * 5 / 2, std::max(member.count, kMostDraws));
-          });
-        });
-      };
-      halved = length > kFewTokens && (without_half(length - length / 2) || without_half(0));
+    constexpr std::int64_t kManyDraws = 400'000;
+    const Case& request = trial_[index];
+    if (request.op != Op::kSampleSeeded || request.settings.input != Input::kLogits || request.count < 16 || request.longest_row() <= kFewTokens || reference::refusal(request.rows.front(), Input::kLogits)) return;
+    for (const double drop : {0, 1}) {
+      const bool traded = attempt([&](Trial& trial) {
+        trial = {Case(trial[index])};
+        trial[0].rows[0] = heaviest_and_lightest(trial[0].rows[0], drop, trial[0].dtype);
+        trial[0].count = kManyDraws;
+      });
+      if (traded) return;
     }
   }
 
@@ -215,8 +237,14 @@ class Shrinker {
   }
 
   void shrink_lengths(std::size_t index) {
-    remove_chunks([&] { return trial_[index].members().front().rows.front().size(); }, terms_.subject.least_vocab,
-                  [&](Trial& trial, std::size_t first, std::size_t count) { edit_alike(trial, index, [&](Case& member) { erase_range(member.rows.front(), first, count); }); });
+    const auto remove_tokens = [&](const auto& remove) {
+      remove_chunks([&] { return trial_[index].longest_row(); }, terms_.subject.least_vocab, [&](Trial& trial, std::size_t first, std::size_t count) {
+        edit_alike(trial, index, [&](Case& member) { remove(member, first, count); });
+      });
+    };
+    remove_tokens([](Case& member, std::size_t first, std::size_t count) { erase_range(member.rows.front(), first, count); });
+    const Settings settings = trial_[index].members().front().settings;
+    if (settings.top_k > 1 || settings.input == Input::kProbs) remove_tokens(remove_compensating);
   }
 
   void shrink_loop(std::size_t index) {

@@ -14,7 +14,7 @@ inline constexpr std::size_t kFewTokens = 8;
 
 struct ShrinkBudget {
   std::size_t calls = 1500;
-  std::size_t work = 60'000'000;  // Row values times tokens, over all calls.
+  std::size_t work = 30'000'000;  // Row values times tokens, over all calls.
   std::chrono::seconds time{15};  // Only a slow subject or a very long row comes to this.
 };
 

@@ -1,0 +1,62 @@
+# A thin front over the CMake presets. `make help` lists the targets.
+TIME ?= 60
+JOBS ?= $(shell nproc)
+PYTHON := build/venv/bin/python
+VENV := build/venv/installed
+
+# $(call build,PRESET,FOLDER,FLAGS): configures the first time, then builds.
+build = { test -f $(2)/Makefile -o -f $(2)/build.ninja || cmake --preset $(1); } && \
+	MAKEFLAGS=--no-print-directory cmake --build $(2) --parallel $(JOBS) $(3)
+
+.PHONY: nucert certify test test-full fuzz coverage bench lint help everything fuzzers
+.NOTPARALLEL:
+
+nucert: ## Build build/bin/nucert
+	@tools/dependencies.sh build
+	@$(call build,default,build,--target nucert)
+
+certify: nucert ## Certify the production sampler
+	build/bin/nucert certify
+
+test: everything fuzzers $(VENV) ## Run the tests, replay the fuzz corpus and fuzz briefly
+	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
+	rm -rf build/fuzz/test
+	build/bin/nucert fuzz --time 40 --seed 1 --work build/fuzz/test
+	$(PYTHON) -m pytest -q
+
+test-full: test ## Also the exhaustive, many-seed and cross-platform checks (hours)
+	tools/test-full.sh
+
+fuzz: nucert fuzzers ## Run a campaign of TIME seconds
+	build/bin/nucert fuzz --time $(TIME)
+
+coverage: ## Report what the fuzz corpus covers, in build/coverage/html
+	@tools/dependencies.sh build test
+	@$(call build,coverage,build/coverage,--target sampler_fuzzers)
+	tools/coverage.sh
+
+bench: $(VENV) ## Measure the sampler; LLAMA=PREFIX and BENCH_PYTHON=PYTHON add peers
+	@cmake --preset default -DNUCERT_LLAMA="$(LLAMA)" >/dev/null
+	@$(call build,default,build,--target nucert-bench)
+	$(or $(BENCH_PYTHON),$(PYTHON)) bench/run.py build/bin/nucert-bench build/bench-results
+
+lint: $(VENV) ## Check formatting, and run the linters and the type checker
+	@tools/dependencies.sh build test lint
+	tools/lint.sh
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+everything:
+	@tools/dependencies.sh build test
+	@$(call build,default,build)
+
+fuzzers:
+	@tools/dependencies.sh build test
+	@$(call build,fuzz,build/fuzz)
+
+$(VENV): requirements-dev.txt
+	@tools/dependencies.sh build test
+	python3 -m venv build/venv
+	build/venv/bin/pip install --quiet -r requirements-dev.txt
+	touch $@

@@ -1,0 +1,71 @@
+"""Tests of the nucert command, run as a user runs it. NUCERT_BUILD names the build folder."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+ROOT = Path(__file__).parent.parent
+BUILD = Path(os.environ.get("NUCERT_BUILD", ROOT / "build")).resolve()
+NUCERT = str(BUILD / "bin/nucert")
+
+
+def schema(name):
+    return json.loads((ROOT / f"schemas/{name}.schema.json").read_text())
+
+
+def validate_report(report):
+    jsonschema.validate(report, schema("report"))
+    for entry in report["properties"]:
+        for case in entry["counterexample"] or []:
+            if len(str(case)) < 10_000:
+                jsonschema.validate(case, schema("case"))
+
+
+def run(*words, stdin="", **options):
+    return subprocess.run([NUCERT, *map(str, words)], input=stdin, capture_output=True, text=True, timeout=300, **options)
+
+
+def catalogue(name):
+    return shlex.join([str(BUILD / "bin/nucert-catalogue"), "serve", name])
+
+
+def unruly(*words):
+    return shlex.join([sys.executable, str(ROOT / "tests/subjects/unruly.py"), *map(str, words)])
+
+
+@dataclass
+class Outcome:
+    code: int
+    text: str
+    report: dict
+    path: Path
+
+    def status(self, wanted):
+        return {p["id"]: p for p in self.report["properties"] if p["status"] == wanted}
+
+
+@pytest.fixture
+def judge(tmp_path):
+    """Run a command that writes a report, and check the report against its schema."""
+
+    def judge(*words, name="report.json"):
+        path = tmp_path / name
+        result = run(*words, "--json", path)
+        assert path.exists(), result.stderr
+        report = json.loads(path.read_text())
+        validate_report(report)
+        return Outcome(result.returncode, result.stdout, report, path)
+
+    return judge
+
+
+@pytest.fixture
+def certify(judge):
+    return lambda *words, **options: judge("certify", "--effort", "quick", *words, **options)

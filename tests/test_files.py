@@ -1,0 +1,169 @@
+"""Rows as people save them, through `nucert sample` and `nucert explain`."""
+
+import json
+import os
+import pickle
+import pty
+import struct
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import NUCERT, ROOT, run
+from safetensors.numpy import save_file
+
+# Every value is exact in bfloat16, so all formats hold the same numbers.
+MATRIX = np.array([[1.5, -0.25, 2.0, -np.inf, 0.5], [0.75, 3.0, -1.0, 2.5, 2.5], [-2.0, 0.125, 0.25, 1.0, -0.5], [0.5, -np.inf, 1.25, 0.0, 4.0]])
+DRAWS = [0.3, 0.9, 0.1, 0.02]
+FLAGS = ("--top-p", 0.9, "--draws", ",".join(map(str, DRAWS)))
+TOKENS = [0, 4, 1, 2]
+CSV = "".join(",".join(map(str, row)) + "\n" for row in MATRIX.tolist())
+
+
+def sample(path, *flags):
+    result = run("sample", path, *FLAGS, *flags)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def refusal(path, *flags):
+    result = run("sample", path, *FLAGS, *flags)
+    assert (result.returncode, result.stdout) == (2, "")
+    return result.stderr
+
+
+def safetensors_bytes(header, data):
+    text = json.dumps(header).encode()
+    return struct.pack("<Q", len(text)) + text + data
+
+
+WRITERS = {
+    **{f"{code}{order}.npy": lambda path, code=code, order=order: np.save(path, MATRIX.astype(code, order=order)) for code in ("<f2", ">f4", "<f4", ">f8") for order in "CF"},
+    "3d.npy": lambda path: np.save(path, MATRIX.reshape(2, 2, 5)),
+    "3d-fortran.npy": lambda path: np.save(path, np.asfortranarray(MATRIX.reshape(2, 2, 5))),
+    "f16.safetensors": lambda path: save_file({"x": MATRIX.astype("f2")}, path, {"by": "test"}),
+    "bf16.safetensors": lambda path: path.write_bytes(safetensors_bytes({"x": {"dtype": "BF16", "shape": [4, 5], "data_offsets": [0, 40]}}, (MATRIX.astype("f4").view("u4") >> 16).astype("<u2").tobytes())),
+    "savetxt.txt": lambda path: np.savetxt(path, MATRIX, header="my logits"),
+    "pandas.csv": lambda path: pd.DataFrame(MATRIX).to_csv(path),
+    "pandas.tsv": lambda path: pd.DataFrame(MATRIX).to_csv(path, sep="\t", encoding="utf-16"),
+    "pandas-named.csv": lambda path: pd.DataFrame(MATRIX, columns=list("abcde")).to_csv(path, index=False),
+    "pandas-german.csv": lambda path: pd.DataFrame(MATRIX).to_csv(path, sep=";", decimal=",", encoding="utf-8-sig"),
+    "indented.json": lambda path: path.write_text(json.dumps(MATRIX.tolist(), indent=2)),
+    "rows.jsonl": lambda path: path.write_text("".join(json.dumps({"logits": row}) + "\r\n" for row in MATRIX.tolist())),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_real_writers_all_give_the_same_tokens(tmp_path, name):
+    WRITERS[name](tmp_path / name)
+    assert sample(tmp_path / name) == TOKENS
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CSV.replace("\n", "\r\n"),
+        CSV.replace("\n", "\r"),
+        CSV.replace("\n", ",\n\n"),
+        CSV.replace(",", ", "),
+        CSV.replace(",", "  "),
+        "\ufeff# a comment\nLogits of run 3\n\na,b,c,d,e\n" + CSV + ",,,,\n",
+        "sep=;\n" + CSV.replace(",", ";"),
+        '"' + CSV.strip().replace(",", '","').replace("\n", '"\n"') + '"',
+        CSV.replace("-", "\u2212"),
+        *(CSV.replace("-inf", spelling) for spelling in ("-Infinity", "-Inf", "-INF", "-\u221e", "-1.#INF")),
+    ],
+)
+def test_everyday_spellings(text):
+    assert json.loads(run("sample", "-", *FLAGS, stdin=text).stdout) == TOKENS
+
+
+def test_one_vector_may_be_a_column(tmp_path):
+    np.savetxt(tmp_path / "a.txt", MATRIX[0])
+    pd.Series(MATRIX[0]).to_csv(tmp_path / "b.csv")
+    np.save(tmp_path / "c.npy", MATRIX[0])
+    assert [sample(path) for path in tmp_path.iterdir()] == [TOKENS[:1]] * 3
+
+
+def test_ambiguity_names_the_flag_that_settles_it(tmp_path):
+    path = tmp_path / "rows.csv"
+    pd.DataFrame(MATRIX).to_csv(path, index=False)
+    assert "--header or --no-header" in refusal(path)
+    assert sample(path, "--header") == TOKENS
+    assert sample(path, "--no-header")[0] == 3
+    pd.DataFrame(MATRIX).to_csv(path, header=False)
+    assert "--index-column" in refusal(path)
+    assert sample(path, "--index-column") == TOKENS
+    save_file({"a": MATRIX + 1, "b": MATRIX}, path)
+    assert "--tensor NAME from: a, b" in refusal(path)
+    assert sample(path, "--tensor", "b") == TOKENS
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"1,2,3\n4,x,6\n", 'rows:2:3: "x" is not a number'),
+        (b"1,2o,3\n4,5,6\n", 'rows:1:3: "2o" is not a number'),
+        (b"1,2,3\n4,,6\n", "rows:2:3: an empty cell"),
+        (b"1,2\n#NAME?,6\n", "rows:2:1:"),
+        (b"1,234;2.5\n", "one decimal mark"),
+        (b"1,nan\n", "step 0: logits: token 1 is NaN"),
+        (b"[[1, -Infinity],\n [2, oops]]", "rows:2:6: not valid JSON"),
+        (b"[[1, null]]", "element 1 of row 0 must be a number"),
+        (b"[" * 1_000_000, "nested more than 32 deep"),
+        (b"", "holds no rows"),
+        (pickle.dumps([1.0]), "torch.load"),
+        (safetensors_bytes({"x": {"dtype": "F32", "shape": [2**40, 2**40], "data_offsets": [0, 4]}}, b"1234"), "impossible size"),
+        (struct.pack("<Q", 2**35) + b"{}", "more than the file has"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_files_are_refused_with_their_cause(tmp_path, contents, message):
+    (tmp_path / "rows").write_bytes(contents)
+    assert message in refusal(tmp_path / "rows")
+
+
+def test_bad_arrays_are_refused_with_their_cause(tmp_path):
+    path = tmp_path / "rows.npy"
+    for array, message in [(MATRIX.astype(object), "allow_pickle=True"), (np.arange(3), "astype(float)"), (np.zeros((1, 1, 1, 2)), "4 dimensions")]:
+        np.save(path, array)
+        assert message in refusal(path)
+    np.save(path, MATRIX)
+    path.write_bytes(path.read_bytes()[:-1])
+    assert "truncated" in refusal(path)
+
+
+def test_sample_takes_the_five_arguments_and_every_flag(tmp_path):
+    path = tmp_path / "call.json"
+    path.write_text(json.dumps({"step_logits": MATRIX.tolist(), "random_values": DRAWS, "top_p": 0.9, "eos_token_id": 1, "max_new_tokens": 9}))
+    assert run("sample", path).stdout == "[0, 4, 1]\n"
+    path.write_text(CSV)
+    assert sample(path, "--eos", 4) == sample(path, "--max-new-tokens", 2) == TOKENS[:2]
+    assert sample(path, "--temperature", 0) == sample(path, "--top-k", 1) == [2, 1, 3, 4]
+    assert run("sample", "-", "--probs", "--top-p", 0.8, "--draws", 0.9, stdin="0.1 0.6 0.3").stdout == "[2]\n"
+    by_seed = {run("sample", path, "--top-p", 1, "--seed", seed).stdout for seed in (1, 1, 2)}
+    assert len(by_seed) == 2
+
+
+def test_explain_shows_the_cut_the_margins_and_plain_arithmetic():
+    text = run("explain", "-", stdin=json.dumps({"op": "sample", "logits": [0] * 10, "top_p": 0.8, "draws": [0.3]})).stdout
+    assert "0.8  <- the cut" in text
+    assert "It grows if top_p rises by 1.11e-16" in text
+    assert "Draw 0.3 gives token 2, which owns [0.25, 0.375)" in text
+    assert "Plain float64 differs: it keeps 9 tokens" in text
+
+
+def test_explain_stays_short_on_a_long_row(tmp_path):
+    np.save(tmp_path / "row.npy", np.round(np.random.default_rng(1).normal(size=262_144), 2))
+    text = run("explain", tmp_path / "row.npy", "--top-p", 0.9, "--draws", 0.5).stdout
+    assert "262,144 tokens" in text
+    assert len(text) < 2500
+
+
+@pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
+def test_colour_on_a_terminal_honours_no_color(no_color, coloured):
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"NO_COLOR": no_color, "TERM": "xterm"}
+    subprocess.run([NUCERT, "replay", ROOT / "corpus/cases/contract.jsonl"], stdout=theirs, env=environment, check=True)
+    assert (b"\x1b[" in os.read(ours, 65536)) == coloured

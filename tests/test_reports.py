@@ -1,0 +1,159 @@
+"""Verdicts, shards, replays and the forms of the report."""
+
+import json
+import re
+import subprocess
+from html.parser import HTMLParser
+
+import jsonschema
+import junitparser
+import pytest
+from conftest import ROOT, catalogue, run, schema, unruly
+
+TIES = ("--cmd", catalogue("ties-to-larger-id/sample/f32"))
+HONEST = ("--cmd", catalogue("heap/all/f32"))
+
+
+def table(outcome):
+    return [(p["id"], p["status"], p["cases"]) for p in outcome.report["properties"]]
+
+
+def test_rejection_names_the_departure_and_its_replay_command_works(certify):
+    outcome = certify(*TIES)
+    assert (outcome.code, outcome.report["would_certify_with"]) == (1, ["any-tie"])
+    command = re.search(r"replay +(.*)", outcome.text)[1]
+    again = subprocess.run(command, shell=True, capture_output=True, text=True)
+    assert (again.returncode, "tie-break-order failed" in again.stdout) == (1, True)
+    assert run("replay", outcome.path).returncode == 0
+
+    allowed = certify(*TIES, "--allow", "any-tie")
+    assert (allowed.code, "departures: any-tie" in allowed.text) == (0, True)
+    assert "tie-break-order" in allowed.status("not-checked")
+
+
+def test_waivers_and_requirements(certify):
+    outcome = certify(*TIES, "--waive", "tie-break-order", "--waive", "masks")
+    assert (outcome.code, list(outcome.status("waived"))) == (0, ["tie-break-order"])
+    assert outcome.report["stale_waivers"] == ["masks"]
+    assert certify(*HONEST, "--require", "batch-invariance").code == 3
+
+
+def test_tolerance_flags_move_the_verdict(certify):
+    assert certify(*HONEST, "--max-error", "1e-12", "--fail-fast").code == 1
+    assert certify("--cmd", catalogue("float32-inside/sample/f64"), "--tolerance", "0.06").code == 0
+
+
+@pytest.mark.parametrize("subject", [HONEST, TIES])
+def test_jobs_and_shards_divide_the_same_cases(certify, judge, subject):
+    whole = certify(*subject, "--jobs", 1)
+    assert table(certify(*subject, "--jobs", 3)) == table(whole)
+    shards = [certify(*subject, "--shard", f"{i}/3", name=f"{i}.json") for i in (1, 2, 3)]
+    assert [shard.code for shard in shards] == [whole.code] * 3
+    assert all(shard.report["verdict"] != "certified" for shard in shards)
+    merged = judge("merge", *(shard.path for shard in shards))
+    assert (merged.code, table(merged)) == (whole.code, table(whole))
+    assert merged.report["worst_error"] == whole.report["worst_error"]
+
+
+def test_merge_refuses_mismatches_and_misses_no_shard(certify):
+    first = certify(*HONEST, "--shard", "1/2", name="1.json").path
+    other_seed = certify(*HONEST, "--shard", "2/2", "--seed", 5, name="2.json").path
+    for files, code, words in [([first], 3, "Missing shards: [2]"), ([first, first], 2, "twice"), ([first, other_seed], 2, "seeds"), ([ROOT / "corpus/cases/contract.jsonl"], 2, "not a nucert report")]:
+        result = run("merge", *files)
+        assert (result.returncode, words in result.stdout + result.stderr) == (code, True)
+
+
+def test_replay_of_no_case_is_no_pass_and_a_wrong_expect_blames_the_file():
+    assert run("replay", "-", stdin="\n").returncode == 3
+    case = {"op": "nucleus", "logits": [0, 1], "top_p": 0.5, "expect": {"ids": [0]}}
+    result = run("replay", "-", stdin="\n" + json.dumps(case))
+    assert result.returncode == 2
+    assert "standard input:2:1: expect is not the contract's answer" in result.stderr
+
+
+def test_replay_converts_a_case_that_does_not_fit(judge):
+    outcome = judge("replay", ROOT / "corpus/cases/contract.jsonl", "--cmd", catalogue("trusts-its-probs/all/f32"))
+    stored = outcome.report["sources"]["stored"]
+    assert (outcome.code, stored["sent"] > 100, stored["sent"] + stored["skipped"]) == (0, True, 193)
+
+
+def test_own_rows_are_checked(certify, tmp_path):
+    rows = tmp_path / "rows.csv"
+    rows.write_text("0.5,1.5,-2\n3,3,-inf\n")
+    assert certify(*HONEST, "--logits", rows).report["sources"]["user-logits"]["sent"] == 2
+    rows.write_text("0.5,nan\n")
+    assert "row 0: token 1 is NaN" in run("certify", "--logits", rows).stderr
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append(tag)
+        assert not {"src", "href"} & dict(attrs).keys()
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_a_subjects_text_stays_text_everywhere(certify, tmp_path):
+    html, xml = tmp_path / "report.html", tmp_path / "report.xml"
+    outcome = certify("--cmd", unruly("crash", "$(touch pwned) it's"), "--html", html, "--junit", xml)
+    assert "\x1b" not in outcome.text
+    page = Page(html.read_text())
+    assert "script" not in page.tags
+    assert "last words <script>x</script> & ]]>" in page.text
+    assert page.tags.count("polyline") == 1
+
+    (suite,) = junitparser.JUnitXml.fromfile(str(xml))
+    failed = [case for case in suite if any(isinstance(r, junitparser.Failure) for r in case.result)]
+    assert (suite.tests, suite.failures) == (len(outcome.report["properties"]), 1)
+    assert (failed[0].name, "<script>" in failed[0].result[0].text) == ("no-crash", True)
+
+    command = re.search(r"replay +(.*)", outcome.text)[1]
+    assert subprocess.run(command, shell=True, cwd=tmp_path, capture_output=True).returncode == 1
+    assert not (tmp_path / "pwned").exists()
+
+
+def test_inconclusive_run_is_an_error_in_junit(certify, tmp_path):
+    certify("--cmd", unruly("unsupported"), "--junit", tmp_path / "report.xml")
+    assert junitparser.JUnitXml.fromfile(str(tmp_path / "report.xml")).errors == 1
+
+
+def test_unwritable_report_is_refused_before_the_subject_starts(tmp_path):
+    result = run("certify", "--cmd", f"touch {tmp_path}/started", "--html", tmp_path / "no/report.html")
+    assert (result.returncode, list(tmp_path.iterdir())) == (2, [])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("certify --waive tie-brake-order", "Did you mean tie-break-order?"),
+        ("certify --allow any_ties", "Did you mean any-tie?"),
+        ("certfy", "Did you mean certify?"),
+        ("certify --shard 0/2", "I from 1 to N"),
+        ("certify --jobs 0", "from 1 to 256"),
+        ("certify --tolerance nan", "from 0 to 1"),
+        ("certify --cmd a --plugin b", "excludes"),
+    ],
+)
+def test_bad_usage_says_what_is_wrong(words, message):
+    result = run(*words.split())
+    assert (result.returncode, message in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("command", ["certify", "replay", "merge", "fuzz", "sample", "explain", "serve"])
+def test_help_has_an_example(command):
+    assert f"nucert {command}" in run(command, "--help").stdout.split("Example:")[1]
+
+
+def test_corpus_fits_the_case_schema_and_the_schema_can_refuse():
+    validator = jsonschema.Draft202012Validator(schema("case"))
+    lines = [line for path in (ROOT / "corpus/cases").glob("*.jsonl") for line in path.read_text().splitlines()]
+    assert len(lines) >= 193
+    for line in lines:
+        validator.validate(json.loads(line))
+    assert not validator.is_valid({"op": "sample", "logits": [0], "top_p": 1})

@@ -1,0 +1,64 @@
+#!/usr/bin/env bash
+# Usage: dependencies.sh GROUP...   Installs what is missing on Debian or Ubuntu; elsewhere, names it.
+set -euo pipefail
+
+# Each line is: group, Debian package, and a program or a header by which to find it elsewhere.
+readonly NEEDS="
+build g++ c++
+build make make
+build cmake cmake
+build libboost-dev boost/version.hpp
+build libmpfr-dev mpfr.h
+build libmpfi-dev mpfi.h
+build libhwy-dev hwy/highway.h
+build librapidcheck-dev rapidcheck.h
+build libcli11-dev CLI/CLI.hpp
+build libfmt-dev fmt/core.h
+build nlohmann-json3-dev nlohmann/json.hpp
+build libgtest-dev gtest/gtest.h
+build libbenchmark-dev benchmark/benchmark.h
+test clang clang++
+test libclang-rt-dev clang++
+test llvm llvm-cov
+test python3-venv python3
+lint git git
+lint clang-format clang-format
+lint clang-tidy clang-tidy
+lint shellcheck shellcheck
+lint libc++-dev clang++
+lint libc++abi-dev clang++
+lint zip zip
+cross g++-aarch64-linux-gnu aarch64-linux-gnu-g++
+cross qemu-user qemu-aarch64
+"
+
+is_debian() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
+
+is_present() {
+  if is_debian; then
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
+  elif [[ $2 == *.h || $2 == *.hpp ]]; then
+    echo "#include <$2>" | "${CXX:-c++}" -std=c++20 -E -x c++ - >/dev/null 2>&1
+  else
+    command -v "$2" >/dev/null
+  fi
+}
+
+missing=()
+while read -r group package sign; do
+  if [[ -n $group && " $* " == *" $group "* ]] && ! is_present "$package" "$sign"; then
+    missing+=("$package")
+  fi
+done <<<"$NEEDS"
+((${#missing[@]} > 0)) || exit 0
+
+as_root=()
+((EUID == 0)) || as_root=(sudo)
+if ! is_debian || { ((EUID != 0)) && ! command -v sudo >/dev/null; }; then
+  echo "Please install these packages (by their Debian names): ${missing[*]}" >&2
+  exit 1
+fi
+echo "Installing missing packages: ${missing[*]}"
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+  "${missing[@]}"
