@@ -25,7 +25,11 @@ using harness::Dtype;
 // One set of rows, in one dtype, back to back.
 class Rows {
  public:
-  Rows(const harness::RowFile& file, Dtype dtype) : count_(file.count), length_(file.row(0).size()), dtype_(dtype), bytes_(count_ * length_ * byte_width(dtype)) {
+  Rows(const harness::RowFile& file, Dtype dtype)
+      : count_(file.count),
+        length_(file.row(0).size()),
+        dtype_(dtype),
+        bytes_(count_ * length_ * byte_width(dtype)) {
     for (std::size_t row = 0; row < count_; ++row) {
       harness::Values values = file.row(row);
       for (double& value : values) value = round_to(dtype, value);
@@ -34,9 +38,13 @@ class Rows {
   }
 
   // The enumerators of the two types are in the same order.
-  BatchView all() const { return {{bytes_.data(), length_, static_cast<RowView::Type>(dtype_)}, count_, length_}; }
+  BatchView all() const {
+    return {{bytes_.data(), length_, static_cast<RowView::Type>(dtype_)}, count_, length_};
+  }
   RowView operator[](std::size_t call) const { return all()[call % count_]; }
-  std::span<const float> floats(std::size_t call) const { return {static_cast<const float*>((*this)[call].data()), length_}; }
+  std::span<const float> floats(std::size_t call) const {
+    return {static_cast<const float*>((*this)[call].data()), length_};
+  }
 
  private:
   std::size_t count_;
@@ -65,9 +73,15 @@ void measure(benchmark::State& state, const Call& call) {
 
 void measure_sampler(benchmark::State& state, const Rows& rows, double top_p) {
   Sampler sampler;
-  measure(state, [&](std::size_t call, double draw) { return sampler.sample(rows[call], {.top_p = top_p}, draw); });
+  measure(state, [&](std::size_t call, double draw) {
+    return sampler.sample(rows[call], {.top_p = top_p}, draw);
+  });
   const StageCounts& counts = sampler.stage_counts();
-  const auto share = [&](std::uint64_t count) { return static_cast<double>(count) / static_cast<double>(std::max<std::uint64_t>(counts.float32 + counts.float64 + counts.multiprecision, 1)); };
+  const auto share = [&](std::uint64_t count) {
+    return static_cast<double>(count) /
+           static_cast<double>(
+               std::max<std::uint64_t>(counts.float32 + counts.float64 + counts.multiprecision, 1));
+  };
   state.counters["float32"] = share(counts.float32);
   state.counters["float64"] = share(counts.float64);
   state.counters["multiprecision"] = share(counts.multiprecision);
@@ -79,7 +93,9 @@ void measure_floor(benchmark::State& state, const Rows& rows, bool sum_of_exp) {
   measure(state, [&](std::size_t call, double) {
     const std::span<const float> row = rows.floats(call);
     const float top = kernels.survey(row, block_tops.reserve(detail::block_count(row.size()))).top;
-    return sum_of_exp ? kernels.mass(row, {detail::Weighing<float>::Kind::kExponential, top, std::numbers::log2e_v<float>}) : top;
+    return sum_of_exp ? kernels.mass(row, {detail::Weighing<float>::Kind::kExponential, top,
+                                           std::numbers::log2e_v<float>})
+                      : top;
   });
 }
 
@@ -91,7 +107,8 @@ void measure_boundary(benchmark::State& state, const harness::RowFile& file, dou
   const double boundary = exact.rank_cumulative(exact.scan().size() - 1);
   const double draw = std::min(exact.scan_cumulative((exact.scan().size() - 1) / 2), 0.99);
   Sampler sampler;
-  measure(state, [&](std::size_t, double) { return sampler.sample(rows[0], {.top_p = boundary}, draw); });
+  measure(state,
+          [&](std::size_t, double) { return sampler.sample(rows[0], {.top_p = boundary}, draw); });
 }
 
 void measure_batch(benchmark::State& state, const Rows& rows, double top_p, unsigned threads) {
@@ -110,27 +127,38 @@ void measure_batch(benchmark::State& state, const Rows& rows, double top_p, unsi
 void measure_plain(benchmark::State& state, const harness::RowFile& file, double top_p) {
   std::vector<harness::Values> rows;
   for (std::size_t row = 0; row < file.count; ++row) rows.push_back(file.row(row));
-  measure(state, [&](std::size_t call, double draw) { return reference::PlainStep<double>(rows[call % rows.size()], {.top_p = top_p}).sample(draw); });
+  measure(state, [&](std::size_t call, double draw) {
+    return reference::PlainStep<double>(rows[call % rows.size()], {.top_p = top_p}).sample(draw);
+  });
 }
 
 void register_rows(const std::string& argument) {
   const std::size_t first = argument.find(':');
   const std::size_t second = argument.find(':', first + 1);
-  if (second == std::string::npos) throw std::invalid_argument("each argument must be NAME:TOP_P:FILE");
+  if (second == std::string::npos)
+    throw std::invalid_argument("each argument must be NAME:TOP_P:FILE");
   const double top_p = std::stod(argument.substr(first + 1));
-  const harness::RowFile file = harness::read_row_file(harness::open_file(argument.substr(second + 1)), {});
+  const harness::RowFile file =
+      harness::read_row_file(harness::open_file(argument.substr(second + 1)), {});
   const auto add = [&](const std::string& what, const std::function<void(benchmark::State&)>& run) {
     // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns it.
-    benchmark::RegisterBenchmark((argument.substr(0, first) + "/" + what).c_str(), run)->UseManualTime()->Unit(benchmark::kMicrosecond);
+    benchmark::RegisterBenchmark((argument.substr(0, first) + "/" + what).c_str(), run)
+        ->UseManualTime()
+        ->Unit(benchmark::kMicrosecond);
   };
-  add("floor-max", [=](benchmark::State& state) { measure_floor(state, Rows(file, Dtype::kF32), false); });
-  add("floor-exp", [=](benchmark::State& state) { measure_floor(state, Rows(file, Dtype::kF32), true); });
+  add("floor-max",
+      [=](benchmark::State& state) { measure_floor(state, Rows(file, Dtype::kF32), false); });
+  add("floor-exp",
+      [=](benchmark::State& state) { measure_floor(state, Rows(file, Dtype::kF32), true); });
   for (const Dtype dtype : {Dtype::kF32, Dtype::kBf16, Dtype::kF16, Dtype::kF64}) {
-    add("nucert-" + std::string(name_of(dtype)), [=](benchmark::State& state) { measure_sampler(state, Rows(file, dtype), top_p); });
+    add("nucert-" + std::string(name_of(dtype)),
+        [=](benchmark::State& state) { measure_sampler(state, Rows(file, dtype), top_p); });
   }
   add("boundary", [=](benchmark::State& state) { measure_boundary(state, file, top_p); });
   for (const unsigned threads : {1U, 2U}) {
-    add("batch-" + std::to_string(threads), [=](benchmark::State& state) { measure_batch(state, Rows(file, Dtype::kF32), top_p, threads); });
+    add("batch-" + std::to_string(threads), [=](benchmark::State& state) {
+      measure_batch(state, Rows(file, Dtype::kF32), top_p, threads);
+    });
   }
   add("plain", [=](benchmark::State& state) { measure_plain(state, file, top_p); });
   if (!make_llama_peer(top_p)) return;

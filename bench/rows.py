@@ -64,7 +64,9 @@ def write_sets(folder: Path, corpus: Path) -> list[RowSet]:
         sets.append(RowSet(shape, rows.shape[1], top_p, folder / f"{shape}-{rows.shape[1]}.npy"))
         np.save(sets[-1].path, rows.astype(np.float32))
 
-    def made(make: Callable[[np.random.Generator, Shape], NDArray[np.float64]], length: int) -> NDArray[np.float64]:
+    def made(
+        make: Callable[[np.random.Generator, Shape], NDArray[np.float64]], length: int
+    ) -> NDArray[np.float64]:
         return make(rng, (max(VALUES_IN_SET // length, LEAST_ROWS), length))
 
     for path in sorted((corpus / "real").glob("*.npy")):

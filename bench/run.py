@@ -23,7 +23,12 @@ def measure(program: Path, sets: list[RowSet], output: Path) -> Results:
     python_peers = peers.available()
     for rows in sets:
         print(f"measuring {rows.name}", flush=True)
-        command = [str(program), f"{rows.name}:{rows.top_p}:{rows.path}", "--benchmark_format=json", "--benchmark_min_time=0.25"]
+        command = [
+            str(program),
+            f"{rows.name}:{rows.top_p}:{rows.path}",
+            "--benchmark_format=json",
+            "--benchmark_min_time=0.25",
+        ]
         if rows.length > HEADLINE_LENGTH or rows.length == 32_000:
             command.append("--benchmark_filter=/(floor|nucert|llama)")
         printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
@@ -31,7 +36,9 @@ def measure(program: Path, sets: list[RowSet], output: Path) -> Results:
             results[rows.name][entry["name"].split("/")[1]] = entry
         values = np.load(rows.path)
         for name, peer in python_peers.items():
-            results[rows.name][name] = {"real_time": peers.mean_microseconds(peer, values, rows.top_p)}
+            results[rows.name][name] = {
+                "real_time": peers.mean_microseconds(peer, values, rows.top_p)
+            }
     (output / "results.json").write_text(json.dumps(results, indent=1))
     return results
 
@@ -47,16 +54,54 @@ def tables(results: Results) -> str:
         ours = time["nucert-f32"]
         fastest_peer = min(time[peer] for peer in PEERS if peer in time)
         columns = ("nucert-f32", "floor-exp", "floor-max", *PEERS)
-        speed.append([name, *(f"{time[what]:,.0f}" if what in time else "-" for what in columns), f"{fastest_peer / ours:.0f}", f"{ours / time['floor-exp']:.2f}"])
+        speed.append(
+            [
+                name,
+                *(f"{time[what]:,.0f}" if what in time else "-" for what in columns),
+                f"{fastest_peer / ours:.0f}",
+                f"{ours / time['floor-exp']:.2f}",
+            ]
+        )
         float32 = measured["nucert-f32"]
-        types.append([name, f"{float32['p99_us']:,.0f}", " / ".join(f"{100 * float32[stage]:.1f}" for stage in STAGES), *(f"{time[f'nucert-{dtype}']:,.0f}" for dtype in ("bf16", "f16", "f64"))])
+        types.append(
+            [
+                name,
+                f"{float32['p99_us']:,.0f}",
+                " / ".join(f"{100 * float32[stage]:.1f}" for stage in STAGES),
+                *(f"{time[f'nucert-{dtype}']:,.0f}" for dtype in ("bf16", "f16", "f64")),
+            ]
+        )
         if "plain" in time:
-            rest.append([name, f"{time['plain'] / ours:.0f}", f"{time['boundary'] / 1000:.1f}", f"{time['batch-1'] / time['batch-2']:.2f}"])
+            rest.append(
+                [
+                    name,
+                    f"{time['plain'] / ours:.0f}",
+                    f"{time['boundary'] / 1000:.1f}",
+                    f"{time['batch-1'] / time['batch-2']:.2f}",
+                ]
+            )
     return "\n".join(
         [
-            table(["rows", "nucert", "sum of exp", "maximum", *PEERS, "best peer / nucert", "nucert / sum of exp"], speed),
-            table(["rows", "99th percentile", "% decided in f32 / f64 / exact", "bf16", "f16", "f64"], types),
-            table(["rows", "plain transcription / nucert", "on a boundary (ms)", "one thread / two"], rest),
+            table(
+                [
+                    "rows",
+                    "nucert",
+                    "sum of exp",
+                    "maximum",
+                    *PEERS,
+                    "best peer / nucert",
+                    "nucert / sum of exp",
+                ],
+                speed,
+            ),
+            table(
+                ["rows", "99th percentile", "% decided in f32 / f64 / exact", "bf16", "f16", "f64"],
+                types,
+            ),
+            table(
+                ["rows", "plain transcription / nucert", "on a boundary (ms)", "one thread / two"],
+                rest,
+            ),
         ]
     )
 
@@ -64,7 +109,11 @@ def tables(results: Results) -> str:
 def plot(results: Results, sets: list[RowSet], path: Path) -> None:
     figure = Figure(figsize=(11, 3.6), layout="constrained")
     panels = figure.subplots(1, 3, sharey=True)
-    styles = {"nucert-f32": ("nucert", "o-"), "floor-exp": ("floor: sum of exp", "--"), "floor-max": ("floor: maximum", ":")}
+    styles = {
+        "nucert-f32": ("nucert", "o-"),
+        "floor-exp": ("floor: sum of exp", "--"),
+        "floor-max": ("floor: maximum", ":"),
+    }
     styles |= {peer: (peer, ".-") for peer in PEERS}
     for panel, shape in zip(panels, ("peaked", "mid", "flat"), strict=True):
         chosen = [rows for rows in sets if rows.shape == shape]
@@ -89,7 +138,9 @@ def main() -> None:
     text = tables(results)
     (arguments.output / "results.md").write_text(text)
     plot(results, sets, arguments.output / "results.png")
-    print(f"\nMicroseconds a row, and ratios:\n\n{text}\nThe plot is {arguments.output / 'results.png'}")
+    print(
+        f"\nMicroseconds a row, and ratios:\n\n{text}\nThe plot is {arguments.output / 'results.png'}"
+    )
 
 
 if __name__ == "__main__":

@@ -38,7 +38,8 @@ class MortalSampler : public PlainSampler {
 
 std::size_t longest_row(const Finding& finding) {
   std::size_t longest = 0;
-  for (const Case& request : finding.counterexample) longest = std::max(longest, request.longest_row());
+  for (const Case& request : finding.counterexample)
+    longest = std::max(longest, request.longest_row());
   return longest;
 }
 
@@ -49,8 +50,11 @@ class Matrix {
   void run(const Guise& guise, std::uint64_t seed) {
     PlainSampler sampler(guise.description, guise.change);
     const auto start = std::chrono::steady_clock::now();
-    const Report report = certify(sampler, {guise.description, guise.level}, guise.faulty ? Effort::kStandard : honest_effort_, seed, {.fail_fast = true});
-    const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    const Report report =
+        certify(sampler, {guise.description, guise.level},
+                guise.faulty ? Effort::kStandard : honest_effort_, seed, {.fail_fast = true});
+    const double seconds =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     const Decision decision = decide(report);
 
     Properties charged;
@@ -59,12 +63,18 @@ class Matrix {
       charged.add(finding.property);
       tokens = tokens == 0 ? longest_row(finding) : std::min(tokens, longest_row(finding));
     }
-    const bool right = decision.verdict == (guise.faulty ? Verdict::kRejected : Verdict::kCertified);
+    const bool right =
+        decision.verdict == (guise.faulty ? Verdict::kRejected : Verdict::kCertified);
     const bool diagnosed = !guise.diagnosis || charged.has(*guise.diagnosis);
     const bool small = tokens <= kFewTokens || !guise.has_all_ops() || needs_many_tokens(guise);
     const bool passed = right && diagnosed && small;
-    fmt::print("{:<5} {:<56} seed {:<2} {:<12} {:5.2f} s {:>6} tokens  {}\n", passed ? "ok" : !right ? "WRONG" : !diagnosed ? "BLAME" : "LARGE", guise.description.name, seed,
-               name_of(decision.verdict), seconds, tokens, names_text(charged));
+    fmt::print("{:<5} {:<56} seed {:<2} {:<12} {:5.2f} s {:>6} tokens  {}\n",
+               passed       ? "ok"
+               : !right     ? "WRONG"
+               : !diagnosed ? "BLAME"
+                            : "LARGE",
+               guise.description.name, seed, name_of(decision.verdict), seconds, tokens,
+               names_text(charged));
     if (!passed) print_details(report, decision);
     std::fflush(stdout);
     ++(passed ? passed_ : failed_);
@@ -73,7 +83,9 @@ class Matrix {
 
   int finish() {
     std::sort(fault_seconds_.begin(), fault_seconds_.end());
-    if (!fault_seconds_.empty()) fmt::print("seconds to find and shrink a fault: median {:.3f}, most {:.1f}\n", fault_seconds_[fault_seconds_.size() / 2], fault_seconds_.back());
+    if (!fault_seconds_.empty())
+      fmt::print("seconds to find and shrink a fault: median {:.3f}, most {:.1f}\n",
+                 fault_seconds_[fault_seconds_.size() / 2], fault_seconds_.back());
     fmt::print("{} passed, {} failed\n", passed_, failed_);
     return failed_ == 0 && passed_ > 0 ? 0 : 1;
   }
@@ -82,7 +94,9 @@ class Matrix {
   static void print_details(const Report& report, const Decision& decision) {
     for (const std::string& doubt : decision.doubts) fmt::print("      {}\n", doubt);
     for (const Finding& finding : report.findings) {
-      fmt::print("      {}\n      allowed {}\n      got {}\n", write_request(finding.counterexample[finding.failure.case_index]).substr(0, 500), finding.failure.allowed, finding.failure.got);
+      fmt::print("      {}\n      allowed {}\n      got {}\n",
+                 write_request(finding.counterexample[finding.failure.case_index]).substr(0, 500),
+                 finding.failure.allowed, finding.failure.got);
     }
   }
 
@@ -93,13 +107,18 @@ class Matrix {
 };
 
 int run(const std::vector<std::string>& words) {
-  const auto word = [&](std::size_t index, const char* otherwise) { return index < words.size() ? words[index] : otherwise; };
+  const auto word = [&](std::size_t index, const char* otherwise) {
+    return index < words.size() ? words[index] : otherwise;
+  };
   if (word(0, "") == "matrix") {
     Matrix matrix(named<Effort>(word(4, "quick")).value());
-    for (std::uint64_t seed = std::stoull(word(2, "1")); seed <= std::stoull(word(3, "1")); ++seed) {
+    for (std::uint64_t seed = std::stoull(word(2, "1")); seed <= std::stoull(word(3, "1"));
+         ++seed) {
       for (const Guise& guise : guises()) {
         const std::string chosen = word(1, "");
-        const char* const group = !guise.faulty ? "honest" : guise.has_all_ops() ? "faulty" : "single-op";
+        const char* const group = !guise.faulty         ? "honest"
+                                  : guise.has_all_ops() ? "faulty"
+                                                        : "single-op";
         if (chosen == group || guise.description.name.starts_with(chosen)) matrix.run(guise, seed);
       }
     }
@@ -111,7 +130,8 @@ int run(const std::vector<std::string>& words) {
     serve(sampler, stdout);
     return 0;
   }
-  throw std::invalid_argument("usage: nucert-catalogue matrix [WHICH [FIRST_SEED LAST_SEED [HONEST_EFFORT]]] | serve NAME");
+  throw std::invalid_argument(
+      "usage: nucert-catalogue matrix [WHICH [FIRST_SEED LAST_SEED [HONEST_EFFORT]]] | serve NAME");
 }
 
 }  // namespace

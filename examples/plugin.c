@@ -27,7 +27,8 @@ static void filter(const float* logits, size_t length, float top_p, uint8_t* kep
   qsort(ranking, length, sizeof *ranking, by_rank);
 
   float total = 0;
-  for (size_t place = 0; place < length; ++place) total += expf(ranking[place].logit - ranking[0].logit);
+  for (size_t place = 0; place < length; ++place)
+    total += expf(ranking[place].logit - ranking[0].logit);
   float mass = 0;
   for (size_t place = 0; place < length && (place == 0 || mass < top_p * total); ++place) {
     mass += expf(ranking[place].logit - ranking[0].logit);
@@ -45,7 +46,8 @@ static void nucleus(const nucert_batch* batch, uint8_t* kept) {
 
 const nucert_plugin* nucert_plugin_v1(void) {
   static const nucert_plugin plugin = {
-      .description = "{\"name\": \"example filter\", \"dtype\": \"f32\", \"features\": [\"masks\"]}",
+      .description =
+          "{\"name\": \"example filter\", \"dtype\": \"f32\", \"features\": [\"masks\"]}",
       .batches = 1,
       .nucleus = nucleus,
   };

@@ -22,7 +22,9 @@ Header read_header(std::span<const std::uint8_t> bytes) {
 }
 
 std::uint32_t row_length(const Header& header) {
-  return static_cast<std::uint32_t>(header.length >= 1 && header.length <= kLongestRow ? header.length : 1 + (header.length + 3) % 24);
+  return static_cast<std::uint32_t>(header.length >= 1 && header.length <= kLongestRow
+                                        ? header.length
+                                        : 1 + (header.length + 3) % 24);
 }
 
 Recipe decode(std::span<const std::uint8_t> bytes, std::span<const Structure> structures) {
@@ -39,7 +41,9 @@ Recipe decode(std::span<const std::uint8_t> bytes, std::span<const Structure> st
                 .threshold = choice<Threshold>(header.threshold),
                 .ulps = kUlps.at(header.ulps % kUlps.size()),
                 .draws = 16,
-                .op = header.op % 8 < 5 ? std::optional(header.op % 2 == 0 ? Op::kSample : Op::kNucleus) : std::nullopt,
+                .op = header.op % 8 < 5
+                          ? std::optional(header.op % 2 == 0 ? Op::kSample : Op::kNucleus)
+                          : std::nullopt,
                 .seed = header.seed};
   if (recipe.structure >= Structure::kFrequencies) {
     recipe.draws = 400;

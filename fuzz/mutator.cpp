@@ -18,8 +18,10 @@ constexpr std::int64_t kValuesEarned = 8;
 constexpr std::uint32_t kFreeLength = 24;
 
 std::uint64_t telling_length(Random& random) {
-  const std::size_t width = random.pick<std::size_t>({2, 3}) << random.below(random.one_in(4) ? 17 : 9);
-  return random.pick<std::size_t>({random.between(1, 12), random.between(1, 40), width - 1 + random.below(3)});
+  const std::size_t width = random.pick<std::size_t>({2, 3})
+                            << random.below(random.one_in(4) ? 17 : 9);
+  return random.pick<std::size_t>(
+      {random.between(1, 12), random.between(1, 40), width - 1 + random.below(3)});
 }
 
 // An edit that ties with the one before it, or is a few ulps from it, or is an ordinary logit.
@@ -45,16 +47,20 @@ std::size_t mutate(std::uint8_t* data, std::size_t size, std::size_t capacity, R
   size = std::max(size, sizeof header);
   if (kind == 2) header.length = telling_length(random);
   if (kind > 2 || random.one_in(2)) header.seed = random.next();
-  if (kind == 3) size = random.one_in(3) || size + kEditBytes > capacity ? sizeof header : add_edit(data, size, random);
+  if (kind == 3)
+    size = random.one_in(3) || size + kEditBytes > capacity ? sizeof header
+                                                            : add_edit(data, size, random);
 
   credit = std::min(credit + kValuesEarned, kValuesEarned * 1000);
-  if (row_length(header) > kFreeLength && credit < 0) header.length = random.between(1, kFreeLength);
+  if (row_length(header) > kFreeLength && credit < 0)
+    header.length = random.between(1, kFreeLength);
   if (row_length(header) > kFreeLength) credit -= row_length(header);
   // Costly structures are rich in coverage, and would otherwise take over the campaign.
   if (!random.one_in(4)) header.structure = static_cast<std::uint8_t>(random.next());
   std::memcpy(data, &header, sizeof header);
   for (std::size_t changes = kind > 4 ? random.between(1, 3) : 0; changes > 0; --changes) {
-    data[random.between(offsetof(Header, structure), offsetof(Header, float_mode))] = static_cast<std::uint8_t>(random.next());
+    data[random.between(offsetof(Header, structure), offsetof(Header, float_mode))] =
+        static_cast<std::uint8_t>(random.next());
   }
   return size;
 }
@@ -63,8 +69,10 @@ std::size_t mutate(std::uint8_t* data, std::size_t size, std::size_t capacity, R
 }  // namespace nucert::harness::fuzz
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
-extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t capacity, unsigned seed) {
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
+                                               std::size_t capacity, unsigned seed) {
   nucert::harness::Random random(seed);
-  if (capacity < sizeof(nucert::harness::fuzz::Header)) return LLVMFuzzerMutate(data, size, capacity);
+  if (capacity < sizeof(nucert::harness::fuzz::Header))
+    return LLVMFuzzerMutate(data, size, capacity);
   return nucert::harness::fuzz::mutate(data, size, capacity, random);
 }

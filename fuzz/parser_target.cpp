@@ -39,9 +39,15 @@ void read_cases(std::string_view bytes) {
 void read_replies(std::string_view line) {
   const Terms terms{whole_contract("subject")};
   const Case filter{.op = Op::kNucleus, .settings = {.top_p = 0.7}, .rows = {{1, 0, 1, -2}}};
-  const Case sample{.op = Op::kSample, .settings = filter.settings, .rows = filter.rows, .draws = {0.25, 0.75}};
-  const Case loop{.op = Op::kGenerate, .rows = {{0, 0}, {0, 1, 2}}, .draws = sample.draws, .eos_token_id = 1, .max_new_tokens = 2};
-  for (const Case& request : {filter, sample, loop, Case{.op = Op::kBatch, .requests = {sample, sample}}}) {
+  const Case sample{
+      .op = Op::kSample, .settings = filter.settings, .rows = filter.rows, .draws = {0.25, 0.75}};
+  const Case loop{.op = Op::kGenerate,
+                  .rows = {{0, 0}, {0, 1, 2}},
+                  .draws = sample.draws,
+                  .eos_token_id = 1,
+                  .max_new_tokens = 2};
+  for (const Case& request :
+       {filter, sample, loop, Case{.op = Op::kBatch, .requests = {sample, sample}}}) {
     assess({request}, std::vector{read_reply(line, request)}, terms);
   }
   const Description description = read_description(line);
@@ -53,7 +59,9 @@ void read_all(const RowFile& file) {
 }
 
 void read_text_rows(std::string_view bytes) {
-  const auto setting = [](std::size_t choice) { return choice % 3 == 0 ? std::nullopt : std::optional(choice % 3 == 1); };
+  const auto setting = [](std::size_t choice) {
+    return choice % 3 == 0 ? std::nullopt : std::optional(choice % 3 == 1);
+  };
   read_all(read_row_file({"input", bytes}, {setting(bytes.size()), setting(bytes.size() / 3)}));
 }
 
@@ -67,8 +75,14 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       {"cases", fuzz::read_cases},
       {"replies", fuzz::read_replies},
       {"text_rows", fuzz::read_text_rows},
-      {"npy", [](std::string_view bytes) { fuzz::read_all(read_npy({"input", bytes})); }},
-      {"safetensors", [](std::string_view bytes) { fuzz::read_all(read_safetensors({"input", bytes}, "")); }},
+      {"npy",
+       [](std::string_view bytes) {
+         fuzz::read_all(read_npy({"input", bytes}));
+       }},
+      {"safetensors",
+       [](std::string_view bytes) {
+         fuzz::read_all(read_safetensors({"input", bytes}, ""));
+       }},
   };
   try {
     readers.at(NUCERT_FUZZ_TARGET)({reinterpret_cast<const char*>(data), size});

@@ -5,7 +5,9 @@
 namespace nucert::harness::fuzz {
 
 SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/) {
-  return {std::make_unique<PluginSubject>(nucert_plugin_v1(), heap_memory), parse_names<Level>(NUCERT_FUZZ_LEVEL).members().at(0), parse_names<Departure>(NUCERT_FUZZ_ALLOW)};
+  return {std::make_unique<PluginSubject>(nucert_plugin_v1(), heap_memory),
+          parse_names<Level>(NUCERT_FUZZ_LEVEL).members().at(0),
+          parse_names<Departure>(NUCERT_FUZZ_ALLOW)};
 }
 
 }  // namespace nucert::harness::fuzz

@@ -11,7 +11,8 @@ SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/)
   using enum Structure;
   // A row near a midpoint costs as much as a hundred others.
   std::vector<Structure> steps(58, kStep);
-  steps.insert(steps.end(), {kUnrounded, kUnrounded, kUnrounded, kFallback, kFallback, kNearMidpoint});
+  steps.insert(steps.end(),
+               {kUnrounded, kUnrounded, kUnrounded, kFallback, kFallback, kNearMidpoint});
   const std::map<std::string_view, std::vector<Structure>> structures = {
       {"step", steps},
       {"probs", {kStep, kStep, kStep, kStep, kUnrounded, kFallback, kHistory}},
@@ -21,11 +22,14 @@ SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/)
   };
   constexpr std::string_view kName = NUCERT_FUZZ_TARGET;
   auto subject = std::make_unique<ProductionSubject>();
-  const auto use_variant = [&production = *subject, targets = detail::vector_targets()](unsigned variant) {
+  const auto use_variant = [&production = *subject,
+                            targets = detail::vector_targets()](unsigned variant) {
     detail::use_vector_target(targets[variant % 256 % targets.size()]);
     production.call_in(static_cast<FloatMode>(variant / 256 % kFloatModes));
   };
-  const std::optional<Input> input = kName == "step" ? Input::kLogits : kName == "probs" ? std::optional(Input::kProbs) : std::nullopt;
+  const std::optional<Input> input = kName == "step"    ? Input::kLogits
+                                     : kName == "probs" ? std::optional(Input::kProbs)
+                                                        : std::nullopt;
   return {std::move(subject), Level::kExact, {}, structures.at(kName), input, use_variant};
 }
 

@@ -24,7 +24,8 @@ class Fuzzer {
         known_(parse_names<Property>(flag_value(arguments, "--known").value_or(""))) {
     if (const auto path = flag_value(arguments, "--decode")) print_decoded(*path);
     if (std::find(arguments.begin(), arguments.end(), "--serve") == arguments.end()) return;
-    use_variant(static_cast<unsigned>(std::stoul(flag_value(arguments, "--variant").value_or("0"))));
+    use_variant(
+        static_cast<unsigned>(std::stoul(flag_value(arguments, "--variant").value_or("0"))));
     serve(*target_.subject, take_standard_output());
     _exit(0);
   }
@@ -35,8 +36,11 @@ class Fuzzer {
     const std::vector<Reply> replies = ask(*target_.subject, trial);
     for (const Failure& failure : assess(trial, replies, terms_).failures) {
       if (failure.suspects.has_any(known_)) continue;
-      std::fprintf(stderr, "nucert: a failure of one of: %s\n  case    %.2000s\n  allowed %s\n  got     %s\n", names_text(failure.suspects).c_str(),
-                   write_request(trial[failure.case_index]).c_str(), failure.allowed.c_str(), failure.got.c_str());
+      std::fprintf(
+          stderr,
+          "nucert: a failure of one of: %s\n  case    %.2000s\n  allowed %s\n  got     %s\n",
+          names_text(failure.suspects).c_str(), write_request(trial[failure.case_index]).c_str(),
+          failure.allowed.c_str(), failure.got.c_str());
       std::abort();
     }
   }
@@ -59,7 +63,8 @@ class Fuzzer {
 
   [[noreturn]] void print_decoded(const std::string& path) const {
     const FileBytes file = open_file(path);
-    const std::span bytes(reinterpret_cast<const std::uint8_t*>(file.bytes.data()), file.bytes.size());
+    const std::span bytes(reinterpret_cast<const std::uint8_t*>(file.bytes.data()),
+                          file.bytes.size());
     std::printf("nucert-variant %u\n%s\n", variant_of(bytes), write_terms(terms_).c_str());
     for (const Case& request : trial_of(bytes)) std::puts(write_request(request).c_str());
     std::fflush(stdout);
@@ -75,7 +80,8 @@ std::optional<Fuzzer> fuzzer;
 
 }  // namespace
 
-std::optional<std::string> flag_value(const std::vector<std::string>& arguments, const std::string& name) {
+std::optional<std::string> flag_value(const std::vector<std::string>& arguments,
+                                      const std::string& name) {
   for (const std::string& argument : arguments) {
     if (argument.starts_with(name + "=")) return argument.substr(name.size() + 1);
   }
@@ -84,7 +90,8 @@ std::optional<std::string> flag_value(const std::vector<std::string>& arguments,
 
 }  // namespace nucert::harness::fuzz
 
-// NOLINTBEGIN(readability-identifier-naming,readability-non-const-parameter): libFuzzer's interface.
+// NOLINTBEGIN(readability-identifier-naming,readability-non-const-parameter): libFuzzer's
+// interface.
 extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   try {
     nucert::harness::fuzz::fuzzer.emplace(std::vector<std::string>(*argv, *argv + *argc));

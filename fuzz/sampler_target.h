@@ -21,9 +21,10 @@ struct SamplerTarget {
   std::unique_ptr<Subject> subject;
   Level level = Level::kFaithful;
   Departures allowed;
-  std::vector<Structure> structures = {Structure::kStep,     Structure::kStep, Structure::kStep,    Structure::kStep,
-                                       Structure::kUnrounded, Structure::kFallback, Structure::kLoop, Structure::kHistory,
-                                       Structure::kBatch,    Structure::kInvalid, Structure::kSeeding, Structure::kBatchNoise};
+  std::vector<Structure> structures = {
+      Structure::kStep,      Structure::kStep,     Structure::kStep,    Structure::kStep,
+      Structure::kUnrounded, Structure::kFallback, Structure::kLoop,    Structure::kHistory,
+      Structure::kBatch,     Structure::kInvalid,  Structure::kSeeding, Structure::kBatchNoise};
   std::optional<Input> input;
   // Prepares for an input of this variant: Header::vector_target plus 256 times Header::float_mode.
   std::function<void(unsigned)> use_variant;
@@ -32,7 +33,8 @@ struct SamplerTarget {
 SamplerTarget make_sampler_target(const std::vector<std::string>& arguments);
 
 // What follows "NAME=" in the argument that starts so.
-std::optional<std::string> flag_value(const std::vector<std::string>& arguments, const std::string& name);
+std::optional<std::string> flag_value(const std::vector<std::string>& arguments,
+                                      const std::string& name);
 
 // A list such as "any-tie,in-place". Throws std::invalid_argument on an unknown name.
 template <class Enum>

@@ -19,7 +19,9 @@ class ScopedFloatMode {
     if (!changed_) return;
     std::fegetenv(&saved_);
     if (mode != FloatMode::kFlushToZero) {
-      std::fesetround(mode == FloatMode::kUpward ? FE_UPWARD : mode == FloatMode::kDownward ? FE_DOWNWARD : FE_TOWARDZERO);
+      std::fesetround(mode == FloatMode::kUpward     ? FE_UPWARD
+                      : mode == FloatMode::kDownward ? FE_DOWNWARD
+                                                     : FE_TOWARDZERO);
       return;
     }
 #if defined(__x86_64__)

@@ -13,13 +13,22 @@ namespace {
 
 using enum Departure;
 
-Terms terms_for(Level level, Departures departures = {}) { return {{.ops = EnumSet<Op>::all(), .dtypes = EnumSet<Dtype>::all(), .features = EnumSet<Feature>::all()}, level, departures}; }
+Terms terms_for(Level level, Departures departures = {}) {
+  return {{.ops = EnumSet<Op>::all(),
+           .dtypes = EnumSet<Dtype>::all(),
+           .features = EnumSet<Feature>::all()},
+          level,
+          departures};
+}
 
-bool allows(const Case& request, std::vector<Id> tokens, const Terms& terms = terms_for(Level::kFaithful)) {
+bool allows(const Case& request, std::vector<Id> tokens,
+            const Terms& terms = terms_for(Level::kFaithful)) {
   return assess({request}, std::vector{Reply::answer(std::move(tokens))}, terms).failures.empty();
 }
 
-Case filter(Values row, Settings settings, Dtype dtype = Dtype::kF64) { return {Op::kNucleus, settings, dtype, {std::move(row)}}; }
+Case filter(Values row, Settings settings, Dtype dtype = Dtype::kF64) {
+  return {Op::kNucleus, settings, dtype, {std::move(row)}};
+}
 
 TEST(Judge, HasNoToleranceWhereNothingRounds) {
   const Case half = filter({0, 0, -INFINITY, 0, 0}, {.top_p = 0.5});
@@ -52,7 +61,8 @@ TEST(Judge, StaysSharpOnALongRowWithFewHeavyTokens) {
 TEST(Judge, MeasuresTheShiftAndHonoursItsLimits) {
   const Case request = filter({0, 0, 0}, {.top_p = 0.33});
   Terms terms = terms_for(Level::kFaithful);
-  EXPECT_NEAR(assess({request}, std::vector{Reply::answer({0, 1})}, terms).worst_error, 1.0 / 300, 1e-12);
+  EXPECT_NEAR(assess({request}, std::vector{Reply::answer({0, 1})}, terms).worst_error, 1.0 / 300,
+              1e-12);
   terms.least_tolerance = 0.004;
   EXPECT_TRUE(allows(request, {0, 1}, terms));
   terms = terms_for(Level::kFaithful);
@@ -87,14 +97,18 @@ TEST(Judge, HonoursEachDepartureAndNothingMore) {
       SCOPED_TRACE(name_of(example.departure));
       EXPECT_TRUE(allows(example.request, example.departed, terms_for(level, {example.departure})));
       EXPECT_FALSE(allows(example.request, example.wrong, terms_for(level, {example.departure})));
-      EXPECT_FALSE(allows(example.request, example.departed, terms_for(level, Departures::all() - Departures{example.departure, kTopPKeepsTies, kTopKKeepsTies})));
+      EXPECT_FALSE(allows(
+          example.request, example.departed,
+          terms_for(level, Departures::all() -
+                               Departures{example.departure, kTopPKeepsTies, kTopKKeepsTies})));
     }
   }
 }
 
 TEST(Judge, CountsNoCaseWhoseToleranceAllowsAnything) {
   const Case vast = filter({1e30, 1e30, 1e30}, {.top_p = 0.5}, Dtype::kF32);
-  EXPECT_TRUE(assess({vast}, std::vector{Reply::answer({0, 1})}, terms_for(Level::kFaithful)).reached.empty());
+  EXPECT_TRUE(assess({vast}, std::vector{Reply::answer({0, 1})}, terms_for(Level::kFaithful))
+                  .reached.empty());
 }
 
 // The exact binomial tail beyond the first count that is rejected must be within the budget.
@@ -104,8 +118,10 @@ TEST(Statistics, KeepWithinTheFalseAlarmBudget) {
   for (const double share : {0.001, 0.3}) {
     long double tail = 0;
     for (int hits = 0; hits <= kDraws; ++hits) {
-      const long double log_ways = std::lgamma(kDraws + 1.0L) - std::lgamma(hits + 1.0L) - std::lgamma(kDraws - hits + 1.0L);
-      if (test.rejects(hits, kDraws, {share, share})) tail += std::exp(log_ways + hits * std::log(share) + (kDraws - hits) * std::log1p(-share));
+      const long double log_ways =
+          std::lgamma(kDraws + 1.0L) - std::lgamma(hits + 1.0L) - std::lgamma(kDraws - hits + 1.0L);
+      if (test.rejects(hits, kDraws, {share, share}))
+        tail += std::exp(log_ways + hits * std::log(share) + (kDraws - hits) * std::log1p(-share));
     }
     EXPECT_LE(tail, kFalseAlarmBudget / kMostTrials);
     EXPECT_GT(tail, kFalseAlarmBudget / kMostTrials / 1000);
@@ -124,19 +140,24 @@ TEST(Dtypes, RoundAndStepAsTheHardwareDoes) {
 }
 
 void expect_declared(const Case& request, const Description& subject) {
-  ASSERT_TRUE(subject.ops.has(request.op) && subject.dtypes.has(request.dtype) && subject.inputs.has(request.settings.input) && subject.scans.has(request.settings.scan));
+  ASSERT_TRUE(subject.ops.has(request.op) && subject.dtypes.has(request.dtype) &&
+              subject.inputs.has(request.settings.input) &&
+              subject.scans.has(request.settings.scan));
   ASSERT_TRUE(request.settings.temperature == 1 && request.settings.top_k == 0);
   const Dtype arithmetic = subject.arithmetic_for(request.dtype);
   ASSERT_EQ(round_to(arithmetic, request.settings.top_p), request.settings.top_p);
-  for (const double draw : request.draws) ASSERT_TRUE(draw >= 0 && draw < 1 && round_to(arithmetic, draw) == draw);
+  for (const double draw : request.draws)
+    ASSERT_TRUE(draw >= 0 && draw < 1 && round_to(arithmetic, draw) == draw);
   for (const Values& row : request.rows) {
     ASSERT_TRUE(row.size() >= subject.least_vocab && row.size() <= subject.most_vocab);
     reference::MassSum sum;
     for (const double value : row) {
-      ASSERT_TRUE(round_to(request.dtype, value) == value && std::abs(value) <= subject.max_logit && value != reference::mask_value(request.settings.input));
+      ASSERT_TRUE(round_to(request.dtype, value) == value && std::abs(value) <= subject.max_logit &&
+                  value != reference::mask_value(request.settings.input));
       sum.add(value);
     }
-    ASSERT_TRUE(request.settings.input == Input::kLogits || std::abs(sum.value() - 1) <= roundoff(request.dtype));
+    ASSERT_TRUE(request.settings.input == Input::kLogits ||
+                std::abs(sum.value() - 1) <= roundoff(request.dtype));
   }
 }
 
@@ -145,14 +166,20 @@ TEST(Generators, KeepToWhatIsDeclaredAndStillReachEveryProperty) {
   std::vector<Description> subjects;
   for (const Op op : catalogue::kAnyOp.members()) {
     subjects.push_back({.ops = {op}, .dtypes = {Dtype::kF32}, .most_vocab = 5000});
-    subjects.push_back({.ops = {op}, .dtypes = {Dtype::kF16}, .least_vocab = 3, .most_vocab = 3, .max_logit = 20});
+    subjects.push_back(
+        {.ops = {op}, .dtypes = {Dtype::kF16}, .least_vocab = 3, .most_vocab = 3, .max_logit = 20});
   }
-  subjects.push_back({.ops = {Op::kSample}, .dtypes = {Dtype::kBf16}, .least_vocab = 300, .most_vocab = 300});
+  subjects.push_back(
+      {.ops = {Op::kSample}, .dtypes = {Dtype::kBf16}, .least_vocab = 300, .most_vocab = 300});
   subjects.push_back({.ops = {Op::kSample}, .least_vocab = 1, .most_vocab = 2});
-  subjects.push_back({.ops = catalogue::kBatchedOps, .inputs = {Input::kProbs}, .dtypes = {Dtype::kF16}, .scans = {Scan::kRank}});
+  subjects.push_back({.ops = catalogue::kBatchedOps,
+                      .inputs = {Input::kProbs},
+                      .dtypes = {Dtype::kF16},
+                      .scans = {Scan::kRank}});
   for (const Description& subject : subjects) {
     for (const Level level : {Level::kFaithful, Level::kDistribution}) {
-      SCOPED_TRACE(names_text(subject.ops) + " on up to " + std::to_string(subject.most_vocab) + " tokens at " + std::string(name_of(level)));
+      SCOPED_TRACE(names_text(subject.ops) + " on up to " + std::to_string(subject.most_vocab) +
+                   " tokens at " + std::string(name_of(level)));
       catalogue::PlainSampler sampler(subject, [](catalogue::Parts&) {});
       const auto check_trial = [&](const Trial& trial) {
         for (const Case& request : trial) {
@@ -160,7 +187,8 @@ TEST(Generators, KeepToWhatIsDeclaredAndStillReachEveryProperty) {
         }
         return !testing::Test::HasFatalFailure();
       };
-      const Report report = certify(sampler, {subject, level}, Effort::kQuick, 1, {.proceed = check_trial});
+      const Report report =
+          certify(sampler, {subject, level}, Effort::kQuick, 1, {.proceed = check_trial});
       EXPECT_EQ(decide(report).doubts, std::vector<std::string>());
       EXPECT_TRUE(report.findings.empty());
     }
@@ -177,7 +205,12 @@ Report report_on(const std::string& name, Properties waived = {}) {
 }
 
 TEST(HeadlineProperties, EachFailsAloneOnItsOwnFault) {
-  const std::vector<std::pair<std::string, Property>> faults = {{"drops-crossing-token", Property::kNucleusMinimality}, {"ties-to-larger-id", Property::kTieBreakOrder}, {"no-stop-at-eos", Property::kEosStop}, {"overwrites-logits", Property::kNoInputMutation}, {"fallback-last-id", Property::kRoundingFallback}};
+  const std::vector<std::pair<std::string, Property>> faults = {
+      {"drops-crossing-token", Property::kNucleusMinimality},
+      {"ties-to-larger-id", Property::kTieBreakOrder},
+      {"no-stop-at-eos", Property::kEosStop},
+      {"overwrites-logits", Property::kNoInputMutation},
+      {"fallback-last-id", Property::kRoundingFallback}};
   for (const auto& [name, property] : faults) {
     const Report report = report_on(name + "/all/f64");
     ASSERT_EQ(report.findings.size(), 1) << name;
@@ -187,10 +220,13 @@ TEST(HeadlineProperties, EachFailsAloneOnItsOwnFault) {
 }
 
 TEST(Waivers, ExcuseOnlyTheirOwnPropertyAndGoStale) {
-  const Report waived = report_on("ties-to-larger-id/sample/f32", {Property::kTieBreakOrder, Property::kMasks});
+  const Report waived =
+      report_on("ties-to-larger-id/sample/f32", {Property::kTieBreakOrder, Property::kMasks});
   EXPECT_EQ(decide(waived).verdict, Verdict::kCertified);
   EXPECT_EQ(decide(waived).stale_waivers, Properties{Property::kMasks});
-  EXPECT_EQ(decide(report_on("keeps-one-too-many/nucleus/f32", {Property::kNucleusMinimality})).verdict, Verdict::kCertified);
+  EXPECT_EQ(
+      decide(report_on("keeps-one-too-many/nucleus/f32", {Property::kNucleusMinimality})).verdict,
+      Verdict::kCertified);
   const Report other = report_on("ties-to-larger-id/sample/f32", {Property::kNucleusMinimality});
   EXPECT_EQ(decide(other).verdict, Verdict::kRejected);
   EXPECT_EQ(decide(other).would_certify, Departures{kAnyTie});

@@ -15,7 +15,8 @@ nucert::Settings native(const harness::Settings& settings) {
 }
 
 RowView::Type native(Dtype dtype) {
-  constexpr RowView::Type kTypes[] = {RowView::Type::kFloat64, RowView::Type::kFloat32, RowView::Type::kBFloat16, RowView::Type::kFloat16};
+  constexpr RowView::Type kTypes[] = {RowView::Type::kFloat64, RowView::Type::kFloat32,
+                                      RowView::Type::kBFloat16, RowView::Type::kFloat16};
   return kTypes[static_cast<std::size_t>(dtype)];
 }
 
@@ -31,12 +32,14 @@ struct Buffers {
   std::vector<RowView> views() const {
     std::vector<RowView> all;
     all.reserve(rows.size());
-    for (const std::vector<std::byte>& row : rows) all.emplace_back(row.data(), row.size() / byte_width(dtype), native(dtype));
+    for (const std::vector<std::byte>& row : rows)
+      all.emplace_back(row.data(), row.size() / byte_width(dtype), native(dtype));
     return all;
   }
 
   bool same_bytes(const Buffers& other) const {
-    return rows == other.rows && std::ranges::equal(std::as_bytes(std::span(draws)), std::as_bytes(std::span(other.draws)));
+    return rows == other.rows && std::ranges::equal(std::as_bytes(std::span(draws)),
+                                                    std::as_bytes(std::span(other.draws)));
   }
 
   std::vector<std::vector<std::byte>> rows;
@@ -49,14 +52,16 @@ bool is_preset(const harness::Settings& settings, Input input, Scan scan) {
 }
 
 // The two named presets are called wherever a request is one of them.
-std::vector<Token> tokens_for(const Case& request, const Buffers& buffers, Sampler& sampler, CountingGenerator& generator) {
+std::vector<Token> tokens_for(const Case& request, const Buffers& buffers, Sampler& sampler,
+                              CountingGenerator& generator) {
   const nucert::Settings settings = native(request.settings);
   const std::vector<RowView> rows = buffers.views();
   if (request.op == Op::kNucleus) {
     const std::span<const Token> kept = sampler.nucleus(rows.front(), settings);
     return {kept.begin(), kept.end()};
   }
-  if (request.op == Op::kSampleSeeded && is_preset(request.settings, Input::kProbs, Scan::kRank) && request.count > 0) {
+  if (request.op == Op::kSampleSeeded && is_preset(request.settings, Input::kProbs, Scan::kRank) &&
+      request.count > 0) {
     std::vector<Token> tokens(request.tokens_due());
     for (Token& token : tokens) token = top_p_sample(rows.front(), settings.top_p, generator);
     return tokens;
@@ -70,7 +75,8 @@ std::vector<Token> tokens_for(const Case& request, const Buffers& buffers, Sampl
     return tokens;
   }
   if (request.dtype == Dtype::kF64 && is_preset(request.settings, Input::kLogits, Scan::kId)) {
-    return top_p_sampling(request.rows, draws, settings.top_p, request.eos_token_id, request.max_new_tokens);
+    return top_p_sampling(request.rows, draws, settings.top_p, request.eos_token_id,
+                          request.max_new_tokens);
   }
   return sampler.generate(rows, draws, settings, request.eos_token_id, request.max_new_tokens);
 }
@@ -98,7 +104,8 @@ Reply ProductionSubject::answer(const Case& request) {
     reply = Reply::failure(Reply::Kind::kUnsupported, error.what());
   }
   // top_p_sampling reads the rows of `asked` itself.
-  reply.input_changed = !buffers.same_bytes(original) || (request.generates() && !Buffers(asked).same_bytes(original));
+  reply.input_changed = !buffers.same_bytes(original) ||
+                        (request.generates() && !Buffers(asked).same_bytes(original));
   return reply;
 }
 

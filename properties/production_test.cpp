@@ -18,15 +18,18 @@
 namespace nucert::harness {
 namespace {
 
-const bool kRegistered = register_properties({"Production", [] { return std::make_unique<ProductionSubject>(); }, Level::kExact});
+const bool kRegistered = register_properties(
+    {"Production", [] { return std::make_unique<ProductionSubject>(); }, Level::kExact});
 
 const Terms kExactTerms{whole_contract("nucert"), Level::kExact};
 
 void expect_contract_cases(Subject& subject) {
   std::size_t cases = 0;
-  for (const auto& trial : read_case_file(open_file(NUCERT_CORPUS "/cases/contract.jsonl")).trials) {
+  for (const auto& trial :
+       read_case_file(open_file(NUCERT_CORPUS "/cases/contract.jsonl")).trials) {
     for (const StoredCase& stored : trial) {
-      ASSERT_EQ(subject.answer(stored.request).tokens, stored.expected.value().tokens) << "line " << cases + 1;
+      ASSERT_EQ(subject.answer(stored.request).tokens, stored.expected.value().tokens)
+          << "line " << cases + 1;
       ++cases;
     }
   }
@@ -58,7 +61,8 @@ TEST(VectorTargets, GiveIdenticalAnswers) {
   const RowFile real = read_row_file(open_file(NUCERT_CORPUS "/real/gpt2.npy"), {});
   Material material{.real_rows = {real.count, real.row}};
   for (const auto& file : std::filesystem::directory_iterator(NUCERT_CORPUS "/cases")) {
-    for (Trial& trial : trials_of(read_case_file(open_file(file.path())))) material.stored.push_back(std::move(trial));
+    for (Trial& trial : trials_of(read_case_file(open_file(file.path()))))
+      material.stored.push_back(std::move(trial));
   }
   const Plan plan(kExactTerms, Effort::kQuick, 2, material);
   const std::vector<detail::VectorTarget> targets = detail::vector_targets();
@@ -72,7 +76,8 @@ TEST(VectorTargets, GiveIdenticalAnswers) {
       detail::use_vector_target(target);
       const std::vector<Reply> replies = ask(subject, trial);
       if (first.empty()) first = replies;
-      for (std::size_t i = 0; i < replies.size(); ++i) ASSERT_EQ(replies[i].tokens, first[i].tokens) << target.name << " on trial " << index;
+      for (std::size_t i = 0; i < replies.size(); ++i)
+        ASSERT_EQ(replies[i].tokens, first[i].tokens) << target.name << " on trial " << index;
     }
     ASSERT_TRUE(assess(trial, first, kExactTerms).failures.empty()) << "trial " << index;
   }
@@ -89,14 +94,21 @@ template <class Value>
 Verdict verdict_with(Value& setting, Value value) {
   const Value usual = std::exchange(setting, value);
   ProductionSubject subject;
-  const Verdict verdict = decide(certify(subject, kExactTerms, Effort::kQuick, 1, {.fail_fast = true})).verdict;
+  const Verdict verdict =
+      decide(certify(subject, kExactTerms, Effort::kQuick, 1, {.fail_fast = true})).verdict;
   setting = usual;
   return verdict;
 }
 
-TEST(ErrorBounds, OfFloat32AreNeeded) { EXPECT_EQ(verdict_with(detail::error_bound_scale<float>, 0.0), Verdict::kRejected); }
-TEST(ErrorBounds, OfFloat64AreNeeded) { EXPECT_EQ(verdict_with(detail::error_bound_scale<double>, 0.0), Verdict::kRejected); }
-TEST(ErrorBounds, OfTheLastStageAreNeeded) { EXPECT_EQ(verdict_with(detail::exact_stage_uses_error_bound, false), Verdict::kRejected); }
+TEST(ErrorBounds, OfFloat32AreNeeded) {
+  EXPECT_EQ(verdict_with(detail::error_bound_scale<float>, 0.0), Verdict::kRejected);
+}
+TEST(ErrorBounds, OfFloat64AreNeeded) {
+  EXPECT_EQ(verdict_with(detail::error_bound_scale<double>, 0.0), Verdict::kRejected);
+}
+TEST(ErrorBounds, OfTheLastStageAreNeeded) {
+  EXPECT_EQ(verdict_with(detail::exact_stage_uses_error_bound, false), Verdict::kRejected);
+}
 
 TEST(PrecisionLimit, IsAnErrorAndNeverAGuess) {
   Random random(1);

@@ -42,7 +42,9 @@ class RunningSums {
     for (std::size_t place = 0; place < ranking.size(); ++place) {
       const double value = row[ranking[place]];
       if (place == 0 || value != row[ranking[place - 1]]) {
-        weights_.push_back(settings.input == Input::kProbs ? Number(value) : exp((Number(value) - top) / temperature));
+        weights_.push_back(settings.input == Input::kProbs
+                               ? Number(value)
+                               : exp((Number(value) - top) / temperature));
       }
       weight_index_[ranking[place]] = weights_.size() - 1;
     }
@@ -78,7 +80,8 @@ void require_valid(const std::optional<std::string>& why) {
 struct ExactStep::Sums {
   // At the last precision sums of probabilities are exact, so a quotient that is exactly a
   // midpoint becomes a point interval and rounds to even.
-  double rounded(const std::vector<Id>& ranking, const std::vector<Id>& order, std::size_t position) {
+  double rounded(const std::vector<Id>& ranking, const std::vector<Id>& order,
+                 std::size_t position) {
     if (const auto value = low.rounded(row, settings, ranking, order, position)) return *value;
     if (const auto value = middle.rounded(row, settings, ranking, order, position)) return *value;
     if (const auto value = high.rounded(row, settings, ranking, order, position)) return *value;
@@ -104,7 +107,8 @@ ExactStep::ExactStep(Row row, const Settings& settings) : sums_(std::make_unique
   // Step 3. The last cumulative value is exactly 1, and top_p = 1 keeps every token.
   std::size_t last = ranking_.size() - 1;
   if (settings.top_p < 1) {
-    last = first_passing(last, [&](std::size_t at) { return rank_cumulative(at) >= settings.top_p; });
+    last =
+        first_passing(last, [&](std::size_t at) { return rank_cumulative(at) >= settings.top_p; });
   }
   scan_ = scan_order(std::span(ranking_).first(last + 1), settings.scan);
 }
@@ -116,11 +120,16 @@ std::vector<Id> ExactStep::nucleus() const { return scan_order(scan_, Scan::kId)
 // Steps 5 and 6: the first token above the draw, and the last when no earlier one is.
 Id ExactStep::sample(double draw) {
   require_valid(refusal(draw));
-  return scan_[first_passing(scan_.size() - 1, [&](std::size_t at) { return scan_cumulative(at) > draw; })];
+  return scan_[first_passing(scan_.size() - 1,
+                             [&](std::size_t at) { return scan_cumulative(at) > draw; })];
 }
 
-double ExactStep::rank_cumulative(std::size_t position) { return sums_->rounded(ranking_, ranking_, position); }
+double ExactStep::rank_cumulative(std::size_t position) {
+  return sums_->rounded(ranking_, ranking_, position);
+}
 
-double ExactStep::scan_cumulative(std::size_t position) { return sums_->rounded(ranking_, scan_, position); }
+double ExactStep::scan_cumulative(std::size_t position) {
+  return sums_->rounded(ranking_, scan_, position);
+}
 
 }  // namespace nucert::reference

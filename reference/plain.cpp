@@ -48,7 +48,8 @@ PlainStep<Real>::PlainStep(Row row, const Settings& settings) {
 template <class Real>
 Id PlainStep<Real>::sample(double draw) const {
   if (falls_back(draw)) return scan_.back();  // 6.
-  return scan_[std::upper_bound(cumulative_.begin(), cumulative_.end(), draw) - cumulative_.begin()];
+  return scan_[std::upper_bound(cumulative_.begin(), cumulative_.end(), draw) -
+               cumulative_.begin()];
 }
 
 template class PlainStep<float>;

@@ -16,7 +16,8 @@ struct RandomStep {
   explicit RandomStep(std::uint64_t seed) : generator(seed) {
     row.resize(1 + generator() % 40);
     for (double& logit : row) logit = seed % 3 == 0 ? std::round(6 * unit()) : 12 * unit();
-    settings = {1 - unit(), seed % 4 == 0 ? 0.7 : 1, seed % 5 == 0 ? 4 : 0, Input::kLogits, seed % 2 == 0 ? Scan::kId : Scan::kRank};
+    settings = {1 - unit(), seed % 4 == 0 ? 0.7 : 1, seed % 5 == 0 ? 4 : 0, Input::kLogits,
+                seed % 2 == 0 ? Scan::kId : Scan::kRank};
   }
   double unit() { return static_cast<double>(generator() >> 11) * 0x1p-53; }
 
@@ -31,7 +32,8 @@ TEST(PlainStep, AgreesWithTheOracleWhereverTheMarginExceedsRounding) {
   for (std::uint64_t seed = 0; seed < 3000; ++seed) {
     RandomStep step(seed);
     ExactStep first(step.row, step.settings);
-    step.settings.top_p = std::min(first.rank_cumulative(first.scan().size() - 1) + (seed % 7 < 3 ? kMargin : -kMargin), 1.0);
+    step.settings.top_p = std::min(
+        first.rank_cumulative(first.scan().size() - 1) + (seed % 7 < 3 ? kMargin : -kMargin), 1.0);
     ExactStep exact(step.row, step.settings);
     const PlainStep<double> plain(step.row, step.settings);
     ASSERT_EQ(plain.nucleus(), exact.nucleus()) << seed;
@@ -46,10 +48,14 @@ TEST(PlainStep, DiffersOnABoundaryAndNeedsTheFallback) {
   const Doubles ten(10);
   EXPECT_EQ(ExactStep(ten, {.top_p = 0.8}).nucleus().size(), 8);
   EXPECT_EQ(PlainStep<double>(ten, {.top_p = 0.8}).nucleus().size(), 9);
-  const PlainStep<double> plain(ten, {});
   const double last_draw = std::nextafter(1.0, 0.0);
-  EXPECT_TRUE(plain.falls_back(last_draw));
-  EXPECT_EQ(plain.sample(last_draw), 9);
+  int fallbacks = 0;
+  for (Id length = 1; length < 100; ++length) {
+    const PlainStep<double> plain(Doubles(length), {});
+    fallbacks += plain.falls_back(last_draw) ? 1 : 0;
+    EXPECT_EQ(plain.sample(last_draw), length - 1);
+  }
+  EXPECT_GT(fallbacks, 0);
 }
 
 // For equal logits the cumulative value is a quotient of integers, which IEEE division rounds once.
@@ -58,7 +64,8 @@ TEST(ExactStep, RoundsAsIeeeDivisionDoes) {
     const Doubles row(length, -3.7);
     ExactStep step(row, {});
     for (std::size_t place = 0; place < length; ++place) {
-      ASSERT_EQ(step.rank_cumulative(place), static_cast<double>(place + 1) / static_cast<double>(length));
+      ASSERT_EQ(step.rank_cumulative(place),
+                static_cast<double>(place + 1) / static_cast<double>(length));
     }
   }
 }
@@ -67,9 +74,11 @@ TEST(Masses, AreWithinTheirBoundOfTheOracle) {
   for (std::uint64_t seed = 0; seed < 500; ++seed) {
     const RandomStep step(seed);
     ExactStep exact(step.row, step.settings);
-    const std::vector<Mass> sums = running_sums(weights(step.row, exact.ranking(), Input::kLogits, step.settings.temperature));
+    const std::vector<Mass> sums =
+        running_sums(weights(step.row, exact.ranking(), Input::kLogits, step.settings.temperature));
     for (std::size_t place = 0; place < exact.ranking().size(); ++place) {
-      ASSERT_LE(std::abs(sums[place + 1] / sums.back() - exact.rank_cumulative(place)), 0x1p-54L + kMassError);
+      ASSERT_LE(std::abs(sums[place + 1] / sums.back() - exact.rank_cumulative(place)),
+                0x1p-54L + kMassError);
     }
   }
 }

@@ -26,7 +26,10 @@ std::optional<std::string> refusal(Row row, Input input) {
   const double mask = mask_value(input);
   for (std::size_t id = 0; id < row.size(); ++id) {
     if (row[id] == mask || (std::isfinite(row[id]) && row[id] > mask)) continue;
-    return "token " + std::to_string(id) + (std::isnan(row[id]) ? " is NaN" : row[id] < 0 ? " is negative" : " is +infinity");
+    return "token " + std::to_string(id) +
+           (std::isnan(row[id]) ? " is NaN"
+            : row[id] < 0       ? " is negative"
+                                : " is +infinity");
   }
   if (*std::max_element(row.begin(), row.end()) == mask) return "every token is masked";
   if (input == Input::kProbs && std::abs(std::accumulate(row.begin(), row.end(), 0.0) - 1) > 0.02) {

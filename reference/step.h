@@ -50,7 +50,8 @@ template <class ChooseToken>
 std::vector<Id> generate(std::size_t rows, std::size_t draws, Id eos_token_id,
                          std::int64_t max_new_tokens, const ChooseToken& choose_token) {
   std::vector<Id> tokens;
-  for (std::size_t step = 0; step < rows && step < draws && static_cast<std::int64_t>(step) < max_new_tokens; ++step) {
+  for (std::size_t step = 0;
+       step < rows && step < draws && static_cast<std::int64_t>(step) < max_new_tokens; ++step) {
     tokens.push_back(choose_token(step));
     if (tokens.back() == eos_token_id) break;
   }

@@ -15,7 +15,8 @@ class BatchSampler::Pool {
 
   explicit Pool(unsigned threads) : samplers_(std::max(threads, 1U)) {
     try {
-      for (std::size_t i = 1; i < samplers_.size(); ++i) helpers_.emplace_back([this, i] { help(samplers_[i]); });
+      for (std::size_t i = 1; i < samplers_.size(); ++i)
+        helpers_.emplace_back([this, i] { help(samplers_[i]); });
     } catch (...) {
       stop();
       throw;
@@ -100,10 +101,14 @@ BatchSampler::~BatchSampler() = default;
 BatchSampler::BatchSampler(BatchSampler&& other) noexcept = default;
 BatchSampler& BatchSampler::operator=(BatchSampler&& other) noexcept = default;
 
-std::size_t BatchSampler::sample(BatchView rows, std::span<const Settings> settings, std::span<const double> draws,
-                                 std::span<Token> tokens, std::span<std::string> errors) {
+std::size_t BatchSampler::sample(BatchView rows, std::span<const Settings> settings,
+                                 std::span<const double> draws, std::span<Token> tokens,
+                                 std::span<std::string> errors) {
   for (const std::size_t size : {settings.size(), draws.size(), tokens.size(), errors.size()}) {
-    if (size != rows.size()) throw InvalidInput("settings, draws, tokens and errors must each have one element for each of the " + std::to_string(rows.size()) + " rows");
+    if (size != rows.size())
+      throw InvalidInput(
+          "settings, draws, tokens and errors must each have one element for each of the " +
+          std::to_string(rows.size()) + " rows");
   }
   const auto sample_row = [&](Sampler& sampler, std::size_t row) {
     tokens[row] = -1;
@@ -112,7 +117,8 @@ std::size_t BatchSampler::sample(BatchView rows, std::span<const Settings> setti
   return pool_->run(errors, std::cref(sample_row));  // A reference, so that nothing is allocated.
 }
 
-std::size_t BatchSampler::for_each_row(std::span<std::string> errors, const std::function<void(Sampler&, std::size_t)>& work) {
+std::size_t BatchSampler::for_each_row(std::span<std::string> errors,
+                                       const std::function<void(Sampler&, std::size_t)>& work) {
   return pool_->run(errors, work);
 }
 

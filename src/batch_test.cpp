@@ -16,8 +16,10 @@ struct BatchTest : testing::Test {
   BatchTest() {
     std::mt19937_64 generator(1);
     for (std::size_t row = 0; row < kRows; ++row) {
-      for (std::size_t id = 0; id < kLength; ++id) memory[row * kStride + id] = static_cast<float>(6 * uniform_draw(generator));
-      settings.push_back({.top_p = 1 - uniform_draw(generator), .top_k = static_cast<std::int64_t>(row % 3 * 100)});
+      for (std::size_t id = 0; id < kLength; ++id)
+        memory[row * kStride + id] = static_cast<float>(6 * uniform_draw(generator));
+      settings.push_back({.top_p = 1 - uniform_draw(generator),
+                          .top_k = static_cast<std::int64_t>(row % 3 * 100)});
       // The last double below 1 needs the multiprecision stage, whose tables are shared.
       draws.push_back(row % 4 == 0 ? std::nextafter(1.0, 0.0) : uniform_draw(generator));
     }
@@ -36,7 +38,8 @@ TEST_F(BatchTest, GivesEachRowItsOwnAnswerOnAnyNumberOfThreads) {
     BatchSampler batch(threads);
     for (int repeat = 0; repeat < 5; ++repeat) {
       ASSERT_EQ(batch.sample(rows, settings, draws, tokens, errors), 0);
-      for (std::size_t row = 0; row < kRows; ++row) ASSERT_EQ(tokens[row], Sampler().sample(rows[row], settings[row], draws[row]));
+      for (std::size_t row = 0; row < kRows; ++row)
+        ASSERT_EQ(tokens[row], Sampler().sample(rows[row], settings[row], draws[row]));
     }
   }
 }
@@ -59,8 +62,11 @@ TEST_F(BatchTest, RefusesSpansOfTheWrongLength) {
 
 TEST_F(BatchTest, RunsAnyOtherCall) {
   std::vector<std::size_t> sizes(kRows);
-  BatchSampler(3).for_each_row(errors, [&](Sampler& sampler, std::size_t row) { sizes[row] = sampler.nucleus(rows[row], settings[row]).size(); });
-  for (std::size_t row = 0; row < kRows; ++row) EXPECT_EQ(sizes[row], Sampler().nucleus(rows[row], settings[row]).size());
+  BatchSampler(3).for_each_row(errors, [&](Sampler& sampler, std::size_t row) {
+    sizes[row] = sampler.nucleus(rows[row], settings[row]).size();
+  });
+  for (std::size_t row = 0; row < kRows; ++row)
+    EXPECT_EQ(sizes[row], Sampler().nucleus(rows[row], settings[row]).size());
 }
 
 }  // namespace

@@ -88,7 +88,7 @@ struct BigExp::Tables {
   }
 
   int precision;
-  BigInt log2e;  // In units of 2^-(precision + kSpareBits).
+  BigInt log2e;                                         // In units of 2^-(precision + kSpareBits).
   std::array<std::vector<BigInt>, kTableCount> powers;  // [t][i] = 2^-(i / 256^(t + 1))
   std::vector<BigInt> coefficients;                     // ln(2)^k / k!
   BigInt rest_mask;
@@ -113,7 +113,8 @@ BigExp::BigExp(std::size_t precision_index, double top, double temperature, int 
 // difference * 2^doublings * log2(e) / temperature, in units of 2^-precision.
 BigInt BigExp::exponent_of(double difference, int doublings) const {
   const Parts parts = split(difference);
-  return shifted(rate_ * parts.mantissa, parts.exponent + doublings + rate_shift_ + tables_.precision);
+  return shifted(rate_ * parts.mantissa,
+                 parts.exponent + doublings + rate_shift_ + tables_.precision);
 }
 
 BigInt BigExp::weight(double key) const {

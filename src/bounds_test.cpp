@@ -29,7 +29,8 @@ double worst_exp2_error(const std::vector<T>& keys) {
     kernels<T>().weigh(keys, {Weighing<T>::Kind::kExponential, 0, 1}, weights.data());
     for (std::size_t i = 0; i < keys.size(); ++i) {
       const Wide error = std::abs(weights[i] - exact[i]);
-      if (!(error <= worst * exact[i])) worst = std::isnan(error) ? 1 : static_cast<double>(error / exact[i]);
+      if (!(error <= worst * exact[i]))
+        worst = std::isnan(error) ? 1 : static_cast<double>(error / exact[i]);
     }
   }
   return worst;
@@ -42,7 +43,8 @@ TEST(Exp2, Float32IsWithinItsBoundOnEveryTarget) {
   double worst = 0;
   std::vector<float> keys;
   for (auto bits = std::bit_cast<std::uint32_t>(-0.0F); bits <= last; keys.clear()) {
-    for (; bits <= last && keys.size() < 4096; bits += stride) keys.push_back(std::bit_cast<float>(bits));
+    for (; bits <= last && keys.size() < 4096; bits += stride)
+      keys.push_back(std::bit_cast<float>(bits));
     worst = std::max(worst, worst_exp2_error<float, double>(keys));
   }
   std::printf("worst float32 exp2 error: %.3f u\n", worst / kRoundoff<float>);
@@ -52,8 +54,10 @@ TEST(Exp2, Float32IsWithinItsBoundOnEveryTarget) {
 
 TEST(Exp2, Float64IsWithinItsBoundOnEveryTarget) {
   std::mt19937_64 generator(1);
-  std::vector<double> keys = {0, -0.5, -1.5, std::nextafter(-0.5, -1.0), Weighing<double>::kLeastExponent};
-  while (keys.size() < 200000) keys.push_back(-uniform_draw(generator) * (keys.size() % 2 == 0 ? 2 : 1000));
+  std::vector<double> keys = {0, -0.5, -1.5, std::nextafter(-0.5, -1.0),
+                              Weighing<double>::kLeastExponent};
+  while (keys.size() < 200000)
+    keys.push_back(-uniform_draw(generator) * (keys.size() % 2 == 0 ? 2 : 1000));
   const double worst = worst_exp2_error<double, long double>(keys);
   EXPECT_LE(worst, Exp2<double>::kError);
   EXPECT_GT(worst, Exp2<double>::kError / 2);
@@ -69,7 +73,9 @@ TEST(Widening, IsExactForEveryFloat16OnEveryTarget) {
     for (const std::uint16_t bits : patterns) {
       const int exponent = bits >> 10 & 31;
       const auto fraction = static_cast<float>(bits & 1023);
-      const float size = exponent == 31 ? INFINITY : exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
+      const float size = exponent == 31  ? INFINITY
+                         : exponent == 0 ? std::ldexp(fraction, -24)
+                                         : std::ldexp(1024 + fraction, exponent - 25);
       if (exponent == 31 && fraction != 0) {
         ASSERT_TRUE(std::isnan(widened[bits])) << target.name;
       } else {
@@ -105,11 +111,16 @@ TEST(BigExp, IsWithinItsBoundAtEveryPrecision) {
   constexpr double kHuge = std::numeric_limits<double>::max();
   std::mt19937_64 generator(1);
   for (std::size_t attempt = 0; attempt < kPrecisions.size(); ++attempt) {
-    double worst = std::max({share_of_bound(attempt, kHuge, -kHuge, 1e308), share_of_bound(attempt, 5e-324, 0, 5e-324), share_of_bound(attempt, 1, -1e-300, 1), share_of_bound(attempt, 0, -kHuge, 1)});
+    double worst = std::max(
+        {share_of_bound(attempt, kHuge, -kHuge, 1e308), share_of_bound(attempt, 5e-324, 0, 5e-324),
+         share_of_bound(attempt, 1, -1e-300, 1), share_of_bound(attempt, 0, -kHuge, 1)});
     for (int i = 0; i < 400; ++i) {
       const double temperature = std::exp(20 * uniform_draw(generator) - 10);
       const double top = 100 * uniform_draw(generator) - 50;
-      worst = std::max(worst, share_of_bound(attempt, top, top - temperature * std::exp(27 * uniform_draw(generator) - 20), temperature));
+      worst = std::max(
+          worst, share_of_bound(attempt, top,
+                                top - temperature * std::exp(27 * uniform_draw(generator) - 20),
+                                temperature));
     }
     EXPECT_LE(worst, 1) << kPrecisions.at(attempt);
     EXPECT_GT(worst, 0.05);

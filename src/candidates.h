@@ -48,7 +48,7 @@ struct Candidates {
 // probability is at least `threshold`? (round(c) > draw is round(c) >= the double after draw.)
 struct Question {
   Scan order;
-  double threshold;  // In (0, 1].
+  double threshold;                // In (0, 1].
   std::optional<double> near_key;  // An earlier stage's guess, in rank order. Only saves time.
 };
 

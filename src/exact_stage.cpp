@@ -52,7 +52,8 @@ std::optional<std::size_t> find_crossing(std::span<double> keys, Scan order, con
   const auto first_half = [&](std::span<double> range) {
     const std::span<double> half = range.first(range.size() / 2);
     if (order == Scan::kRank) {
-      std::nth_element(range.data(), range.data() + half.size(), range.data() + range.size(), std::greater<>());
+      std::nth_element(range.data(), range.data() + half.size(), range.data() + range.size(),
+                       std::greater<>());
     }
     return half;
   };
@@ -68,7 +69,8 @@ std::optional<std::size_t> find_crossing(std::span<double> keys, Scan order, con
     if (weights.good_bits && exact_stage_uses_error_bound) {
       // Each side errs as its sum does, and the midpoint is below 1. Doubled for second order.
       const BigInt units = BigInt(2 * keys.size() + 1) << midpoint.shift;
-      if (abs(prefix - target) <= 2 * (((prefix + target) >> *weights.good_bits) + units)) return std::nullopt;
+      if (abs(prefix - target) <= 2 * (((prefix + target) >> *weights.good_bits) + units))
+        return std::nullopt;
     }
     if (prefix > target || (prefix == target && midpoint.tie_rounds_up)) {
       range = half;
@@ -99,7 +101,8 @@ Crossing crossing_at(std::size_t index, std::span<const double> scanned,
 ExactAnswer answer_exactly(const Candidates<double>& candidates, Question question) {
   std::vector<double> keys;
   keys.reserve(candidates.keys.size());
-  std::remove_copy(candidates.keys.begin(), candidates.keys.end(), std::back_inserter(keys), candidates.mask());
+  std::remove_copy(candidates.keys.begin(), candidates.keys.end(), std::back_inserter(keys),
+                   candidates.mask());
   const Midpoint midpoint(question.threshold);
 
   if (candidates.input == Input::kProbabilities) {
@@ -111,15 +114,18 @@ ExactAnswer answer_exactly(const Candidates<double>& candidates, Question questi
   }
   // Sums of exponentials never equal a midpoint (docs/contract.md), so more bits always help.
   for (std::size_t attempt = 0; attempt < kPrecisions.size(); ++attempt) {
-    // The top token weighs 1, so with this unit 2^24 lost units are a negligible part of the target.
+    // The top token weighs 1, so with this unit 2^24 lost units are a negligible part of the
+    // target.
     const int unit_bits = kPrecisions[attempt] + 24 - std::ilogb(question.threshold);
     const BigExp exp(attempt, candidates.top, candidates.temperature, unit_bits);
-    const Weights weights{[&](double key) { return exp.weight(key); }, kPrecisions[attempt] - BigExp::kLostBits};
+    const Weights weights{[&](double key) { return exp.weight(key); },
+                          kPrecisions[attempt] - BigExp::kLostBits};
     if (const auto index = find_crossing(keys, question.order, weights, midpoint)) {
       return {crossing_at(*index, keys, candidates, question.order), kPrecisions[attempt]};
     }
   }
-  throw PrecisionLimit("a cumulative probability is within 2^-2000 of the rounding midpoint that decides it");
+  throw PrecisionLimit(
+      "a cumulative probability is within 2^-2000 of the rounding midpoint that decides it");
 }
 
 }  // namespace nucert::detail

@@ -22,12 +22,15 @@ class KeptSet {
   }
 
   // Where the kept token with this index, from 0, stood before.
-  std::size_t position_of(std::size_t index) const { return kernel_set().nth_set_bit(words_.data(), index); }
+  std::size_t position_of(std::size_t index) const {
+    return kernel_set().nth_set_bit(words_.data(), index);
+  }
 
   template <class Visit>
   void for_each_position(const Visit& visit) const {
     for (std::size_t word = 0; word < words_.size(); ++word) {
-      for (std::uint64_t bits = words_[word]; bits != 0; bits &= bits - 1) visit(word * 64 + static_cast<std::size_t>(std::countr_zero(bits)));
+      for (std::uint64_t bits = words_[word]; bits != 0; bits &= bits - 1)
+        visit(word * 64 + static_cast<std::size_t>(std::countr_zero(bits)));
     }
   }
 

@@ -65,9 +65,10 @@ template <class T>
 HWY_INLINE std::uint32_t blocks_reaching(std::span<const T> block_tops, std::size_t first, T low) {
   const Tag<T> tag;
   std::uint32_t blocks = 0;
-  for_each_group<1>(slice(block_tops, first, 32), kNan<T>, [&](const T* at, std::size_t offset) HWY_ATTR {
-    blocks |= bits_of<T>(hn::Ge(hn::LoadU(tag, at), hn::Set(tag, low))) << offset;
-  });
+  for_each_group<1>(slice(block_tops, first, 32), kNan<T>,
+                    [&](const T* at, std::size_t offset) HWY_ATTR {
+                      blocks |= bits_of<T>(hn::Ge(hn::LoadU(tag, at), hn::Set(tag, low))) << offset;
+                    });
   return blocks;
 }
 
@@ -78,13 +79,17 @@ HWY_INLINE void for_each_vector_reaching(std::span<const T> keys, const T* block
   const std::span<const T> tops(block_tops, block_count(keys.size()));
   for (std::size_t first = 0; first < tops.size(); first += 32) {
     for (auto blocks = blocks_reaching(tops, first, low); blocks != 0; blocks &= blocks - 1) {
-      const std::size_t start = (first + static_cast<std::size_t>(std::countr_zero(blocks))) * kBlock;
+      const std::size_t start =
+          (first + static_cast<std::size_t>(std::countr_zero(blocks))) * kBlock;
       if (start + kBlock > keys.size()) {
-        for_each_group<1>(keys.subspan(start), kNan<T>, [&](const T* at, std::size_t offset) HWY_ATTR { visit(at, start + offset); });
+        for_each_group<1>(keys.subspan(start), kNan<T>,
+                          [&](const T* at, std::size_t offset)
+                              HWY_ATTR { visit(at, start + offset); });
         return;
       }
 #pragma GCC unroll 8
-      for (std::size_t offset = 0; offset < kBlock; offset += hn::Lanes(Tag<T>())) visit(keys.data() + start + offset, start + offset);
+      for (std::size_t offset = 0; offset < kBlock; offset += hn::Lanes(Tag<T>()))
+        visit(keys.data() + start + offset, start + offset);
     }
   }
 }
@@ -140,7 +145,8 @@ HWY_INLINE Vector<double> fold_to_doubles(Vector<T> terms) {
 }
 
 template <class T>
-HWY_INLINE Vector<double> add_four(Vector<double> sum, Vector<T> a, Vector<T> b, Vector<T> c, Vector<T> d) {
+HWY_INLINE Vector<double> add_four(Vector<double> sum, Vector<T> a, Vector<T> b, Vector<T> c,
+                                   Vector<T> d) {
   return hn::Add(sum, fold_to_doubles<T>(hn::Add(hn::Add(a, b), hn::Add(c, d))));
 }
 
@@ -156,22 +162,28 @@ HWY_INLINE Masses sum_weights(std::span<const T> keys, T bound, const Weigher& w
     auto run_all = hn::Zero(wide);
     auto run_above = hn::Zero(wide);
     std::size_t count = 0;
-    for_each_group<4>(slice(keys, start, kRun), -kInfinity<T>, [&](const T* at, std::size_t) HWY_ATTR {
-      const auto load = [&](std::size_t vector) HWY_ATTR { return hn::LoadU(tag, at + vector * lanes); };
-      const auto if_above = [&](std::size_t vector, Vector<T> weights) HWY_ATTR {
-        const auto above = hn::Gt(load(vector), hn::Set(tag, bound));
-        count += hn::CountTrue(tag, above);
-        return hn::IfThenElseZero(above, weights);
-      };
-      const auto first = weigher(load(0));
-      const auto second = weigher(load(1));
-      const auto third = weigher(load(2));
-      const auto fourth = weigher(load(3));
-      if constexpr (kAll) run_all = add_four<T>(run_all, first, second, third, fourth);
-      if constexpr (kAbove) run_above = add_four<T>(run_above, if_above(0, first), if_above(1, second), if_above(2, third), if_above(3, fourth));
-    });
+    for_each_group<4>(
+        slice(keys, start, kRun), -kInfinity<T>, [&](const T* at, std::size_t) HWY_ATTR {
+          const auto load = [&](std::size_t vector)
+                                HWY_ATTR { return hn::LoadU(tag, at + vector * lanes); };
+          const auto if_above = [&](std::size_t vector, Vector<T> weights) HWY_ATTR {
+            const auto above = hn::Gt(load(vector), hn::Set(tag, bound));
+            count += hn::CountTrue(tag, above);
+            return hn::IfThenElseZero(above, weights);
+          };
+          const auto first = weigher(load(0));
+          const auto second = weigher(load(1));
+          const auto third = weigher(load(2));
+          const auto fourth = weigher(load(3));
+          if constexpr (kAll) run_all = add_four<T>(run_all, first, second, third, fourth);
+          if constexpr (kAbove)
+            run_above = add_four<T>(run_above, if_above(0, first), if_above(1, second),
+                                    if_above(2, third), if_above(3, fourth));
+        });
     if constexpr (kAll) masses.all += hn::GetLane(hn::SumOfLanes(wide, run_all));
-    if constexpr (kAbove) masses.above = {masses.above.mass + hn::GetLane(hn::SumOfLanes(wide, run_above)), masses.above.count + count};
+    if constexpr (kAbove)
+      masses.above = {masses.above.mass + hn::GetLane(hn::SumOfLanes(wide, run_above)),
+                      masses.above.count + count};
   }
   return masses;
 }
@@ -214,17 +226,23 @@ HWY_FLATTEN Survey<T> survey(std::span<const T> keys, T* block_tops) {
 template <class T>
 HWY_FLATTEN double mass(std::span<const T> keys, const Weighing<T>& weighing) {
   if (weighing.kind == Weighing<T>::Kind::kCount) return static_cast<double>(keys.size());
-  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR { return sum_weights<true, false>(keys, T{0}, weigher).all; });
+  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR {
+    return sum_weights<true, false>(keys, T{0}, weigher).all;
+  });
 }
 
 template <class T>
 HWY_FLATTEN Portion portion_above(std::span<const T> keys, T bound, const Weighing<T>& weighing) {
-  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR { return sum_weights<false, true>(keys, bound, weigher).above; });
+  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR {
+    return sum_weights<false, true>(keys, bound, weigher).above;
+  });
 }
 
 template <class T>
 HWY_FLATTEN Masses both_masses(std::span<const T> keys, T bound, const Weighing<T>& weighing) {
-  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR { return sum_weights<true, true>(keys, bound, weigher); });
+  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR {
+    return sum_weights<true, true>(keys, bound, weigher);
+  });
 }
 
 template <class T>
@@ -266,12 +284,14 @@ HWY_INLINE void store_chosen(Vector<T> vector, Mask chosen, T* out) {
 }
 
 template <class T>
-HWY_FLATTEN std::size_t gather(std::span<const T> keys, const T* block_tops, T low, T high, T* out) {
+HWY_FLATTEN std::size_t gather(std::span<const T> keys, const T* block_tops, T low, T high,
+                               T* out) {
   const Tag<T> tag;
   std::size_t count = 0;
   const auto visit = [&](const T* at, std::size_t) HWY_ATTR {
     const auto vector = hn::LoadU(tag, at);
-    const auto inside = hn::And(hn::Ge(vector, hn::Set(tag, low)), hn::Le(vector, hn::Set(tag, high)));
+    const auto inside =
+        hn::And(hn::Ge(vector, hn::Set(tag, low)), hn::Le(vector, hn::Set(tag, high)));
     store_chosen(vector, inside, out + count);
     count += hn::CountTrue(tag, inside);
   };
@@ -284,7 +304,8 @@ HWY_FLATTEN std::size_t gather(std::span<const T> keys, const T* block_tops, T l
 }
 
 template <class T>
-HWY_FLATTEN std::size_t find(std::span<const T> keys, const T* block_tops, T value, std::size_t nth) {
+HWY_FLATTEN std::size_t find(std::span<const T> keys, const T* block_tops, T value,
+                             std::size_t nth) {
   const Tag<T> tag;
   std::size_t seen = 0;
   std::size_t position = 0;
@@ -301,7 +322,8 @@ HWY_FLATTEN std::size_t find(std::span<const T> keys, const T* block_tops, T val
 }
 
 template <class T>
-HWY_FLATTEN std::size_t keep(std::span<const T> keys, const T* block_tops, T edge, std::size_t ties, T* out, std::uint8_t* bitmap) {
+HWY_FLATTEN std::size_t keep(std::span<const T> keys, const T* block_tops, T edge, std::size_t ties,
+                             T* out, std::uint8_t* bitmap) {
   const Tag<T> tag;
   std::size_t count = 0;
   const auto keep_where = [&](const auto& is_kept) HWY_ATTR {
@@ -319,21 +341,25 @@ HWY_FLATTEN std::size_t keep(std::span<const T> keys, const T* block_tops, T edg
   };
   const auto edges = hn::Set(tag, edge);
   if (ties == kAllTies) {
-    keep_where([&](Vector<T> vector, std::size_t /*offset*/) HWY_ATTR { return hn::Ge(vector, edges); });
+    keep_where([&](Vector<T> vector, std::size_t /*offset*/)
+                   HWY_ATTR { return hn::Ge(vector, edges); });
     return count;
   }
   const std::size_t ties_end = find(keys, block_tops, edge, ties) + 1;
   keep_where([&](Vector<T> vector, std::size_t offset) HWY_ATTR {
     if (offset >= ties_end) return hn::Gt(vector, edges);
     if (offset + hn::Lanes(tag) <= ties_end) return hn::Ge(vector, edges);
-    return hn::Or(hn::Gt(vector, edges), hn::And(hn::Eq(vector, edges), hn::FirstN(tag, ties_end - offset)));
+    return hn::Or(hn::Gt(vector, edges),
+                  hn::And(hn::Eq(vector, edges), hn::FirstN(tag, ties_end - offset)));
   });
   return count;
 }
 
 inline std::size_t nth_set_bit(const std::uint64_t* words, std::size_t index) {
   std::size_t word = 0;
-  for (std::size_t count = 0; (count = static_cast<std::size_t>(__builtin_popcountll(words[word]))) <= index; ++word) index -= count;
+  for (std::size_t count = 0;
+       (count = static_cast<std::size_t>(__builtin_popcountll(words[word]))) <= index; ++word)
+    index -= count;
   std::uint64_t bits = words[word];
   for (; index > 0; --index) bits &= bits - 1;
   return word * 64 + static_cast<std::size_t>(std::countr_zero(bits));
@@ -341,7 +367,8 @@ inline std::size_t nth_set_bit(const std::uint64_t* words, std::size_t index) {
 
 // Widens 16-bit patterns with convert, which maps them (in 32-bit lanes) to floats.
 template <class Convert>
-HWY_INLINE void widen_halves(std::span<const std::uint16_t> bits, float* out, const Convert& convert) {
+HWY_INLINE void widen_halves(std::span<const std::uint16_t> bits, float* out,
+                             const Convert& convert) {
   const hn::RebindToUnsigned<Tag<float>> words;
   const hn::Rebind<std::uint16_t, Tag<float>> halves;
   const std::size_t lanes = hn::Lanes(words);
@@ -356,7 +383,9 @@ HWY_INLINE void widen_halves(std::span<const std::uint16_t> bits, float* out, co
 }
 
 inline void widen_bfloat16(std::span<const std::uint16_t> bits, float* out) {
-  widen_halves(bits, out, [](auto word) HWY_ATTR { return hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(word)); });
+  widen_halves(bits, out, [](auto word) HWY_ATTR {
+    return hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(word));
+  });
 }
 
 // Highway's own conversion loses infinities and NaN on targets without the instruction.

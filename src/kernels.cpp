@@ -14,12 +14,13 @@
 namespace nucert::detail::HWY_NAMESPACE {
 
 template <class T>
-constexpr Kernels<T> kKernels = {survey<T>, mass<T>, portion_above<T>, both_masses<T>, weigh<T>, sample_at_most<T>,
-                                 gather<T>, keep<T>, find<T>};
+constexpr Kernels<T> kKernels = {survey<T>,      mass<T>,  portion_above<T>,
+                                 both_masses<T>, weigh<T>, sample_at_most<T>,
+                                 gather<T>,      keep<T>,  find<T>};
 
 const KernelSet* target_kernel_set() {
-  static constexpr KernelSet kSet = {kKernels<float>, kKernels<double>, nth_set_bit, widen_bfloat16,
-                                     widen_float16, widen_float32};
+  static constexpr KernelSet kSet = {kKernels<float>, kKernels<double>, nth_set_bit,
+                                     widen_bfloat16,  widen_float16,    widen_float32};
   return &kSet;
 }
 
@@ -36,7 +37,8 @@ std::vector<VectorTarget> vector_targets() {
   // Asked once, since use_vector_target narrows what Highway calls supported.
   static const std::int64_t supported = hwy::SupportedTargets() & HWY_TARGETS;
   std::vector<VectorTarget> targets;
-  for (std::int64_t rest = supported; rest != 0; rest &= rest - 1) targets.push_back({rest & -rest, hwy::TargetName(rest & -rest)});
+  for (std::int64_t rest = supported; rest != 0; rest &= rest - 1)
+    targets.push_back({rest & -rest, hwy::TargetName(rest & -rest)});
   return targets;
 }
 

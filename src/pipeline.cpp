@@ -67,7 +67,8 @@ std::size_t Pipeline<T>::draw_position(double draw, Scan order) {
   if (candidates_.keys.size() == 1) return 0;
   const Crossing crossing = stages_.answer(candidates_, {order, std::nextafter(draw, 1.0)});
   if (order == Scan::kId) return crossing.position;
-  return kernels<T>().find(candidates_.keys, candidates_.block_tops, static_cast<T>(crossing.key), crossing.nth);
+  return kernels<T>().find(candidates_.keys, candidates_.block_tops, static_cast<T>(crossing.key),
+                           crossing.nth);
 }
 
 // The float64 mass errs by under 6,000 u (summation_error) + 87 u + 4.04 u * ln(2^24), or 7e-13.
@@ -85,7 +86,8 @@ double Pipeline<T>::log_probability(std::size_t position) {
     for (const double key : nucleus.keys) mass += std::exp(exponent(key));
   }
   const long double key = nucleus.keys[position];
-  return static_cast<double>((nucleus.input == Input::kLogits ? exponent(key) : std::log(key)) - std::log(mass));
+  return static_cast<double>((nucleus.input == Input::kLogits ? exponent(key) : std::log(key)) -
+                             std::log(mass));
 }
 
 template <class T>
@@ -99,7 +101,8 @@ std::span<const Token> Pipeline<T>::nucleus() {
   if (narrowings_ > 0) kept_[0].positions.for_each_position(add);
   if (narrowings_ > 1) {
     count = 0;
-    kept_[1].positions.for_each_position([&](std::size_t position) { ids[count++] = ids[position]; });
+    kept_[1].positions.for_each_position(
+        [&](std::size_t position) { ids[count++] = ids[position]; });
   }
   return {ids, count};
 }
@@ -120,7 +123,9 @@ void Pipeline<T>::keep_through(Crossing last) {
   Kept& kept = kept_.at(narrowings_++);
   T* const keys = kept.keys.reserve(candidates_.keys.size());
   std::uint8_t* const positions = kept.positions.reset(candidates_.keys.size());
-  survey({keys, kernels<T>().keep(candidates_.keys, candidates_.block_tops, static_cast<T>(last.key), last.last_of_ties ? kAllTies : last.nth, keys, positions)});
+  survey(
+      {keys, kernels<T>().keep(candidates_.keys, candidates_.block_tops, static_cast<T>(last.key),
+                               last.last_of_ties ? kAllTies : last.nth, keys, positions)});
 }
 
 template <class T>

@@ -16,8 +16,12 @@ class Stages {
  public:
   Crossing answer(const Candidates<float>& candidates, Question question);
   Crossing answer(const Candidates<double>& candidates, Question question);
-  Crossing kth(const Candidates<float>& candidates, std::size_t k) { return float32_.kth(candidates, k); }
-  Crossing kth(const Candidates<double>& candidates, std::size_t k) { return float64_.kth(candidates, k); }
+  Crossing kth(const Candidates<float>& candidates, std::size_t k) {
+    return float32_.kth(candidates, k);
+  }
+  Crossing kth(const Candidates<double>& candidates, std::size_t k) {
+    return float64_.kth(candidates, k);
+  }
   const StageCounts& counts() const { return counts_; }
 
   // The result lasts until the next call.

@@ -28,9 +28,15 @@ struct Bracket {
 template <class T>
 class Search {
  public:
-  Search(const Candidates<T>& candidates, const Weighing<T>& weighing, double mass,
-         double target, std::span<Scratch<T>> buffers)
-      : pool_(candidates.keys), block_tops_(candidates.block_tops), weighing_(weighing), total_(mass), pool_mass_(mass), target_(target), ceiling_(candidates.top),
+  Search(const Candidates<T>& candidates, const Weighing<T>& weighing, double mass, double target,
+         std::span<Scratch<T>> buffers)
+      : pool_(candidates.keys),
+        block_tops_(candidates.block_tops),
+        weighing_(weighing),
+        total_(mass),
+        pool_mass_(mass),
+        target_(target),
+        ceiling_(candidates.top),
         buffers_{buffers[0].reserve(pool_.size()), buffers[1].reserve(pool_.size())} {}
 
   std::span<const T> pool() const { return pool_; }
@@ -39,7 +45,8 @@ class Search {
 
   // Keeps the keys above, inside or below the bracket, whichever hold the target.
   void narrow(Bracket<T> bracket) {
-    narrow(bracket, bracket.high < ceiling_ ? kernel_.portion_above(pool_, bracket.high, weighing_) : Portion{0, 0});
+    narrow(bracket, bracket.high < ceiling_ ? kernel_.portion_above(pool_, bracket.high, weighing_)
+                                            : Portion{0, 0});
   }
 
   void narrow(Bracket<T> bracket, Portion above) {
@@ -54,7 +61,8 @@ class Search {
         one_value ? weight * static_cast<double>(inside.size()) : kernel_.mass(inside, weighing_);
     const double passed = above.mass + inside_mass;
     if (before_ + passed < target_ && above.count + inside.size() < pool_.size()) {
-      take(gather(-kInfinity<T>, std::nextafter(bracket.low, -kInfinity<T>)), passed, pool_mass_ - passed);
+      take(gather(-kInfinity<T>, std::nextafter(bracket.low, -kInfinity<T>)), passed,
+           pool_mass_ - passed);
     } else if (one_value) {
       settle(bracket.low, inside.size(), before_ + above.mass, weight);
     } else {
@@ -93,7 +101,12 @@ class Search {
   void settle(T key, std::size_t ties, double above, double weight) {
     const double wanted = weight > 0 ? std::ceil((target_ - above) / weight) : 1;
     const double nth = std::clamp(wanted, 1.0, static_cast<double>(ties));
-    place_ = {key, static_cast<std::size_t>(nth), nth == static_cast<double>(ties), above + (nth - 1) * weight, weight, total_};
+    place_ = {key,
+              static_cast<std::size_t>(nth),
+              nth == static_cast<double>(ties),
+              above + (nth - 1) * weight,
+              weight,
+              total_};
   }
 
   T median_of_three() const {
@@ -128,24 +141,31 @@ class Search {
 template <class T>
 class Sample {
  public:
-  Sample(std::span<const T> pool, const Weighing<T>& weighing) : share_(static_cast<double>(kSampleSize) / static_cast<double>(pool.size())) {
+  Sample(std::span<const T> pool, const Weighing<T>& weighing)
+      : share_(static_cast<double>(kSampleSize) / static_cast<double>(pool.size())) {
     // Taken in scattered order, so that a sorted row still gives good pivots.
     const std::size_t stride = (pool.size() / kSampleSize - 1) | 1;
     for (std::size_t i = 0; i < kSampleSize; ++i) keys_[i * 197 % kSampleSize] = pool[i * stride];
     kernels<T>().weigh(keys_, weighing, weights_.data());
   }
 
-  double pool_mass() const { return kernels<T>().sample_at_most(keys_, weights_.data(), kInfinity<T>).mass / share_; }
+  double pool_mass() const {
+    return kernels<T>().sample_at_most(keys_, weights_.data(), kInfinity<T>).mass / share_;
+  }
 
   // Very likely holds the key that has this much of the pool's mass behind it.
   Bracket<T> bracket(double behind, T top) const {
     const double wanted = behind * share_;
     // The estimate's variance is at most the sum of the squared weights behind the key.
-    const auto slack = [](double mass, double weight) { return 1.5 * std::sqrt(mass * weight) + weight; };
-    const Split lower = split([&](double mass, double weight) { return mass + slack(mass, weight) < wanted; });
+    const auto slack = [](double mass, double weight) {
+      return 1.5 * std::sqrt(mass * weight) + weight;
+    };
+    const Split lower =
+        split([&](double mass, double weight) { return mass + slack(mass, weight) < wanted; });
     // Weighing the whole pool again to trim the upper end pays only if that end is large.
     if (lower.count_behind > kSampleSize * 3 / 4) return {lower.last_passing, kInfinity<T>};
-    const Split upper = split([&](double mass, double weight) { return mass - slack(mass, weight) < wanted; });
+    const Split upper =
+        split([&](double mass, double weight) { return mass - slack(mass, weight) < wanted; });
     return {lower.last_passing, upper.first_failing < top ? upper.first_failing : kInfinity<T>};
   }
 
@@ -184,7 +204,8 @@ template <class T>
 RankedPlace<T> finish_by_samples(Search<T>& search, const Weighing<T>& weighing, T top) {
   while (search.pool().size() > kSampledPool && !search.done()) {
     const std::size_t size = search.pool().size();
-    const Bracket<T> bracket = Sample<T>(search.pool(), weighing).bracket(search.mass_behind(), top);
+    const Bracket<T> bracket =
+        Sample<T>(search.pool(), weighing).bracket(search.mass_behind(), top);
     if (bracket.low == -kInfinity<T> && bracket.high == kInfinity<T>) break;
     search.narrow(bracket);
     if (search.pool().size() > size / 2) break;
@@ -201,14 +222,18 @@ double mass_of_tops(const Candidates<T>& candidates, const Weighing<T>& weighing
 
 // A bracket, holding at least one key, that can be had before the total is known.
 template <class T>
-std::optional<Bracket<T>> early_bracket(const Candidates<T>& candidates, const Weighing<T>& weighing, Question question, double tops_mass) {
+std::optional<Bracket<T>> early_bracket(const Candidates<T>& candidates,
+                                        const Weighing<T>& weighing, Question question,
+                                        double tops_mass) {
   const bool logits = candidates.input == Input::kLogits;
   if (question.near_key) {
     const double reach = (logits ? candidates.temperature : *question.near_key) / 256;
-    return Bracket<T>{static_cast<T>(*question.near_key - reach), static_cast<T>(*question.near_key + reach)};
+    return Bracket<T>{static_cast<T>(*question.near_key - reach),
+                      static_cast<T>(*question.near_key + reach)};
   }
   // If no few tokens hold much of the mass, a sample estimates the total as well.
-  if (candidates.keys.size() <= kSampledPool || tops_mass < 32 * (logits ? 1 : candidates.top)) return std::nullopt;
+  if (candidates.keys.size() <= kSampledPool || tops_mass < 32 * (logits ? 1 : candidates.top))
+    return std::nullopt;
   const Sample<T> sample(candidates.keys, weighing);
   const double total = sample.pool_mass();
   if (total < 4 * tops_mass) return std::nullopt;
@@ -219,9 +244,11 @@ std::optional<Bracket<T>> early_bracket(const Candidates<T>& candidates, const W
 }  // namespace
 
 template <class T>
-RankedPlace<T> RankSelector<T>::at_share(const Candidates<T>& candidates, const Weighing<T>& weighing, Question question) {
+RankedPlace<T> RankSelector<T>::at_share(const Candidates<T>& candidates,
+                                         const Weighing<T>& weighing, Question question) {
   const double tops_mass = mass_of_tops(candidates, weighing);
-  const std::optional<Bracket<T>> bracket = early_bracket(candidates, weighing, question, tops_mass);
+  const std::optional<Bracket<T>> bracket =
+      early_bracket(candidates, weighing, question, tops_mass);
   if (!bracket) {
     const double total = kernels<T>().mass(candidates.keys, weighing);
     return select(candidates, weighing, total, question.threshold * total, tops_mass);
@@ -236,7 +263,8 @@ RankedPlace<T> RankSelector<T>::at_share(const Candidates<T>& candidates, const 
 template <class T>
 RankedPlace<T> RankSelector<T>::at_count(const Candidates<T>& candidates, std::size_t count) {
   const Weighing<T> counting{Weighing<T>::Kind::kCount};
-  return select(candidates, counting, static_cast<double>(candidates.keys.size()), static_cast<double>(count), mass_of_tops(candidates, counting));
+  return select(candidates, counting, static_cast<double>(candidates.keys.size()),
+                static_cast<double>(count), mass_of_tops(candidates, counting));
 }
 
 template <class T>
@@ -245,8 +273,10 @@ RankedPlace<T> RankSelector<T>::select(const Candidates<T>& candidates, const We
   Search<T> search(candidates, weighing, total, target, pools_);
   // Block tops are tokens too. If they alone reach the target, the place is no lower than theirs.
   if (tops_mass > 0 && tops_mass >= target) {
-    const Candidates<T> tops{{candidates.block_tops, block_count(candidates.keys.size())}, nullptr, candidates.top};
-    search.narrow({Search<T>(tops, weighing, tops_mass, target, top_pools_).finish().key, kInfinity<T>});
+    const Candidates<T> tops{
+        {candidates.block_tops, block_count(candidates.keys.size())}, nullptr, candidates.top};
+    search.narrow(
+        {Search<T>(tops, weighing, tops_mass, target, top_pools_).finish().key, kInfinity<T>});
   }
   return finish_by_samples(search, weighing, candidates.top);
 }

@@ -26,13 +26,15 @@ class RankSelector {
  public:
   // Where the mass reaches question.threshold of the total. Rounding may put the place a little
   // off, so callers verify it; the masses that come with it are always within summation_error.
-  RankedPlace<T> at_share(const Candidates<T>& candidates, const Weighing<T>& weighing, Question question);
+  RankedPlace<T> at_share(const Candidates<T>& candidates, const Weighing<T>& weighing,
+                          Question question);
 
   // The place of the token with this rank, from 1. Counting is exact.
   RankedPlace<T> at_count(const Candidates<T>& candidates, std::size_t count);
 
  private:
-  RankedPlace<T> select(const Candidates<T>& candidates, const Weighing<T>& weighing, double total, double target, double tops_mass);
+  RankedPlace<T> select(const Candidates<T>& candidates, const Weighing<T>& weighing, double total,
+                        double target, double tops_mass);
 
   std::array<Scratch<T>, 2> pools_;
   std::array<Scratch<T>, 2> top_pools_;

@@ -43,9 +43,11 @@ struct Sampler::Workspace {
   }
 
   std::span<const float> as_floats(RowView row) {
-    if (row.type() == RowView::Type::kFloat32) return {static_cast<const float*>(row.data()), row.size()};
+    if (row.type() == RowView::Type::kFloat32)
+      return {static_cast<const float*>(row.data()), row.size()};
     const detail::KernelSet& kernels = detail::kernel_set();
-    const auto widen = row.type() == RowView::Type::kBFloat16 ? kernels.widen_bfloat16 : kernels.widen_float16;
+    const auto widen =
+        row.type() == RowView::Type::kBFloat16 ? kernels.widen_bfloat16 : kernels.widen_float16;
     float* const keys = widened_halves.reserve(row.size());
     widen({static_cast<const std::uint16_t*>(row.data()), row.size()}, keys);
     return {keys, row.size()};
@@ -80,14 +82,16 @@ void Sampler::sample(RowView row, const Settings& settings, std::span<const doub
     detail::validate_draw(draws[i], "draw", draws.size() > 1 ? Index(i) : std::nullopt);
   }
   workspace_->with_nucleus(row, settings, std::nullopt, [&](auto& pipeline) {
-    for (std::size_t i = 0; i < draws.size(); ++i) tokens[i] = pipeline.draw(draws[i], settings.scan);
+    for (std::size_t i = 0; i < draws.size(); ++i)
+      tokens[i] = pipeline.draw(draws[i], settings.scan);
   });
 }
 
 std::span<const Token> Sampler::nucleus(RowView row, const Settings& settings) {
   const DefaultFloatEnvironment environment;
   detail::validate_settings(settings);
-  return workspace_->with_nucleus(row, settings, std::nullopt, [](auto& pipeline) { return pipeline.nucleus(); });
+  return workspace_->with_nucleus(row, settings, std::nullopt,
+                                  [](auto& pipeline) { return pipeline.nucleus(); });
 }
 
 DetailedSample Sampler::sample_in_detail(RowView row, const Settings& settings, double draw) {
@@ -96,7 +100,8 @@ DetailedSample Sampler::sample_in_detail(RowView row, const Settings& settings, 
   detail::validate_draw(draw, "draw", std::nullopt);
   return workspace_->with_nucleus(row, settings, std::nullopt, [&](auto& pipeline) {
     const std::size_t position = pipeline.draw_position(draw, settings.scan);
-    return DetailedSample{pipeline.id_at(position), pipeline.log_probability(position), pipeline.nucleus()};
+    return DetailedSample{pipeline.id_at(position), pipeline.log_probability(position),
+                          pipeline.nucleus()};
   });
 }
 

@@ -17,7 +17,8 @@ std::size_t allocations = 0;
 }  // namespace
 
 // Counts every allocation of this program; operator new and Highway both end here.
-extern "C" void* __libc_malloc(std::size_t size);  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" void* __libc_malloc(
+    std::size_t size);  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" void* malloc(std::size_t size) noexcept {
   __atomic_fetch_add(&allocations, 1, __ATOMIC_RELAXED);
   return __libc_malloc(size);
@@ -54,7 +55,9 @@ std::vector<float> gaussian_row(std::size_t length, float spread) {
 }
 
 TEST(TopPSampling, GivesTheWorkedExample) {
-  const std::vector<Doubles> rows = {{1.6094379124, 1.0986122887, 0.6931471806}, {0.6931471806, 1.6094379124, 1.0986122887}, {0, 0, 0}};
+  const std::vector<Doubles> rows = {{1.6094379124, 1.0986122887, 0.6931471806},
+                                     {0.6931471806, 1.6094379124, 1.0986122887},
+                                     {0, 0, 0}};
   EXPECT_EQ(top_p_sampling(rows, {0.2, 0.7, 0.8}, 0.6, 9, 3), (Tokens{0, 2, 1}));
   EXPECT_EQ(top_p_sampling(rows, {0.2, 0.7, 0.8}, 0.6, 2, 3), (Tokens{0, 2}));
 }
@@ -67,20 +70,37 @@ TEST(TopPSampling, ValidatesOnlyWhatItConsumes) {
 
 TEST(Errors, NameTheArgumentStepTokenAndValue) {
   const Settings probs{.input = Input::kProbabilities};
-  EXPECT_EQ(error_of([] { top_p_sampling({{0}, {1, 2, kInfinity}}, {0.5, 0.5}, 1, 9, 2); }), "step_logits at step 1: token 2 is inf; a logit must be finite or -inf");
-  EXPECT_EQ(error_of([] { top_p_sampling({{0}, {0}}, {0.5, 1}, 1, 9, 2); }), "random_values at step 1 must be at least 0 and below 1, but is 1");
-  EXPECT_EQ(error_of([] { nucleus_of(Doubles{0}, {.top_p = 1.5}); }), "top_p must be above 0 and at most 1, but is 1.5");
-  EXPECT_EQ(error_of([] { nucleus_of(Doubles{-kInfinity}, {}); }), "logits: every token is masked (-inf)");
+  EXPECT_EQ(error_of([] {
+              top_p_sampling({{0}, {1, 2, kInfinity}}, {0.5, 0.5}, 1, 9, 2);
+            }),
+            "step_logits at step 1: token 2 is inf; a logit must be finite or -inf");
+  EXPECT_EQ(error_of([] {
+              top_p_sampling({{0}, {0}}, {0.5, 1}, 1, 9, 2);
+            }),
+            "random_values at step 1 must be at least 0 and below 1, but is 1");
+  EXPECT_EQ(error_of([] { nucleus_of(Doubles{0}, {.top_p = 1.5}); }),
+            "top_p must be above 0 and at most 1, but is 1.5");
+  EXPECT_EQ(error_of([] { nucleus_of(Doubles{-kInfinity}, {}); }),
+            "logits: every token is masked (-inf)");
   EXPECT_EQ(error_of([] { nucleus_of(Doubles{}, {}); }), "logits: the row is empty");
-  EXPECT_EQ(error_of([&] { nucleus_of(Doubles{2, -1}, probs); }), "probs: token 1 is -1; a probability must be finite and at least 0 (these look like logits)");
-  EXPECT_EQ(error_of([&] { nucleus_of(Doubles{2, 3}, probs); }), "probs must sum to 1 within 2%, but sum to 5 (these look like logits)");
+  EXPECT_EQ(
+      error_of([&] {
+        nucleus_of(Doubles{2, -1}, probs);
+      }),
+      "probs: token 1 is -1; a probability must be finite and at least 0 (these look like logits)");
+  EXPECT_EQ(error_of([&] {
+              nucleus_of(Doubles{2, 3}, probs);
+            }),
+            "probs must sum to 1 within 2%, but sum to 5 (these look like logits)");
 }
 
 TEST(Sampler, TakesTheLargestVocabularyAndNoMore) {
   std::vector<BFloat16> row(kMaxVocabulary + 1, {0});
   row[kMaxVocabulary - 1] = {0x4200};  // 32
-  EXPECT_EQ(Sampler().sample({row.data(), kMaxVocabulary}, {.top_p = 0.9}, 0.5), kMaxVocabulary - 1);
-  EXPECT_EQ(error_of([&] { nucleus_of(row, {}); }), "logits: the row has 16777217 tokens; the limit is 16777216");
+  EXPECT_EQ(Sampler().sample({row.data(), kMaxVocabulary}, {.top_p = 0.9}, 0.5),
+            kMaxVocabulary - 1);
+  EXPECT_EQ(error_of([&] { nucleus_of(row, {}); }),
+            "logits: the row has 16777217 tokens; the limit is 16777216");
 }
 
 TEST(Sampler, GivesThePenAndPaperNucleusOfEqualLogits) {
@@ -88,7 +108,8 @@ TEST(Sampler, GivesThePenAndPaperNucleusOfEqualLogits) {
   for (int length = 1; length <= 200; ++length) {
     for (int percent = 1; percent < 100; ++percent) {
       if (length * percent % 100 != 0) continue;
-      EXPECT_EQ(nucleus_of(Doubles(length), {.top_p = percent / 100.0}).size(), length * percent / 100);
+      EXPECT_EQ(nucleus_of(Doubles(length), {.top_p = percent / 100.0}).size(),
+                length * percent / 100);
       ++boundaries;
     }
   }
@@ -106,7 +127,8 @@ struct ScriptedGenerator {
 
 TEST(TopPSample, TakesOneDrawAndScansInRankOrder) {
   ScriptedGenerator generator{{0.05, 0.65, 0.95, 0.5}};
-  for (const Token expected : {1, 2, 0}) EXPECT_EQ(top_p_sample(Doubles{0.1, 0.6, 0.3}, 1, generator), expected);
+  for (const Token expected : {1, 2, 0})
+    EXPECT_EQ(top_p_sample(Doubles{0.1, 0.6, 0.3}, 1, generator), expected);
   EXPECT_EQ(top_p_sample(Doubles{1}, 0.5, generator), 0);
   EXPECT_EQ(generator.used, 4);
 }
@@ -117,7 +139,8 @@ TEST(TopPSample, HasTheRightFrequencies) {
   constexpr double kShare = 0.6 / 0.95;
   std::mt19937_64 generator(1);
   std::array<int, 4> hits{};
-  for (int i = 0; i < kDraws; ++i) ++hits.at(top_p_sample(Doubles{0.6, 0.35, 0.04, 0.01}, 0.9, generator));
+  for (int i = 0; i < kDraws; ++i)
+    ++hits.at(top_p_sample(Doubles{0.6, 0.35, 0.04, 0.01}, 0.9, generator));
   EXPECT_NEAR(hits[0], kDraws * kShare, 6 * std::sqrt(kDraws * kShare * (1 - kShare)));
   EXPECT_EQ(hits[2] + hits[3], 0);
 }
@@ -131,10 +154,15 @@ TEST(Sampler, GivesTheNucleusAndLogProbabilityOfItsToken) {
     EXPECT_EQ(Tokens(detail.nucleus.begin(), detail.nucleus.end()), nucleus_of(row, settings));
     EXPECT_EQ(detail.token, Sampler().sample(row, settings, 0.37));
     long double mass = 0;
-    for (const Token token : detail.nucleus) mass += std::exp((static_cast<long double>(row[token]) - row[detail.token]) / temperature);
+    for (const Token token : detail.nucleus)
+      mass += std::exp((static_cast<long double>(row[token]) - row[detail.token]) / temperature);
     EXPECT_NEAR(detail.log_probability, static_cast<double>(-std::log(mass)), 1e-12);
   }
-  EXPECT_NEAR(sampler.sample_in_detail(Doubles{0.1, 0.6, 0.3}, {.top_p = 0.8, .input = Input::kProbabilities}, 0.9).log_probability, std::log(1.0 / 3), 1e-12);
+  EXPECT_NEAR(sampler
+                  .sample_in_detail(Doubles{0.1, 0.6, 0.3},
+                                    {.top_p = 0.8, .input = Input::kProbabilities}, 0.9)
+                  .log_probability,
+              std::log(1.0 / 3), 1e-12);
 }
 
 TEST(Sampler, FiltersIntoABufferOrInPlace) {
@@ -154,7 +182,8 @@ TEST(Sampler, FiltersIntoABufferOrInPlace) {
 
 TEST(Sampler, AllocatesNothingOnceWarm) {
   const std::vector<float> flat = gaussian_row(100000, 1);
-  const std::vector<Settings> settings = {{.top_p = 0.9}, {.top_p = 0.95, .top_k = 20000, .scan = Scan::kRank}};
+  const std::vector<Settings> settings = {{.top_p = 0.9},
+                                          {.top_p = 0.95, .top_k = 20000, .scan = Scan::kRank}};
   const Doubles draws = {0.3, 0.6};
   Tokens tokens(2);
   std::vector<std::string> errors(2);

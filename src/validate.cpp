@@ -30,8 +30,10 @@ void refuse_first_bad_token(const Candidates<T>& row, Index step) {
   for (std::size_t token = 0; token < row.keys.size(); ++token) {
     const T key = row.keys[token];
     if (key >= row.mask() && key < std::numeric_limits<T>::infinity()) continue;
-    throw InvalidInput(row_name(row.input, step) + ": token " + std::to_string(token) + " is " + text(key) +
-                       (logits ? "; a logit must be finite or -inf" : "; a probability must be finite and at least 0") +
+    throw InvalidInput(row_name(row.input, step) + ": token " + std::to_string(token) + " is " +
+                       text(key) +
+                       (logits ? "; a logit must be finite or -inf"
+                               : "; a probability must be finite and at least 0") +
                        (key < 0 ? " (these look like logits)" : ""));
   }
 }
@@ -43,7 +45,8 @@ void validate_settings(const Settings& settings) {
     throw InvalidInput("top_p must be above 0 and at most 1, but is " + text(settings.top_p));
   }
   if (!(settings.temperature >= 0 && std::isfinite(settings.temperature))) {
-    throw InvalidInput("temperature must be finite and at least 0, but is " + text(settings.temperature));
+    throw InvalidInput("temperature must be finite and at least 0, but is " +
+                       text(settings.temperature));
   }
   if (settings.top_k < 0) {
     throw InvalidInput("top_k must be at least 0, but is " + std::to_string(settings.top_k));
@@ -66,7 +69,8 @@ void validate_length(std::size_t length, Input input, Index step) {
 
 template <class T>
 void validate_values(const Candidates<T>& row, bool may_hold_nan, Index step) {
-  if (may_hold_nan || row.top == std::numeric_limits<T>::infinity()) refuse_first_bad_token(row, step);
+  if (may_hold_nan || row.top == std::numeric_limits<T>::infinity())
+    refuse_first_bad_token(row, step);
   if (row.input == Input::kLogits) {
     if (row.top != row.mask()) return;
     throw InvalidInput(row_name(row.input, step) + ": every token is masked (-inf)");
@@ -75,7 +79,8 @@ void validate_values(const Candidates<T>& row, bool may_hold_nan, Index step) {
                                                    {Weighing<T>::Kind::kIdentity});
   if (valid.count < row.keys.size()) refuse_first_bad_token(row, step);
   if (std::abs(valid.mass - 1) > kSumSlack) {
-    throw InvalidInput(row_name(row.input, step) + " must sum to 1 within 2%, but sum to " + text(valid.mass) +
+    throw InvalidInput(row_name(row.input, step) + " must sum to 1 within 2%, but sum to " +
+                       text(valid.mass) +
                        (row.top > 1 + kSumSlack ? " (these look like logits)" : ""));
   }
 }

@@ -37,7 +37,8 @@ class Comparison {
   double margin(double prefix) const {
     const double summation = summation_error<T>(tokens_);
     const double rest = std::max(total_ - prefix, 0.0) + 2 * summation * total_;
-    const double weights = (1 - threshold_) * weight_error(prefix) + threshold_ * weight_error(rest);
+    const double weights =
+        (1 - threshold_) * weight_error(prefix) + threshold_ * weight_error(rest);
     const double sums = (summation + 4 * kRoundoff<double>)*(prefix + threshold_ * total_);
     return error_bound_scale<T> * (weights + sums + 0x1p-1000);
   }
@@ -50,7 +51,8 @@ class Comparison {
     const auto tokens = static_cast<double>(tokens_);
     const double log_ratio = std::max(std::log(tokens) - std::log(mass), 0.0);
     const double clamp = std::ldexp(2.0, static_cast<int>(Weighing<T>::kLeastExponent));
-    return mass * (1.01 * Exp2<T>::kError + kExponentError<T> * log_ratio) + (tokens + 0x1p14) * clamp;
+    return mass * (1.01 * Exp2<T>::kError + kExponentError<T> * log_ratio) +
+           (tokens + 0x1p14) * clamp;
   }
 
   std::size_t tokens_;
@@ -90,7 +92,8 @@ Guess guess_in_id_order(std::span<const T> keys, const Weighing<T>& weighing, do
     before += run_masses[run];
     start += kRun;
   }
-  for (const std::size_t end = std::min(start + kRun, keys.size()); start + kBlock < end; start += kBlock) {
+  for (const std::size_t end = std::min(start + kRun, keys.size()); start + kBlock < end;
+       start += kBlock) {
     const double block_mass = kernel.mass(part(start, kBlock), weighing);
     if (before + block_mass >= target) break;
     before += block_mass;
@@ -99,7 +102,8 @@ Guess guess_in_id_order(std::span<const T> keys, const Weighing<T>& weighing, do
   std::array<T, kBlock + kSpare> weights;
   kernel.weigh(block, weighing, weights.data());
   std::size_t token = 0;
-  for (; token + 1 < block.size() && before + weights[token] < target; ++token) before += weights[token];
+  for (; token + 1 < block.size() && before + weights[token] < target; ++token)
+    before += weights[token];
   return {{.position = start + token}, before, before + weights[token], total};
 }
 
@@ -133,7 +137,8 @@ Attempt VectorStage<T>::answer(const Candidates<T>& candidates, Question questio
           ? guess_in_id_order(candidates.keys, *weighing, question.threshold, chunk_masses_)
           : guess_in_rank_order(candidates, *weighing, question, selector_);
   const Comparison<T> comparison(candidates, guess.total, question.threshold);
-  return {comparison.surely_falls_short(guess.before) && comparison.surely_reaches(guess.through), guess.crossing};
+  return {comparison.surely_falls_short(guess.before) && comparison.surely_reaches(guess.through),
+          guess.crossing};
 }
 
 template std::optional<Weighing<double>> weighing_for(const Candidates<double>&);

@@ -24,7 +24,9 @@ class VectorStage {
   Attempt answer(const Candidates<T>& candidates, Question question);
 
   // The place of the kth token in the ranking. Counting is exact, so this is never unsure.
-  Crossing kth(const Candidates<T>& candidates, std::size_t k) { return selector_.at_count(candidates, k).crossing(); }
+  Crossing kth(const Candidates<T>& candidates, std::size_t k) {
+    return selector_.at_count(candidates, k).crossing();
+  }
 
  private:
   RankSelector<T> selector_;

@@ -12,3 +12,19 @@ endforeach()
 add_test(NAME refuses_fast_math COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -ffast-math -fsyntax-only
   "-I${nucert_SOURCE_DIR}" "${nucert_SOURCE_DIR}/src/kernels.cpp")
 set_tests_properties(refuses_fast_math PROPERTIES PASS_REGULAR_EXPRESSION "cannot be compiled with -ffast-math")
+
+# The sampler is compiled again for this, since ThreadSanitizer must see all of it.
+get_target_property(sampler_sources nucert_sampler SOURCES)
+list(TRANSFORM sampler_sources PREPEND "${nucert_SOURCE_DIR}/src/")
+find_package(hwy REQUIRED CONFIG)
+find_package(Boost REQUIRED CONFIG)
+nucert_test(batch_race_test SOURCES ../src/batch_test.cpp ${sampler_sources} LINK hwy::hwy Boost::headers)
+target_include_directories(batch_race_test PRIVATE ../src/include)
+target_compile_definitions(batch_race_test PRIVATE HWY_COMPILE_ONLY_STATIC)
+target_compile_options(batch_race_test PRIVATE -fsanitize=thread -O1)
+target_link_options(batch_race_test PRIVATE -fsanitize=thread)
+
+find_package(nlohmann_json REQUIRED CONFIG)
+nucert_program(replay_cases SOURCES replay_cases.cpp LINK nucert::sampler nucert::checks nlohmann_json::nlohmann_json)
+file(GLOB case_files CONFIGURE_DEPENDS "${nucert_SOURCE_DIR}/corpus/cases/*.jsonl")
+add_test(NAME corpus_on_every_target COMMAND replay_cases ${case_files})

@@ -29,7 +29,14 @@ def validate_report(report):
 
 
 def run(*words, stdin="", **options):
-    return subprocess.run([NUCERT, *map(str, words)], input=stdin, capture_output=True, text=True, timeout=300, **options)
+    return subprocess.run(
+        [NUCERT, *map(str, words)],
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        **options,
+    )
 
 
 def catalogue(name):

@@ -14,7 +14,14 @@ from conftest import NUCERT, ROOT, run
 from safetensors.numpy import save_file
 
 # Every value is exact in bfloat16, so all formats hold the same numbers.
-MATRIX = np.array([[1.5, -0.25, 2.0, -np.inf, 0.5], [0.75, 3.0, -1.0, 2.5, 2.5], [-2.0, 0.125, 0.25, 1.0, -0.5], [0.5, -np.inf, 1.25, 0.0, 4.0]])
+MATRIX = np.array(
+    [
+        [1.5, -0.25, 2.0, -np.inf, 0.5],
+        [0.75, 3.0, -1.0, 2.5, 2.5],
+        [-2.0, 0.125, 0.25, 1.0, -0.5],
+        [0.5, -np.inf, 1.25, 0.0, 4.0],
+    ]
+)
 DRAWS = [0.3, 0.9, 0.1, 0.02]
 FLAGS = ("--top-p", 0.9, "--draws", ",".join(map(str, DRAWS)))
 TOKENS = [0, 4, 1, 2]
@@ -39,18 +46,35 @@ def safetensors_bytes(header, data):
 
 
 WRITERS = {
-    **{f"{code}{order}.npy": lambda path, code=code, order=order: np.save(path, MATRIX.astype(code, order=order)) for code in ("<f2", ">f4", "<f4", ">f8") for order in "CF"},
+    **{
+        f"{code}{order}.npy": lambda path, code=code, order=order: np.save(
+            path, MATRIX.astype(code, order=order)
+        )
+        for code in ("<f2", ">f4", "<f4", ">f8")
+        for order in "CF"
+    },
     "3d.npy": lambda path: np.save(path, MATRIX.reshape(2, 2, 5)),
     "3d-fortran.npy": lambda path: np.save(path, np.asfortranarray(MATRIX.reshape(2, 2, 5))),
     "f16.safetensors": lambda path: save_file({"x": MATRIX.astype("f2")}, path, {"by": "test"}),
-    "bf16.safetensors": lambda path: path.write_bytes(safetensors_bytes({"x": {"dtype": "BF16", "shape": [4, 5], "data_offsets": [0, 40]}}, (MATRIX.astype("f4").view("u4") >> 16).astype("<u2").tobytes())),
+    "bf16.safetensors": lambda path: path.write_bytes(
+        safetensors_bytes(
+            {"x": {"dtype": "BF16", "shape": [4, 5], "data_offsets": [0, 40]}},
+            (MATRIX.astype("f4").view("u4") >> 16).astype("<u2").tobytes(),
+        )
+    ),
     "savetxt.txt": lambda path: np.savetxt(path, MATRIX, header="my logits"),
     "pandas.csv": lambda path: pd.DataFrame(MATRIX).to_csv(path),
     "pandas.tsv": lambda path: pd.DataFrame(MATRIX).to_csv(path, sep="\t", encoding="utf-16"),
-    "pandas-named.csv": lambda path: pd.DataFrame(MATRIX, columns=list("abcde")).to_csv(path, index=False),
-    "pandas-german.csv": lambda path: pd.DataFrame(MATRIX).to_csv(path, sep=";", decimal=",", encoding="utf-8-sig"),
+    "pandas-named.csv": lambda path: pd.DataFrame(MATRIX, columns=list("abcde")).to_csv(
+        path, index=False
+    ),
+    "pandas-german.csv": lambda path: pd.DataFrame(MATRIX).to_csv(
+        path, sep=";", decimal=",", encoding="utf-8-sig"
+    ),
     "indented.json": lambda path: path.write_text(json.dumps(MATRIX.tolist(), indent=2)),
-    "rows.jsonl": lambda path: path.write_text("".join(json.dumps({"logits": row}) + "\r\n" for row in MATRIX.tolist())),
+    "rows.jsonl": lambda path: path.write_text(
+        "".join(json.dumps({"logits": row}) + "\r\n" for row in MATRIX.tolist())
+    ),
 }
 
 
@@ -72,7 +96,10 @@ def test_real_writers_all_give_the_same_tokens(tmp_path, name):
         "sep=;\n" + CSV.replace(",", ";"),
         '"' + CSV.strip().replace(",", '","').replace("\n", '"\n"') + '"',
         CSV.replace("-", "\u2212"),
-        *(CSV.replace("-inf", spelling) for spelling in ("-Infinity", "-Inf", "-INF", "-\u221e", "-1.#INF")),
+        *(
+            CSV.replace("-inf", spelling)
+            for spelling in ("-Infinity", "-Inf", "-INF", "-\u221e", "-1.#INF")
+        ),
     ],
 )
 def test_everyday_spellings(text):
@@ -114,7 +141,12 @@ def test_ambiguity_names_the_flag_that_settles_it(tmp_path):
         (b"[" * 1_000_000, "nested more than 32 deep"),
         (b"", "holds no rows"),
         (pickle.dumps([1.0]), "torch.load"),
-        (safetensors_bytes({"x": {"dtype": "F32", "shape": [2**40, 2**40], "data_offsets": [0, 4]}}, b"1234"), "impossible size"),
+        (
+            safetensors_bytes(
+                {"x": {"dtype": "F32", "shape": [2**40, 2**40], "data_offsets": [0, 4]}}, b"1234"
+            ),
+            "impossible size",
+        ),
         (struct.pack("<Q", 2**35) + b"{}", "more than the file has"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -126,7 +158,11 @@ def test_bad_files_are_refused_with_their_cause(tmp_path, contents, message):
 
 def test_bad_arrays_are_refused_with_their_cause(tmp_path):
     path = tmp_path / "rows.npy"
-    for array, message in [(MATRIX.astype(object), "allow_pickle=True"), (np.arange(3), "astype(float)"), (np.zeros((1, 1, 1, 2)), "4 dimensions")]:
+    for array, message in [
+        (MATRIX.astype(object), "allow_pickle=True"),
+        (np.arange(3), "astype(float)"),
+        (np.zeros((1, 1, 1, 2)), "4 dimensions"),
+    ]:
         np.save(path, array)
         assert message in refusal(path)
     np.save(path, MATRIX)
@@ -136,18 +172,35 @@ def test_bad_arrays_are_refused_with_their_cause(tmp_path):
 
 def test_sample_takes_the_five_arguments_and_every_flag(tmp_path):
     path = tmp_path / "call.json"
-    path.write_text(json.dumps({"step_logits": MATRIX.tolist(), "random_values": DRAWS, "top_p": 0.9, "eos_token_id": 1, "max_new_tokens": 9}))
+    path.write_text(
+        json.dumps(
+            {
+                "step_logits": MATRIX.tolist(),
+                "random_values": DRAWS,
+                "top_p": 0.9,
+                "eos_token_id": 1,
+                "max_new_tokens": 9,
+            }
+        )
+    )
     assert run("sample", path).stdout == "[0, 4, 1]\n"
     path.write_text(CSV)
     assert sample(path, "--eos", 4) == sample(path, "--max-new-tokens", 2) == TOKENS[:2]
     assert sample(path, "--temperature", 0) == sample(path, "--top-k", 1) == [2, 1, 3, 4]
-    assert run("sample", "-", "--probs", "--top-p", 0.8, "--draws", 0.9, stdin="0.1 0.6 0.3").stdout == "[2]\n"
+    assert (
+        run("sample", "-", "--probs", "--top-p", 0.8, "--draws", 0.9, stdin="0.1 0.6 0.3").stdout
+        == "[2]\n"
+    )
     by_seed = {run("sample", path, "--top-p", 1, "--seed", seed).stdout for seed in (1, 1, 2)}
     assert len(by_seed) == 2
 
 
 def test_explain_shows_the_cut_the_margins_and_plain_arithmetic():
-    text = run("explain", "-", stdin=json.dumps({"op": "sample", "logits": [0] * 10, "top_p": 0.8, "draws": [0.3]})).stdout
+    text = run(
+        "explain",
+        "-",
+        stdin=json.dumps({"op": "sample", "logits": [0] * 10, "top_p": 0.8, "draws": [0.3]}),
+    ).stdout
     assert "0.8  <- the cut" in text
     assert "It grows if top_p rises by 1.11e-16" in text
     assert "Draw 0.3 gives token 2, which owns [0.25, 0.375)" in text
@@ -165,5 +218,10 @@ def test_explain_stays_short_on_a_long_row(tmp_path):
 def test_colour_on_a_terminal_honours_no_color(no_color, coloured):
     ours, theirs = pty.openpty()
     environment = os.environ | {"NO_COLOR": no_color, "TERM": "xterm"}
-    subprocess.run([NUCERT, "replay", ROOT / "corpus/cases/contract.jsonl"], stdout=theirs, env=environment, check=True)
+    subprocess.run(
+        [NUCERT, "replay", ROOT / "corpus/cases/contract.jsonl"],
+        stdout=theirs,
+        env=environment,
+        check=True,
+    )
     assert (b"\x1b[" in os.read(ours, 65536)) == coloured

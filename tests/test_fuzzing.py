@@ -18,7 +18,16 @@ def fuzz(tmp_path):
     (tmp_path / "corpus").mkdir()
 
     def fuzz(*words):
-        result = run("fuzz", *words, "--seed", 1, "--work", tmp_path / "work", "--corpus", tmp_path / "corpus")
+        result = run(
+            "fuzz",
+            *words,
+            "--seed",
+            1,
+            "--work",
+            tmp_path / "work",
+            "--corpus",
+            tmp_path / "corpus",
+        )
         return result, json.loads((tmp_path / "work/summary.json").read_text())["targets"][0]
 
     return fuzz
@@ -31,7 +40,9 @@ def script(path, command):
 
 
 def faulty(tmp_path, name):
-    return script(tmp_path / "faulty", shlex.join([str(FUZZERS / "catalogue_fuzzer"), f"--subject={name}"]))
+    return script(
+        tmp_path / "faulty", shlex.join([str(FUZZERS / "catalogue_fuzzer"), f"--subject={name}"])
+    )
 
 
 def test_finding_is_shrunk_replayed_kept_and_promoted(fuzz, tmp_path):
@@ -41,9 +52,16 @@ def test_finding_is_shrunk_replayed_kept_and_promoted(fuzz, tmp_path):
     assert summary["executions"] > 100, "it must go on after a known finding"
     (finding,) = summary["finding_files"]
     assert finding.endswith("tie-break-order.jsonl")
-    assert subprocess.run(re.search(r"replay +(.*)", result.stdout)[1], shell=True, capture_output=True).returncode == 1
+    assert (
+        subprocess.run(
+            re.search(r"replay +(.*)", result.stdout)[1], shell=True, capture_output=True
+        ).returncode
+        == 1
+    )
     assert run("replay", finding).returncode == 0
-    assert fuzz(target, "--time", 0)[0].returncode == 1, "an unmended fault must fail the next campaign"
+    assert fuzz(target, "--time", 0)[0].returncode == 1, (
+        "an unmended fault must fail the next campaign"
+    )
     assert list((tmp_path / "corpus").iterdir()) == []
 
     for _ in range(2):
@@ -55,12 +73,18 @@ def test_fuzzer_finds_the_magic_size_that_certify_misses(fuzz, certify):
     assert certify("--plugin", BUILD / "plugins/magic_size.so").code == 0
     # Counted in inputs, not seconds, so that a slow machine finds it too.
     target = FUZZERS / "magic_size_fuzzer"
-    found = subprocess.run([target, "-seed=1", "-runs=2000000", "-artifact_prefix=/dev/null/"], capture_output=True, text=True)
+    found = subprocess.run(
+        [target, "-seed=1", "-runs=2000000", "-artifact_prefix=/dev/null/"],
+        capture_output=True,
+        text=True,
+    )
     assert (found.returncode != 0, "nucert: a failure" in found.stderr) == (True, True)
     assert fuzz(target, "--time", 0)[0].returncode == 0
 
 
-@pytest.mark.parametrize(("how", "kind"), [("crash", "no-crash"), ("hang", "no-hang"), ("hog", "no-crash")])
+@pytest.mark.parametrize(
+    ("how", "kind"), [("crash", "no-crash"), ("hang", "no-hang"), ("hog", "no-crash")]
+)
 def test_crash_timeout_and_memory_are_findings(fuzz, monkeypatch, how, kind):
     monkeypatch.setenv("BAD_PLUGIN", how)
     result, summary = fuzz(FUZZERS / "bad_plugin_fuzzer", "--time", 0, "--timeout", 1)
@@ -75,10 +99,25 @@ def test_program_that_runs_nothing_is_no_pass(fuzz, tmp_path):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_campaign_resumes_after_being_stopped_and_minimises(fuzz, tmp_path, how):
     working = tmp_path / "work/corpus/npy"
-    with subprocess.Popen([NUCERT, "fuzz", "npy", "--time", "600", "--work", tmp_path / "work", "--corpus", tmp_path / "corpus"], stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [
+            NUCERT,
+            "fuzz",
+            "npy",
+            "--time",
+            "600",
+            "--work",
+            tmp_path / "work",
+            "--corpus",
+            tmp_path / "corpus",
+        ],
+        stdout=subprocess.DEVNULL,
+    ) as process:
         wait_until(lambda: working.exists() and len(list(working.iterdir())) > 5)
         process.send_signal(how)
     assert process.returncode == (3 if how == signal.SIGINT else -how)
     result, summary = fuzz("npy", "--promote-corpus")
     assert (result.returncode, summary["executions"] > 5) == (0, True)
-    assert {path.name for path in (tmp_path / "corpus/fuzz/npy").iterdir()} == {path.name for path in working.iterdir()}
+    assert {path.name for path in (tmp_path / "corpus/fuzz/npy").iterdir()} == {
+        path.name for path in working.iterdir()
+    }

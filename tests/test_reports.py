@@ -40,7 +40,9 @@ def test_waivers_and_requirements(certify):
 
 def test_tolerance_flags_move_the_verdict(certify):
     assert certify(*HONEST, "--max-error", "1e-12", "--fail-fast").code == 1
-    assert certify("--cmd", catalogue("float32-inside/sample/f64"), "--tolerance", "0.06").code == 0
+    assert (
+        certify("--cmd", catalogue("cubic-fast-exp/sample/f32"), "--tolerance", "0.005").code == 0
+    )
 
 
 @pytest.mark.parametrize("subject", [HONEST, TIES])
@@ -58,7 +60,12 @@ def test_jobs_and_shards_divide_the_same_cases(certify, judge, subject):
 def test_merge_refuses_mismatches_and_misses_no_shard(certify):
     first = certify(*HONEST, "--shard", "1/2", name="1.json").path
     other_seed = certify(*HONEST, "--shard", "2/2", "--seed", 5, name="2.json").path
-    for files, code, words in [([first], 3, "Missing shards: [2]"), ([first, first], 2, "twice"), ([first, other_seed], 2, "seeds"), ([ROOT / "corpus/cases/contract.jsonl"], 2, "not a nucert report")]:
+    for files, code, words in [
+        ([first], 3, "Missing shards: [2]"),
+        ([first, first], 2, "twice"),
+        ([first, other_seed], 2, "seeds"),
+        ([ROOT / "corpus/cases/contract.jsonl"], 2, "not a nucert report"),
+    ]:
         result = run("merge", *files)
         assert (result.returncode, words in result.stdout + result.stderr) == (code, True)
 
@@ -72,9 +79,18 @@ def test_replay_of_no_case_is_no_pass_and_a_wrong_expect_blames_the_file():
 
 
 def test_replay_converts_a_case_that_does_not_fit(judge):
-    outcome = judge("replay", ROOT / "corpus/cases/contract.jsonl", "--cmd", catalogue("trusts-its-probs/all/f32"))
+    outcome = judge(
+        "replay",
+        ROOT / "corpus/cases/contract.jsonl",
+        "--cmd",
+        catalogue("trusts-its-probs/all/f32"),
+    )
     stored = outcome.report["sources"]["stored"]
-    assert (outcome.code, stored["sent"] > 100, stored["sent"] + stored["skipped"]) == (0, True, 193)
+    assert (outcome.code, stored["sent"] > 100, stored["sent"] + stored["skipped"]) == (
+        0,
+        True,
+        193,
+    )
 
 
 def test_own_rows_are_checked(certify, tmp_path):
@@ -101,7 +117,9 @@ class Page(HTMLParser):
 
 def test_a_subjects_text_stays_text_everywhere(certify, tmp_path):
     html, xml = tmp_path / "report.html", tmp_path / "report.xml"
-    outcome = certify("--cmd", unruly("crash", "$(touch pwned) it's"), "--html", html, "--junit", xml)
+    outcome = certify(
+        "--cmd", unruly("crash", "$(touch pwned) it's"), "--html", html, "--junit", xml
+    )
     assert "\x1b" not in outcome.text
     page = Page(html.read_text())
     assert "script" not in page.tags
@@ -109,7 +127,9 @@ def test_a_subjects_text_stays_text_everywhere(certify, tmp_path):
     assert page.tags.count("polyline") == 1
 
     (suite,) = junitparser.JUnitXml.fromfile(str(xml))
-    failed = [case for case in suite if any(isinstance(r, junitparser.Failure) for r in case.result)]
+    failed = [
+        case for case in suite if any(isinstance(r, junitparser.Failure) for r in case.result)
+    ]
     assert (suite.tests, suite.failures) == (len(outcome.report["properties"]), 1)
     assert (failed[0].name, "<script>" in failed[0].result[0].text) == ("no-crash", True)
 
@@ -124,7 +144,9 @@ def test_inconclusive_run_is_an_error_in_junit(certify, tmp_path):
 
 
 def test_unwritable_report_is_refused_before_the_subject_starts(tmp_path):
-    result = run("certify", "--cmd", f"touch {tmp_path}/started", "--html", tmp_path / "no/report.html")
+    result = run(
+        "certify", "--cmd", f"touch {tmp_path}/started", "--html", tmp_path / "no/report.html"
+    )
     assert (result.returncode, list(tmp_path.iterdir())) == (2, [])
 
 
@@ -145,14 +167,20 @@ def test_bad_usage_says_what_is_wrong(words, message):
     assert (result.returncode, message in result.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("command", ["certify", "replay", "merge", "fuzz", "sample", "explain", "serve"])
+@pytest.mark.parametrize(
+    "command", ["certify", "replay", "merge", "fuzz", "sample", "explain", "serve"]
+)
 def test_help_has_an_example(command):
     assert f"nucert {command}" in run(command, "--help").stdout.split("Example:")[1]
 
 
 def test_corpus_fits_the_case_schema_and_the_schema_can_refuse():
     validator = jsonschema.Draft202012Validator(schema("case"))
-    lines = [line for path in (ROOT / "corpus/cases").glob("*.jsonl") for line in path.read_text().splitlines()]
+    lines = [
+        line
+        for path in (ROOT / "corpus/cases").glob("*.jsonl")
+        for line in path.read_text().splitlines()
+    ]
     assert len(lines) >= 193
     for line in lines:
         validator.validate(json.loads(line))

@@ -11,7 +11,13 @@ from pathlib import Path
 import pytest
 from conftest import BUILD, NUCERT, ROOT, catalogue, run, unruly, validate_report
 
-HEADLINE = ["nucleus-minimality", "tie-break-order", "eos-stop", "no-input-mutation", "rounding-fallback"]
+HEADLINE = [
+    "nucleus-minimality",
+    "tie-break-order",
+    "eos-stop",
+    "no-input-mutation",
+    "rounding-fallback",
+]
 
 
 def wait_until(condition):
@@ -23,7 +29,11 @@ def wait_until(condition):
 
 def test_production_sampler_is_certified_at_exact_on_real_rows(certify):
     outcome = certify()
-    assert (outcome.code, outcome.report["verdict"], outcome.report["level"]) == (0, "certified", "exact")
+    assert (outcome.code, outcome.report["verdict"], outcome.report["level"]) == (
+        0,
+        "certified",
+        "exact",
+    )
     assert list(outcome.status("passed"))[:5] == HEADLINE
     assert outcome.report["sources"]["real-logits"]["sent"] > 0
     assert outcome.report["worst_error"] == 0
@@ -41,10 +51,20 @@ def test_example_in_python_is_faithful_but_not_exact(certify):
 def test_example_plugin_is_certified(certify):
     outcome = certify("--plugin", BUILD / "plugins/example_plugin.so")
     assert outcome.code == 0
-    assert {"no-input-mutation", "reads-in-bounds", "batch-invariance"} <= set(outcome.status("passed"))
+    assert {"no-input-mutation", "reads-in-bounds", "batch-invariance"} <= set(
+        outcome.status("passed")
+    )
 
 
-@pytest.mark.parametrize(("how", "failed"), [("write", ["no-input-mutation"]), ("overread", ["reads-in-bounds"]), ("crash", ["no-crash"]), ("print", [])])
+@pytest.mark.parametrize(
+    ("how", "failed"),
+    [
+        ("write", ["no-input-mutation"]),
+        ("overread", ["reads-in-bounds"]),
+        ("crash", ["no-crash"]),
+        ("print", []),
+    ],
+)
 def test_harness_sees_what_a_plugin_does(certify, monkeypatch, how, failed):
     monkeypatch.setenv("BAD_PLUGIN", how)
     outcome = certify("--plugin", BUILD / "plugins/bad_plugin.so")
@@ -144,7 +164,10 @@ def test_host_program_on_inherited_descriptors():
 def test_serve_answers_the_corpus_and_survives_bad_lines(flags):
     lines = (ROOT / "corpus/cases/contract.jsonl").read_text().splitlines()
     bad = ["{", '{"op":"sample","logits":["NaN"],"top_p":1,"draws":[0]}', "[" * 100_000]
-    replies = [json.loads(line) for line in run("serve", *flags, stdin="\n".join(bad + lines)).stdout.splitlines()]
+    replies = [
+        json.loads(line)
+        for line in run("serve", *flags, stdin="\n".join(bad + lines)).stdout.splitlines()
+    ]
     assert all("error" in reply for reply in replies[: len(bad)])
     for line, reply in zip(lines, replies[len(bad) :], strict=True):
         assert json.loads(line)["expect"].items() <= reply.items()

@@ -27,7 +27,8 @@ constexpr int kMostRepeats = 2;
 
 class Scheduler {
  public:
-  Scheduler(std::vector<FuzzTarget>& targets, const FuzzOptions& options) : targets_(targets), options_(options), runs_begun_(targets.size()) {}
+  Scheduler(std::vector<FuzzTarget>& targets, const FuzzOptions& options)
+      : targets_(targets), options_(options), runs_begun_(targets.size()) {}
 
   void run(const std::function<void(const std::string&)>& progress) {
     // What a killed campaign had found but not looked into.
@@ -51,7 +52,8 @@ class Scheduler {
 
  private:
   struct Job {
-    Job(FuzzTarget& fuzzed, const std::vector<std::string>& arguments) : target(fuzzed), run(arguments) {}
+    Job(FuzzTarget& fuzzed, const std::vector<std::string>& arguments)
+        : target(fuzzed), run(arguments) {}
     FuzzTarget& target;
     FuzzerRun run;
   };
@@ -63,15 +65,24 @@ class Scheduler {
     const double left = options_.seconds - elapsed();
     std::vector<std::size_t> live;
     for (std::size_t i = 0; i < targets_.size(); ++i) {
-      if (targets_[i].repeats < kMostRepeats && targets_[i].breakage.empty() && (left >= 1 || runs_begun_[i] == 0)) live.push_back(i);
+      if (targets_[i].repeats < kMostRepeats && targets_[i].breakage.empty() &&
+          (left >= 1 || runs_begun_[i] == 0))
+        live.push_back(i);
     }
     if (live.empty()) return false;
-    const std::size_t next = *std::min_element(live.begin(), live.end(), [&](std::size_t a, std::size_t b) { return runs_begun_[a] < runs_begun_[b]; });
-    const auto waiting = std::count_if(live.begin(), live.end(), [&](std::size_t i) { return runs_begun_[i] == runs_begun_[next]; });
+    const std::size_t next = *std::min_element(
+        live.begin(), live.end(),
+        [&](std::size_t a, std::size_t b) { return runs_begun_[a] < runs_begun_[b]; });
+    const auto waiting = std::count_if(live.begin(), live.end(), [&](std::size_t i) {
+      return runs_begun_[i] == runs_begun_[next];
+    });
     const double turns = std::ceil(static_cast<double>(waiting) / options_.jobs);
-    const double share = std::min({options_.seconds * options_.jobs / static_cast<double>(targets_.size()), left / (left >= turns ? 1 : turns), kLongestRun});
+    const double share =
+        std::min({options_.seconds * options_.jobs / static_cast<double>(targets_.size()),
+                  left / (left >= turns ? 1 : turns), kLongestRun});
     // libFuzzer stops once the whole seconds that have passed exceed its limit.
-    const int limit = static_cast<int>(std::min(share, runs_begun_[next] == 0 ? left / turns + 1 : left)) - 1;
+    const int limit =
+        static_cast<int>(std::min(share, runs_begun_[next] == 0 ? left / turns + 1 : left)) - 1;
     if (limit < 1 && runs_begun_[next] > 0) return false;
     ++runs_begun_[next];
     running_.emplace_back(targets_[next], arguments_for(targets_[next], limit));
@@ -80,15 +91,23 @@ class Scheduler {
 
   std::vector<std::string> arguments_for(const FuzzTarget& target, int seconds) {
     std::string known;
-    for (const Property property : target.known.members()) known += (known.empty() ? "" : ",") + std::string(name_of(property));
-    std::vector<std::string> arguments = {target.program,
-                                          options_.seconds == 0 ? "-runs=0" : seconds < 1 ? "-runs=1000" : fmt::format("-max_total_time={}", seconds),
-                                          fmt::format("-timeout={:.0f}", std::ceil(options_.timeout)),
-                                          fmt::format("-seed={}", options_.seed == 0 ? 0 : options_.seed + total_runs_++),
-                                          "-artifact_prefix=" + std::filesystem::absolute(target.artifacts).string() + "/",
-                                          "-entropic=0",  // Its bookkeeping takes a sixth of the time.
-"-print_final_stats=1", "-max_len=2048", "-rss_limit_mb=2560", "-close_fd_mask=1", "-report_slow_units=100000",
-                                          "--known=" + known};
+    for (const Property property : target.known.members())
+      known += (known.empty() ? "" : ",") + std::string(name_of(property));
+    std::vector<std::string> arguments = {
+        target.program,
+        options_.seconds == 0 ? "-runs=0"
+        : seconds < 1         ? "-runs=1000"
+                              : fmt::format("-max_total_time={}", seconds),
+        fmt::format("-timeout={:.0f}", std::ceil(options_.timeout)),
+        fmt::format("-seed={}", options_.seed == 0 ? 0 : options_.seed + total_runs_++),
+        "-artifact_prefix=" + std::filesystem::absolute(target.artifacts).string() + "/",
+        "-entropic=0",  // Its bookkeeping takes a sixth of the time.
+        "-print_final_stats=1",
+        "-max_len=2048",
+        "-rss_limit_mb=2560",
+        "-close_fd_mask=1",
+        "-report_slow_units=100000",
+        "--known=" + known};
     for (const std::string& folder : target.corpus_arguments()) arguments.push_back(folder);
     return arguments;
   }
@@ -108,7 +127,8 @@ class Scheduler {
     if (status != 0 && !target.finding_files.empty()) {
       target.repeats += job.run.executions < 2 ? 1 : 0;
     } else if (status != 0 && !interrupted()) {
-      target.breakage = "it ended with " + harness::status_text(status) + " and saved no input; see " + target.log.string();
+      target.breakage = "it ended with " + harness::status_text(status) +
+                        " and saved no input; see " + target.log.string();
     }
     write_summary();
   }
@@ -125,14 +145,22 @@ class Scheduler {
       executions += job.run.executions;
       names += " " + job.target.name;
     }
-    return fmt::format("{:.0f} of {:.0f} s, {} inputs, {} findings; running{}", elapsed(), options_.seconds, grouped(executions), findings, names);
+    return fmt::format("{:.0f} of {:.0f} s, {} inputs, {} findings; running{}", elapsed(),
+                       options_.seconds, grouped(executions), findings, names);
   }
 
   void write_summary() const {
-    Json summary = {{"format", 1}, {"seconds", elapsed()}, {"interrupted", interrupted()}, {"targets", Json::array()}};
+    Json summary = {{"format", 1},
+                    {"seconds", elapsed()},
+                    {"interrupted", interrupted()},
+                    {"targets", Json::array()}};
     for (const FuzzTarget& target : targets_) {
-      summary["targets"].push_back({{"name", target.name}, {"executions", target.executions}, {"seconds", target.seconds}, {"edges", target.edges},
-                                    {"findings", target.finding_files.size()}, {"finding_files", target.finding_files}});
+      summary["targets"].push_back({{"name", target.name},
+                                    {"executions", target.executions},
+                                    {"seconds", target.seconds},
+                                    {"edges", target.edges},
+                                    {"findings", target.finding_files.size()},
+                                    {"finding_files", target.finding_files}});
     }
     write_atomically(options_.work / "summary.json", json_text(summary, 1) + "\n");
   }
@@ -147,7 +175,8 @@ class Scheduler {
 
 }  // namespace
 
-void run_fuzzers(std::vector<FuzzTarget>& targets, const FuzzOptions& options, const std::function<void(const std::string&)>& progress) {
+void run_fuzzers(std::vector<FuzzTarget>& targets, const FuzzOptions& options,
+                 const std::function<void(const std::string&)>& progress) {
   Scheduler(targets, options).run(progress);
 }
 

@@ -20,12 +20,14 @@ struct FuzzOptions {
 };
 
 // Rewrites summary.json as it goes, and calls `progress` with a line of text.
-void run_fuzzers(std::vector<FuzzTarget>& targets, const FuzzOptions& options, const std::function<void(const std::string&)>& progress);
+void run_fuzzers(std::vector<FuzzTarget>& targets, const FuzzOptions& options,
+                 const std::function<void(const std::string&)>& progress);
 
 // Keeps only inputs that add coverage. With `promote` they also replace the tracked corpus.
 void minimise(const FuzzTarget& target, bool promote);
 
 // Adds a finding to the corpus, and returns the file that it went to.
-std::filesystem::path promote_finding(const std::filesystem::path& finding, const std::filesystem::path& corpus);
+std::filesystem::path promote_finding(const std::filesystem::path& finding,
+                                      const std::filesystem::path& corpus);
 
 }  // namespace nucert::harness

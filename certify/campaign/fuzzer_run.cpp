@@ -29,11 +29,14 @@ std::uint64_t number_after(const std::string& line, std::string_view label) {
 
 }  // namespace
 
-FuzzerRun::FuzzerRun(const std::vector<std::string>& arguments) : child_(arguments) { child_.input.reset(); }
+FuzzerRun::FuzzerRun(const std::vector<std::string>& arguments) : child_(arguments) {
+  child_.input.reset();
+}
 
 // Progress lines look like "#4096 pulse cov: 812 ...", and the last has the exact count.
 void FuzzerRun::read_figures() {
-  for (std::size_t end = 0; (end = unfinished_line_.find('\n')) != std::string::npos; unfinished_line_.erase(0, end + 1)) {
+  for (std::size_t end = 0; (end = unfinished_line_.find('\n')) != std::string::npos;
+       unfinished_line_.erase(0, end + 1)) {
     const std::string line = unfinished_line_.substr(0, end);
     if (line.starts_with('#') && line.find(" cov: ") != std::string::npos) {
       executions = number_after(line, "#");
@@ -46,7 +49,8 @@ void FuzzerRun::read_figures() {
 
 std::optional<int> FuzzerRun::update(std::chrono::milliseconds wait) {
   if (child_.output.number() < 0 && child_.errors.number() < 0) return child_.wait_for(wait);
-  std::array<pollfd, 2> watched = {{{child_.output.number(), POLLIN, 0}, {child_.errors.number(), POLLIN, 0}}};
+  std::array<pollfd, 2> watched = {
+      {{child_.output.number(), POLLIN, 0}, {child_.errors.number(), POLLIN, 0}}};
   poll(watched.data(), watched.size(), static_cast<int>(wait.count()));
   if (watched[0].revents != 0) {
     if (output.size() > kMostOutputBytes) output.clear();

@@ -19,7 +19,9 @@ class FuzzerRun {
   // Nothing if the user interrupts.
   std::optional<int> finish();
 
-  double seconds() const { return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count(); }
+  double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
 
   std::uint64_t executions = 0;
   std::uint64_t edges = 0;

@@ -6,7 +6,8 @@ namespace nucert::harness {
 
 namespace fs = std::filesystem;
 
-FuzzTarget::FuzzTarget(const Path& executable, const Path& work, const Path& corpus) : name(executable.filename()), program(fs::absolute(executable)) {
+FuzzTarget::FuzzTarget(const Path& executable, const Path& work, const Path& corpus)
+    : name(executable.filename()), program(fs::absolute(executable)) {
   if (name.starts_with("fuzz_")) name.erase(0, 5);
   working_corpus = work / "corpus" / name;
   tracked_corpus = corpus / "fuzz" / name;
@@ -15,7 +16,8 @@ FuzzTarget::FuzzTarget(const Path& executable, const Path& work, const Path& cor
   kept = work / "kept" / name;
   findings = work / "findings" / name;
   log = work / "logs" / (name + ".log");
-  for (const Path& folder : {working_corpus, artifacts, kept, log.parent_path()}) fs::create_directories(folder);
+  for (const Path& folder : {working_corpus, artifacts, kept, log.parent_path()})
+    fs::create_directories(folder);
 }
 
 std::vector<std::string> FuzzTarget::corpus_arguments() const {

@@ -31,7 +31,8 @@ struct Decoded {
 
 // Nothing for a parser's target, whose input is a file and not a recipe.
 std::optional<Decoded> decode(const FuzzTarget& target, const fs::path& input) {
-  FuzzerRun run({target.program, "--decode=" + input.string(), "-runs=0", "-artifact_prefix=/dev/null/"});
+  FuzzerRun run(
+      {target.program, "--decode=" + input.string(), "-runs=0", "-artifact_prefix=/dev/null/"});
   run.finish();
   constexpr std::string_view kMark = "nucert-variant ";
   const std::size_t start = run.output.find(kMark);
@@ -43,15 +44,20 @@ std::optional<Decoded> decode(const FuzzTarget& target, const fs::path& input) {
   std::getline(lines, line);
   decoded.terms = read_terms(line);
   while (std::getline(lines, line)) {
-    if (std::optional<Case> request = read_request(line)) decoded.trial.push_back(std::move(*request));
+    if (std::optional<Case> request = read_request(line))
+      decoded.trial.push_back(std::move(*request));
   }
   return decoded;
 }
 
 // Returns whether it is new in this campaign. The input behind an earlier file is still kept.
-bool save(FuzzTarget& target, const std::string& stem, const std::string& extension, std::string_view contents, const std::string& log) {
-  const auto same_kind = [&](const std::string& file) { return fs::path(file).filename().string().starts_with(stem + "."); };
-  if (std::any_of(target.finding_files.begin(), target.finding_files.end(), same_kind)) return false;
+bool save(FuzzTarget& target, const std::string& stem, const std::string& extension,
+          std::string_view contents, const std::string& log) {
+  const auto same_kind = [&](const std::string& file) {
+    return fs::path(file).filename().string().starts_with(stem + ".");
+  };
+  if (std::any_of(target.finding_files.begin(), target.finding_files.end(), same_kind))
+    return false;
   fs::create_directories(target.findings);
   const fs::path path = target.findings / (stem + extension);
   write_atomically(path, contents);
@@ -69,32 +75,54 @@ std::string kind_of(const fs::path& input) {
 bool save_raw(FuzzTarget& target, const fs::path& input, const std::string& log) {
   if (!save(target, kind_of(input), ".input", open_file(input).bytes, log)) return false;
   const std::string& file = target.finding_files.back();
-  std::cout << "\n" << target.name << ": " << kind_of(input) << "\n" << facts_text({{"saved", file}, {"replay", shell_words({target.program, file})}}, 2, 9) << std::flush;
+  std::cout << "\n"
+            << target.name << ": " << kind_of(input) << "\n"
+            << facts_text({{"saved", file}, {"replay", shell_words({target.program, file})}}, 2, 9)
+            << std::flush;
   return true;
 }
 
-bool save_findings(FuzzTarget& target, const fs::path& input, const Decoded& decoded, const std::string& log, double timeout, const std::string& nucert) {
-  const std::vector<std::string> serve = {target.program, "--serve", "--variant=" + decoded.variant};
-  Launch launch{.name = target.name, .arguments = {"env", kServingOptions}, .timeout = timeout, .startup_timeout = 60};
+bool save_findings(FuzzTarget& target, const fs::path& input, const Decoded& decoded,
+                   const std::string& log, double timeout, const std::string& nucert) {
+  const std::vector<std::string> serve = {target.program, "--serve",
+                                          "--variant=" + decoded.variant};
+  Launch launch{.name = target.name,
+                .arguments = {"env", kServingOptions},
+                .timeout = timeout,
+                .startup_timeout = 60};
   launch.arguments.insert(launch.arguments.end(), serve.begin(), serve.end());
   ProcessSubject subject(launch);
   const Plan plan(decoded.terms, {decoded.trial});
-  Report report{.setup = {.terms = decoded.terms}, .subject_arguments = {"--cmd", shell_words(serve)}, .command = {nucert}};
+  Report report{.setup = {.terms = decoded.terms},
+                .subject_arguments = {"--cmd", shell_words(serve)},
+                .command = {nucert}};
   conclude(report, run_campaign(plan, subject, {}, {}), plan, subject, interrupted);
   if (report.findings.empty()) {
     // It needs what came before it, or only libFuzzer can see it (a leak, say). It still counts.
-    const Property property = kind_of(input) == "timeout" ? Property::kNoHang : kind_of(input) == "crash" ? Property::kCallIndependence : Property::kNoCrash;
-    report.findings.push_back({property, 1, decoded.trial, {.allowed = "a clean run", .got = "libFuzzer's " + kind_of(input) + ", which this case alone does not repeat; see the .log file"}});
+    const Property property = kind_of(input) == "timeout" ? Property::kNoHang
+                              : kind_of(input) == "crash" ? Property::kCallIndependence
+                                                          : Property::kNoCrash;
+    report.findings.push_back(
+        {property,
+         1,
+         decoded.trial,
+         {.allowed = "a clean run",
+          .got = "libFuzzer's " + kind_of(input) +
+                 ", which this case alone does not repeat; see the .log file"}});
   }
   bool any_new = false;
   for (const Finding& finding : report.findings) {
     const std::string id(name_of(finding.property));
     target.known.add(finding.property);
-    if (!save(target, id, ".jsonl", write_case_file(finding.counterexample, id + ": got " + finding.failure.got), log)) continue;
+    if (!save(target, id, ".jsonl",
+              write_case_file(finding.counterexample, id + ": got " + finding.failure.got), log))
+      continue;
     any_new = true;
     Facts facts = finding_facts(finding);
     facts.emplace_back("replay", shell_words(replay_words(report, target.finding_files.back())));
-    std::cout << "\n" << target.name << ": " << id << " failed\n" << facts_text(facts, 2, 9) << std::flush;
+    std::cout << "\n"
+              << target.name << ": " << id << " failed\n"
+              << facts_text(facts, 2, 9) << std::flush;
   }
   return any_new;
 }
@@ -107,7 +135,8 @@ void triage(FuzzTarget& target, const std::string& log, double timeout, const st
     try {
       const std::optional<Decoded> decoded = decode(target, input);
       if (interrupted()) return;
-      is_new = decoded ? save_findings(target, input, *decoded, log, timeout, nucert) : save_raw(target, input, log);
+      is_new = decoded ? save_findings(target, input, *decoded, log, timeout, nucert)
+                       : save_raw(target, input, log);
     } catch (const InputError&) {
       is_new = save_raw(target, input, log);
     } catch (const Interrupted&) {

@@ -13,7 +13,8 @@ namespace fs = std::filesystem;
 // Copies before it deletes, so that a kill leaves too much and never too little.
 void mirror(const fs::path& from, const fs::path& to) {
   fs::create_directories(to);
-  for (const fs::path& file : files_of(from)) fs::copy_file(file, to / file.filename(), fs::copy_options::skip_existing);
+  for (const fs::path& file : files_of(from))
+    fs::copy_file(file, to / file.filename(), fs::copy_options::skip_existing);
   for (const fs::path& file : files_of(to)) {
     if (!fs::exists(from / file.filename())) fs::remove(file);
   }
@@ -26,12 +27,20 @@ void minimise(const FuzzTarget& target, bool promote) {
   fs::remove_all(merged);
   fs::create_directories(merged);
   // Without counters an input stays only for an edge of its own, which keeps the corpus small.
-  std::vector<std::string> arguments = {target.program, "-merge=1", "-use_counters=0", "-close_fd_mask=1", "-artifact_prefix=" + fs::absolute(target.artifacts).string() + "/", fs::absolute(merged)};
+  std::vector<std::string> arguments = {
+      target.program,
+      "-merge=1",
+      "-use_counters=0",
+      "-close_fd_mask=1",
+      "-artifact_prefix=" + fs::absolute(target.artifacts).string() + "/",
+      fs::absolute(merged)};
   for (const std::string& folder : target.corpus_arguments()) arguments.push_back(folder);
   FuzzerRun run(arguments);
   if (run.finish() != 0 || files_of(merged).empty() || !files_of(target.artifacts).empty()) {
     write_atomically(target.log, run.log_tail);
-    throw std::runtime_error("the corpus of " + target.name + " is unchanged, since merging did not finish cleanly; see " + target.log.string());
+    throw std::runtime_error("the corpus of " + target.name +
+                             " is unchanged, since merging did not finish cleanly; see " +
+                             target.log.string());
   }
   mirror(merged, target.working_corpus);
   if (promote) mirror(merged, target.tracked_corpus);
@@ -43,14 +52,17 @@ fs::path promote_finding(const fs::path& finding, const fs::path& corpus) {
   if (!fs::is_directory(corpus)) throw InputError("there is no corpus folder " + corpus.string());
   if (finding.extension() == ".input") {
     const fs::path folder = corpus / "inputs" / fs::absolute(finding).parent_path().filename();
-    fs::path path = folder / (finding.stem().string() + "-" + std::to_string(std::hash<std::string_view>()(file.bytes)));
+    fs::path path = folder / (finding.stem().string() + "-" +
+                              std::to_string(std::hash<std::string_view>()(file.bytes)));
     fs::create_directories(folder);
     write_atomically(path, file.bytes);
     return path;
   }
   std::string lines;
   for (const std::vector<StoredCase>& trial : read_case_file(file).trials) {
-    for (const StoredCase& stored : trial) lines += write_case_file({stored.request}, stored.note.empty() ? finding.stem().string() : stored.note);
+    for (const StoredCase& stored : trial)
+      lines += write_case_file({stored.request},
+                               stored.note.empty() ? finding.stem().string() : stored.note);
   }
   if (lines.empty()) throw InputError(finding.string() + " holds no case");
   fs::path path = corpus / "cases/regressions.jsonl";

@@ -85,6 +85,7 @@ int merge_command(const OutputFlags& output, const std::vector<std::string>& fil
 int serve_command(bool reference, const std::optional<std::string>& plugin);
 int fuzz_command(const FuzzFlags& flags);
 int sample_command(const StepFlags& flags);
-int explain_command(const StepFlags& flags, std::size_t case_index, std::optional<std::size_t> row_index);
+int explain_command(const StepFlags& flags, std::size_t case_index,
+                    std::optional<std::size_t> row_index);
 
 }  // namespace nucert::harness

@@ -11,13 +11,15 @@ namespace nucert::harness {
 
 double number_flag(const std::string& flag, const std::string& text);
 double number_flag(const std::string& flag, const std::string& text, double least, double most);
-std::int64_t integer_flag(const std::string& flag, const std::string& text, std::int64_t least = INT64_MIN, std::int64_t most = INT64_MAX);
+std::int64_t integer_flag(const std::string& flag, const std::string& text,
+                          std::int64_t least = INT64_MIN, std::int64_t most = INT64_MAX);
 std::uint64_t seed_flag(const std::string& flag, const std::string& text);
 Values numbers_flag(const std::string& flag, const std::string& text);
 Shard shard_flag(const std::string& flag, const std::string& text);
 
 // The position of the text among the names. Otherwise the error suggests the nearest.
-std::size_t name_flag(const std::string& flag, const std::string& text, std::span<const std::string_view> names);
+std::size_t name_flag(const std::string& flag, const std::string& text,
+                      std::span<const std::string_view> names);
 
 template <class Enum>
 Enum enum_flag(const std::string& flag, const std::string& text) {

@@ -28,9 +28,11 @@ std::pair<int, int> parse_descriptors(const std::string& text) {
   std::pair<int, int> ends{-1, -1};
   char comma = 0;
   std::istringstream stream(text);
-  if (!(stream >> ends.first >> comma >> ends.second) || comma != ',' || !stream.eof()) throw InputError("--fds must be READ,WRITE, as in 3,4");
+  if (!(stream >> ends.first >> comma >> ends.second) || comma != ',' || !stream.eof())
+    throw InputError("--fds must be READ,WRITE, as in 3,4");
   for (const int end : {ends.first, ends.second}) {
-    if (fcntl(end, F_GETFD) < 0) throw InputError("--fds: descriptor " + std::to_string(end) + " is not open");
+    if (fcntl(end, F_GETFD) < 0)
+      throw InputError("--fds: descriptor " + std::to_string(end) + " is not open");
   }
   return ends;
 }
@@ -45,7 +47,9 @@ std::vector<std::string> subject_arguments(const SubjectFlags& flags) {
 std::unique_ptr<Subject> start_subject(const SubjectFlags& flags) {
   const std::vector<std::string> arguments = subject_arguments(flags);
   if (arguments.empty()) return std::make_unique<ProductionSubject>();
-  Launch launch{.name = flags.descriptors ? "the host program" : arguments.back(), .timeout = flags.timeout, .startup_timeout = flags.startup_timeout};
+  Launch launch{.name = flags.descriptors ? "the host program" : arguments.back(),
+                .timeout = flags.timeout,
+                .startup_timeout = flags.startup_timeout};
   if (flags.command) launch.arguments = {"/bin/sh", "-c", *flags.command};
   if (flags.plugin) launch.arguments = {own_executable(), "serve", "--plugin=" + *flags.plugin};
   if (flags.descriptors) launch.descriptors = parse_descriptors(*flags.descriptors);
@@ -54,7 +58,10 @@ std::unique_ptr<Subject> start_subject(const SubjectFlags& flags) {
 
 // The flags win over `inherited`, the terms of a report that is being replayed.
 Report blank_report(const JudgeFlags& flags, const std::optional<Terms>& inherited) {
-  Report report{.setup = {.waived = flags.waived, .required = flags.required, .version = NUCERT_VERSION}, .subject_arguments = subject_arguments(flags.subject), .command = flags.command};
+  Report report{
+      .setup = {.waived = flags.waived, .required = flags.required, .version = NUCERT_VERSION},
+      .subject_arguments = subject_arguments(flags.subject),
+      .command = flags.command};
   Terms& terms = report.setup.terms;
   if (report.subject_arguments.empty()) {
     terms.level = Level::kExact;
@@ -65,23 +72,29 @@ Report blank_report(const JudgeFlags& flags, const std::optional<Terms>& inherit
   terms.allowed |= flags.allowed;
   if (flags.max_error) terms.max_error = flags.max_error;
   terms.least_tolerance = flags.tolerance.value_or(terms.least_tolerance);
-  if (terms.level == Level::kExact && flags.tolerance.value_or(0) > 0) throw InputError("the level exact has no tolerance to raise; add --level faithful");
+  if (terms.level == Level::kExact && flags.tolerance.value_or(0) > 0)
+    throw InputError("the level exact has no tolerance to raise; add --level faithful");
   if (terms.level == Level::kExact) terms.least_tolerance = 0;
-  if (terms.least_tolerance > terms.max_error.value_or(1)) throw InputError("--tolerance is above --max-error");
+  if (terms.least_tolerance > terms.max_error.value_or(1))
+    throw InputError("--tolerance is above --max-error");
   return report;
 }
 
-int judge(Report report, const JudgeFlags& flags, unsigned jobs, const std::function<Plan(const Terms&)>& make_plan) {
+int judge(Report report, const JudgeFlags& flags, unsigned jobs,
+          const std::function<Plan(const Terms&)>& make_plan) {
   const auto start = std::chrono::steady_clock::now();
   try {
     const std::unique_ptr<Subject> subject = start_subject(flags.subject);
     report.setup.terms.subject = subject->description();
     const Plan plan = make_plan(report.setup.terms);
     StatusLine status(false);
-    const std::string total = grouped((plan.size() + report.shard.count - report.shard.number) / report.shard.count);
-    JobsResult result = run_jobs(plan, *subject, report.shard, jobs, {flags.waived, flags.fail_fast}, [&](std::uint64_t begun) {
-      if (status.due()) status.show("case " + grouped(begun) + " of " + total);
-    });
+    const std::string total =
+        grouped((plan.size() + report.shard.count - report.shard.number) / report.shard.count);
+    JobsResult result = run_jobs(plan, *subject, report.shard, jobs,
+                                 {flags.waived, flags.fail_fast}, [&](std::uint64_t begun) {
+                                   if (status.due())
+                                     status.show("case " + grouped(begun) + " of " + total);
+                                 });
     report.distinct_rows = result.distinct_rows;
     report.gaps = std::move(result.gaps);
     report.interrupted = interrupted();
@@ -105,13 +118,19 @@ int certify_command(const JudgeFlags& judge_flags, const CertifyFlags& flags) {
   if (inherited && flags.jobs > 1) throw InputError("--fds allows only one job");
   require_writable(judge_flags.output);
   Report report = blank_report(judge_flags, std::nullopt);
-  LoadedMaterial loaded = load_material(flags.corpus.empty() ? default_corpus() : flags.corpus, flags.logits, flags.rows);
+  LoadedMaterial loaded = load_material(flags.corpus.empty() ? default_corpus() : flags.corpus,
+                                        flags.logits, flags.rows);
   report.setup.effort = flags.effort;
   report.setup.seed = flags.seed;
   report.setup.material = loaded.digest;
   report.shard = flags.shard;
-  return judge(report, judge_flags, inherited ? 1 : flags.jobs > 0 ? flags.jobs : std::min(core_count(), kMostDefaultJobs),
-               [&](const Terms& terms) { return Plan(terms, flags.effort, flags.seed, std::move(loaded.material)); });
+  return judge(report, judge_flags,
+               inherited        ? 1
+               : flags.jobs > 0 ? flags.jobs
+                                : std::min(core_count(), kMostDefaultJobs),
+               [&](const Terms& terms) {
+                 return Plan(terms, flags.effort, flags.seed, std::move(loaded.material));
+               });
 }
 
 int replay_command(const JudgeFlags& judge_flags, const std::vector<std::string>& files) {
@@ -124,7 +143,8 @@ int replay_command(const JudgeFlags& judge_flags, const std::vector<std::string>
     for (Trial& trial : trials_of(file)) trials.push_back(std::move(trial));
   }
   catch_interrupts();
-  return judge(blank_report(judge_flags, inherited), judge_flags, 1, [&](const Terms& terms) { return Plan(terms, std::move(trials)); });
+  return judge(blank_report(judge_flags, inherited), judge_flags, 1,
+               [&](const Terms& terms) { return Plan(terms, std::move(trials)); });
 }
 
 int merge_command(const OutputFlags& output, const std::vector<std::string>& files) {
@@ -135,8 +155,11 @@ int merge_command(const OutputFlags& output, const std::vector<std::string>& fil
   Report whole = merge(shards);
   // The command that reproduces the whole run is a shard's, without --shard.
   std::vector<std::string>& words = whole.command;
-  const auto shard = std::find_if(words.begin(), words.end(), [](const std::string& word) { return word.starts_with("--shard"); });
-  if (shard != words.end()) words.erase(shard, shard + (*shard == "--shard" && shard + 1 != words.end() ? 2 : 1));
+  const auto shard = std::find_if(words.begin(), words.end(), [](const std::string& word) {
+    return word.starts_with("--shard");
+  });
+  if (shard != words.end())
+    words.erase(shard, shard + (*shard == "--shard" && shard + 1 != words.end() ? 2 : 1));
   return publish(whole, output);
 }
 

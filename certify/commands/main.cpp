@@ -14,12 +14,16 @@ namespace {
 
 using Text = const std::string&;
 
-// A flag whose values each go to take(flag, text). If one that is not a list is repeated, the last wins.
-CLI::Option* option(CLI::App& command, const std::string& flag, Text value_name, Text help, const std::function<void(Text, Text)>& take) {
+// A flag whose values each go to take(flag, text). If one that is not a list is repeated, the last
+// wins.
+CLI::Option* option(CLI::App& command, const std::string& flag, Text value_name, Text help,
+                    const std::function<void(Text, Text)>& take) {
   const auto take_all = [flag, take](const std::vector<std::string>& texts) {
     for (Text text : texts) take(flag, text);
   };
-  return command.add_option_function<std::vector<std::string>>(flag, take_all, help)->option_text(value_name)->allow_extra_args(false);
+  return command.add_option_function<std::vector<std::string>>(flag, take_all, help)
+      ->option_text(value_name)
+      ->allow_extra_args(false);
 }
 
 CLI::App& subcommand(CLI::App& app, Text name, Text summary, Text example) {
@@ -27,121 +31,214 @@ CLI::App& subcommand(CLI::App& app, Text name, Text summary, Text example) {
 }
 
 void add_output_flags(CLI::App& command, OutputFlags& flags) {
-  option(command, "--json", "FILE", "Write the report as JSON", [&](Text, Text text) { flags.json.push_back(text); });
-  option(command, "--junit", "FILE", "Write it as JUnit XML", [&](Text, Text text) { flags.junit.push_back(text); });
-  option(command, "--html", "FILE", "Write it as one HTML page", [&](Text, Text text) { flags.html.push_back(text); });
+  option(command, "--json", "FILE", "Write the report as JSON",
+         [&](Text, Text text) { flags.json.push_back(text); });
+  option(command, "--junit", "FILE", "Write it as JUnit XML",
+         [&](Text, Text text) { flags.junit.push_back(text); });
+  option(command, "--html", "FILE", "Write it as one HTML page",
+         [&](Text, Text text) { flags.html.push_back(text); });
 }
 
 void add_judge_flags(CLI::App& command, JudgeFlags& flags) {
   SubjectFlags& subject = flags.subject;
-  auto* cmd = option(command, "--cmd", "COMMAND", "The subject: a shell command that speaks the line protocol", [&](Text, Text text) { subject.command = text; });
-  auto* plugin = option(command, "--plugin", "LIB.so", "The subject: a library with the ABI of nucert/plugin.h", [&](Text, Text text) { subject.plugin = text; })->excludes(cmd);
-  option(command, "--fds", "READ,WRITE", "The subject: the host program, on inherited descriptors", [&](Text, Text text) { subject.descriptors = text; })->excludes(cmd)->excludes(plugin);
-  option(command, "--level", "LEVEL", "exact, faithful or distribution (default: faithful; exact for the production sampler)", [&](Text flag, Text text) { flags.level = enum_flag<Level>(flag, text); });
-  option(command, "--allow", "DEPARTURE", "Accept one of: " + names_text(Departures::all()), [&](Text flag, Text text) { flags.allowed.add(enum_flag<Departure>(flag, text)); })->delimiter(',');
-  option(command, "--waive", "PROPERTY", "A known failure, which does not reject", [&](Text flag, Text text) { flags.waived.add(enum_flag<Property>(flag, text)); })->delimiter(',');
-  option(command, "--require", "PROPERTY", "A property that may not go unchecked", [&](Text flag, Text text) { flags.required.add(enum_flag<Property>(flag, text)); })->delimiter(',');
-  option(command, "--max-error", "X", "Cap the tolerance", [&](Text flag, Text text) { flags.max_error = number_flag(flag, text, 0, 1); });
-  option(command, "--tolerance", "X", "Raise the tolerance to at least X", [&](Text flag, Text text) { flags.tolerance = number_flag(flag, text, 0, 1); });
-  option(command, "--timeout", "SECONDS", "For one answer (default 30)", [&](Text flag, Text text) { subject.timeout = number_flag(flag, text, 0.001, 1e6); });
-  option(command, "--startup-timeout", "SECONDS", "For starting the subject (default 180)", [&](Text flag, Text text) { subject.startup_timeout = number_flag(flag, text, 0.001, 1e6); });
+  auto* cmd = option(command, "--cmd", "COMMAND",
+                     "The subject: a shell command that speaks the line protocol",
+                     [&](Text, Text text) { subject.command = text; });
+  auto* plugin = option(command, "--plugin", "LIB.so",
+                        "The subject: a library with the ABI of nucert/plugin.h",
+                        [&](Text, Text text) { subject.plugin = text; })
+                     ->excludes(cmd);
+  option(command, "--fds", "READ,WRITE", "The subject: the host program, on inherited descriptors",
+         [&](Text, Text text) { subject.descriptors = text; })
+      ->excludes(cmd)
+      ->excludes(plugin);
+  option(command, "--level", "LEVEL",
+         "exact, faithful or distribution (default: faithful; exact for the production sampler)",
+         [&](Text flag, Text text) { flags.level = enum_flag<Level>(flag, text); });
+  option(command, "--allow", "DEPARTURE", "Accept one of: " + names_text(Departures::all()),
+         [&](Text flag, Text text) { flags.allowed.add(enum_flag<Departure>(flag, text)); })
+      ->delimiter(',');
+  option(command, "--waive", "PROPERTY", "A known failure, which does not reject",
+         [&](Text flag, Text text) { flags.waived.add(enum_flag<Property>(flag, text)); })
+      ->delimiter(',');
+  option(command, "--require", "PROPERTY", "A property that may not go unchecked",
+         [&](Text flag, Text text) { flags.required.add(enum_flag<Property>(flag, text)); })
+      ->delimiter(',');
+  option(command, "--max-error", "X", "Cap the tolerance",
+         [&](Text flag, Text text) { flags.max_error = number_flag(flag, text, 0, 1); });
+  option(command, "--tolerance", "X", "Raise the tolerance to at least X",
+         [&](Text flag, Text text) { flags.tolerance = number_flag(flag, text, 0, 1); });
+  option(command, "--timeout", "SECONDS", "For one answer (default 30)",
+         [&](Text flag, Text text) { subject.timeout = number_flag(flag, text, 0.001, 1e6); });
+  option(
+      command, "--startup-timeout", "SECONDS", "For starting the subject (default 180)",
+      [&](Text flag, Text text) { subject.startup_timeout = number_flag(flag, text, 0.001, 1e6); });
   command.add_flag("--fail-fast", flags.fail_fast, "Stop soon after the first failure");
   add_output_flags(command, flags.output);
 }
 
 void add_row_file_flags(CLI::App& command, RowFileOptions& options) {
-  command.add_flag_callback("--header", [&] { options.header = true; }, "A table's first line is a header");
-  command.add_flag_callback("--no-header", [&] { options.header = false; }, "It is a row")->excludes("--header");
-  command.add_flag_callback("--index-column", [&] { options.index_column = true; }, "A table's first column is an index");
-  command.add_flag_callback("--no-index-column", [&] { options.index_column = false; }, "It holds values")->excludes("--index-column");
-  option(command, "--tensor", "NAME", "Which tensor of a .safetensors file", [&](Text, Text text) { options.tensor = text; });
+  command.add_flag_callback(
+      "--header", [&] { options.header = true; }, "A table's first line is a header");
+  command
+      .add_flag_callback(
+          "--no-header", [&] { options.header = false; }, "It is a row")
+      ->excludes("--header");
+  command.add_flag_callback(
+      "--index-column", [&] { options.index_column = true; }, "A table's first column is an index");
+  command
+      .add_flag_callback(
+          "--no-index-column", [&] { options.index_column = false; }, "It holds values")
+      ->excludes("--index-column");
+  option(command, "--tensor", "NAME", "Which tensor of a .safetensors file",
+         [&](Text, Text text) { options.tensor = text; });
 }
 
 void add_certify_flags(CLI::App& command, CertifyFlags& flags) {
-  option(command, "--seed", "N", "Of the generated cases (default 1)", [&](Text flag, Text text) { flags.seed = seed_flag(flag, text); });
-  option(command, "--effort", "EFFORT", "quick, standard (default) or thorough", [&](Text flag, Text text) { flags.effort = enum_flag<Effort>(flag, text); });
-  option(command, "--jobs", "N", "Processes to run (default: the cores, up to 8)", [&](Text flag, Text text) { flags.jobs = static_cast<unsigned>(integer_flag(flag, text, 1, 256)); });
-  option(command, "--shard", "I/N", "Run part I (from 1) of N, for nucert merge", [&](Text flag, Text text) { flags.shard = shard_flag(flag, text); });
-  option(command, "--corpus", "FOLDER", "In place of nucert's own corpus", [&](Text, Text text) { flags.corpus = text; });
-  option(command, "--logits", "FILE", "Your own rows, to be checked as well", [&](Text, Text text) { flags.logits.push_back(text); });
+  option(command, "--seed", "N", "Of the generated cases (default 1)",
+         [&](Text flag, Text text) { flags.seed = seed_flag(flag, text); });
+  option(command, "--effort", "EFFORT", "quick, standard (default) or thorough",
+         [&](Text flag, Text text) { flags.effort = enum_flag<Effort>(flag, text); });
+  option(command, "--jobs", "N", "Processes to run (default: the cores, up to 8)",
+         [&](Text flag, Text text) {
+           flags.jobs = static_cast<unsigned>(integer_flag(flag, text, 1, 256));
+         });
+  option(command, "--shard", "I/N", "Run part I (from 1) of N, for nucert merge",
+         [&](Text flag, Text text) { flags.shard = shard_flag(flag, text); });
+  option(command, "--corpus", "FOLDER", "In place of nucert's own corpus",
+         [&](Text, Text text) { flags.corpus = text; });
+  option(command, "--logits", "FILE", "Your own rows, to be checked as well",
+         [&](Text, Text text) { flags.logits.push_back(text); });
   add_row_file_flags(command, flags.rows);
 }
 
 void add_step_flags(CLI::App& command, StepFlags& flags) {
-  command.add_option("FILE", flags.file, "A case, or rows (.npy, .safetensors, JSON, CSV or text); - is standard input")->required();
-  option(command, "--top-p", "P", "Needed with rows", [&](Text flag, Text text) { flags.top_p = number_flag(flag, text); });
-  auto* draws = option(command, "--draws", "U,U,...", "One draw in [0, 1) for each row", [&](Text flag, Text text) {
-    if (!flags.draws) flags.draws.emplace();
-    for (const double draw : numbers_flag(flag, text)) flags.draws->push_back(draw);
-  });
-  option(command, "--seed", "N", "Draw from a 64-bit Mersenne Twister instead", [&](Text flag, Text text) { flags.seed = static_cast<std::int64_t>(seed_flag(flag, text)); })->excludes(draws);
-  option(command, "--eos", "TOKEN", "Stop after this token", [&](Text flag, Text text) { flags.eos = integer_flag(flag, text); });
-  option(command, "--max-new-tokens", "N", "Stop after this many", [&](Text flag, Text text) { flags.max_new_tokens = integer_flag(flag, text); });
-  option(command, "--temperature", "T", "Default 1; 0 is greedy", [&](Text flag, Text text) { flags.temperature = number_flag(flag, text); });
-  option(command, "--top-k", "K", "Default 0, off", [&](Text flag, Text text) { flags.top_k = integer_flag(flag, text); });
-  option(command, "--scan", "ORDER", "id (default) or rank", [&](Text flag, Text text) { flags.scan = enum_flag<Scan>(flag, text); });
+  command
+      .add_option("FILE", flags.file,
+                  "A case, or rows (.npy, .safetensors, JSON, CSV or text); - is standard input")
+      ->required();
+  option(command, "--top-p", "P", "Needed with rows",
+         [&](Text flag, Text text) { flags.top_p = number_flag(flag, text); });
+  auto* draws = option(command, "--draws", "U,U,...", "One draw in [0, 1) for each row",
+                       [&](Text flag, Text text) {
+                         if (!flags.draws) flags.draws.emplace();
+                         for (const double draw : numbers_flag(flag, text))
+                           flags.draws->push_back(draw);
+                       });
+  option(
+      command, "--seed", "N", "Draw from a 64-bit Mersenne Twister instead",
+      [&](Text flag, Text text) { flags.seed = static_cast<std::int64_t>(seed_flag(flag, text)); })
+      ->excludes(draws);
+  option(command, "--eos", "TOKEN", "Stop after this token",
+         [&](Text flag, Text text) { flags.eos = integer_flag(flag, text); });
+  option(command, "--max-new-tokens", "N", "Stop after this many",
+         [&](Text flag, Text text) { flags.max_new_tokens = integer_flag(flag, text); });
+  option(command, "--temperature", "T", "Default 1; 0 is greedy",
+         [&](Text flag, Text text) { flags.temperature = number_flag(flag, text); });
+  option(command, "--top-k", "K", "Default 0, off",
+         [&](Text flag, Text text) { flags.top_k = integer_flag(flag, text); });
+  option(command, "--scan", "ORDER", "id (default) or rank",
+         [&](Text flag, Text text) { flags.scan = enum_flag<Scan>(flag, text); });
   command.add_flag("--probs", flags.probs, "The rows are probabilities");
   add_row_file_flags(command, flags.rows);
 }
 
 void add_fuzz_flags(CLI::App& command, FuzzFlags& flags) {
-  command.add_option("TARGET", flags.targets, "A target's name, or a program made by nucert_add_fuzzer (default: all of nucert's own)");
-  option(command, "--time", "SECONDS", "For the whole campaign (default 60); 0 only replays the corpus", [&](Text flag, Text text) { flags.seconds = number_flag(flag, text, 0, 1e8); });
-  option(command, "--jobs", "N", "Processes to run (default: the cores)", [&](Text flag, Text text) { flags.jobs = static_cast<unsigned>(integer_flag(flag, text, 1, 1024)); });
-  option(command, "--seed", "N", "Of the mutations (default: a new one each time)", [&](Text flag, Text text) { flags.seed = static_cast<std::uint32_t>(integer_flag(flag, text, 0, INT32_MAX)); });
-  option(command, "--timeout", "SECONDS", "For one input (default 60)", [&](Text flag, Text text) { flags.timeout = number_flag(flag, text, 1, 1e6); });
-  option(command, "--work", "FOLDER", "For the working corpus, findings and summary.json (default build/fuzz)", [&](Text, Text text) { flags.work = text; });
-  option(command, "--corpus", "FOLDER", "In place of nucert's own corpus", [&](Text, Text text) { flags.corpus = text; });
-  option(command, "--promote", "FINDING", "Add a finding to the corpus, and stop", [&](Text, Text text) { flags.promote.push_back(text); });
+  command.add_option(
+      "TARGET", flags.targets,
+      "A target's name, or a program made by nucert_add_fuzzer (default: all of nucert's own)");
+  option(command, "--time", "SECONDS",
+         "For the whole campaign (default 60); 0 only replays the corpus",
+         [&](Text flag, Text text) { flags.seconds = number_flag(flag, text, 0, 1e8); });
+  option(command, "--jobs", "N", "Processes to run (default: the cores)",
+         [&](Text flag, Text text) {
+           flags.jobs = static_cast<unsigned>(integer_flag(flag, text, 1, 1024));
+         });
+  option(command, "--seed", "N", "Of the mutations (default: a new one each time)",
+         [&](Text flag, Text text) {
+           flags.seed = static_cast<std::uint32_t>(integer_flag(flag, text, 0, INT32_MAX));
+         });
+  option(command, "--timeout", "SECONDS", "For one input (default 60)",
+         [&](Text flag, Text text) { flags.timeout = number_flag(flag, text, 1, 1e6); });
+  option(command, "--work", "FOLDER",
+         "For the working corpus, findings and summary.json (default build/fuzz)",
+         [&](Text, Text text) { flags.work = text; });
+  option(command, "--corpus", "FOLDER", "In place of nucert's own corpus",
+         [&](Text, Text text) { flags.corpus = text; });
+  option(command, "--promote", "FINDING", "Add a finding to the corpus, and stop",
+         [&](Text, Text text) { flags.promote.push_back(text); });
   command.add_flag("--minimise", flags.minimise, "Minimise the working corpus, and stop");
-  command.add_flag("--promote-corpus", flags.promote_corpus, "The same, and make it the tracked one");
+  command.add_flag("--promote-corpus", flags.promote_corpus,
+                   "The same, and make it the tracked one");
 }
 
 int run(int argc, char** argv) {
   CLI::App app("Verifies top-p samplers, and is one.", "nucert");
   app.set_version_flag("--version", "nucert " NUCERT_VERSION);
   app.require_subcommand(1);
-  app.footer("Exit codes: 0 certified or done, 1 rejected, 2 bad usage or input, 3 inconclusive.\nExample:\n  nucert certify --cmd 'python3 my_sampler.py'");
+  app.footer(
+      "Exit codes: 0 certified or done, 1 rejected, 2 bad usage or input, 3 "
+      "inconclusive.\nExample:\n  nucert certify --cmd 'python3 my_sampler.py'");
 
   JudgeFlags judge{.command = {argv, argv + argc}};
   CertifyFlags certify_flags;
   StepFlags step;
   std::vector<std::string> files;
 
-  CLI::App& certify = subcommand(app, "certify", "Run the corpus and every property that applies", "nucert certify --cmd 'python3 my_sampler.py' --effort quick --json report.json");
+  CLI::App& certify =
+      subcommand(app, "certify", "Run the corpus and every property that applies",
+                 "nucert certify --cmd 'python3 my_sampler.py' --effort quick --json report.json");
   add_judge_flags(certify, judge);
   add_certify_flags(certify, certify_flags);
 
-  CLI::App& replay = subcommand(app, "replay", "Judge a subject on stored cases", "nucert replay report.json --cmd 'python3 my_sampler.py'");
-  replay.add_option("FILE", files, "Case files, JSON reports or fuzzers' findings; - is standard input")->required();
+  CLI::App& replay = subcommand(app, "replay", "Judge a subject on stored cases",
+                                "nucert replay report.json --cmd 'python3 my_sampler.py'");
+  replay
+      .add_option("FILE", files,
+                  "Case files, JSON reports or fuzzers' findings; - is standard input")
+      ->required();
   add_judge_flags(replay, judge);
 
-  CLI::App& merge = subcommand(app, "merge", "Join the reports of shards into one verdict", "nucert merge shard-1.json shard-2.json --html report.html");
+  CLI::App& merge = subcommand(app, "merge", "Join the reports of shards into one verdict",
+                               "nucert merge shard-1.json shard-2.json --html report.html");
   merge.add_option("REPORT", files, "The JSON report of each shard")->required();
   add_output_flags(merge, judge.output);
 
-  CLI::App& fuzz = subcommand(app, "fuzz", "Run a coverage-guided campaign", "nucert fuzz --time 600");
+  CLI::App& fuzz =
+      subcommand(app, "fuzz", "Run a coverage-guided campaign", "nucert fuzz --time 600");
   FuzzFlags fuzz_flags{.nucert = argv[0]};
   add_fuzz_flags(fuzz, fuzz_flags);
 
-  CLI::App& sample = subcommand(app, "sample", "Run the production sampler, and print the tokens", "nucert sample logits.npy --top-p 0.9 --seed 7");
+  CLI::App& sample = subcommand(app, "sample", "Run the production sampler, and print the tokens",
+                                "nucert sample logits.npy --top-p 0.9 --seed 7");
   add_step_flags(sample, step);
 
-  CLI::App& explain = subcommand(app, "explain", "Show why a case or a row has its answer", "nucert explain logits.npy --row 3 --top-p 0.9 --draws 0.42");
+  CLI::App& explain = subcommand(app, "explain", "Show why a case or a row has its answer",
+                                 "nucert explain logits.npy --row 3 --top-p 0.9 --draws 0.42");
   std::size_t case_index = 0;
   std::optional<std::size_t> row_index;
   add_step_flags(explain, step);
-  option(explain, "--case", "N", "Which case of the file, from 0", [&](Text flag, Text text) { case_index = static_cast<std::size_t>(integer_flag(flag, text, 0)); });
-  option(explain, "--row", "N", "Which row or step, from 0", [&](Text flag, Text text) { row_index = static_cast<std::size_t>(integer_flag(flag, text, 0)); });
+  option(explain, "--case", "N", "Which case of the file, from 0", [&](Text flag, Text text) {
+    case_index = static_cast<std::size_t>(integer_flag(flag, text, 0));
+  });
+  option(explain, "--row", "N", "Which row or step, from 0", [&](Text flag, Text text) {
+    row_index = static_cast<std::size_t>(integer_flag(flag, text, 0));
+  });
 
-  CLI::App& serve = subcommand(app, "serve", "Be a subject: answer the line protocol", R"(echo '{"op":"nucleus","logits":[0,0,0,0],"top_p":0.5}' | nucert serve)");
+  CLI::App& serve =
+      subcommand(app, "serve", "Be a subject: answer the line protocol",
+                 R"(echo '{"op":"nucleus","logits":[0,0,0,0],"top_p":0.5}' | nucert serve)");
   bool reference = false;
-  auto* reference_flag = serve.add_flag("--reference", reference, "With the reference, not the production sampler");
-  option(serve, "--plugin", "LIB.so", "With a plugin", [&](Text, Text text) { judge.subject.plugin = text; })->excludes(reference_flag);
+  auto* reference_flag =
+      serve.add_flag("--reference", reference, "With the reference, not the production sampler");
+  option(serve, "--plugin", "LIB.so", "With a plugin", [&](Text, Text text) {
+    judge.subject.plugin = text;
+  })->excludes(reference_flag);
 
   if (argc > 1 && argv[1][0] != '-') {
     std::vector<std::string_view> names;
-    for (const CLI::App* command : std::as_const(app).get_subcommands({})) names.emplace_back(command->get_name());
+    for (const CLI::App* command : std::as_const(app).get_subcommands({}))
+      names.emplace_back(command->get_name());
     name_flag("the command", argv[1], names);
   }
   try {

@@ -25,18 +25,21 @@ std::string_view environment(const char* name) {
 }
 
 // Short cases travel in the command itself. Long ones are in the JSON report, or else are saved.
-std::string replay_command(const Finding& finding, const Report& report, const OutputFlags& output) {
+std::string replay_command(const Finding& finding, const Report& report,
+                           const OutputFlags& output) {
   std::vector<std::string> print = {"printf", "%s\\n"};
   std::string lines;
   for (const Case& request : finding.counterexample) {
     print.push_back(write_request(request));
     lines += print.back() + "\n";
   }
-  if (lines.size() <= kLongestInlineCases) return shell_words(print) + " | " + shell_words(replay_words(report, "-"));
+  if (lines.size() <= kLongestInlineCases)
+    return shell_words(print) + " | " + shell_words(replay_words(report, "-"));
   if (!output.json.empty()) return shell_words(replay_words(report, output.json.front()));
   std::error_code ignored;
   std::string folder = (std::filesystem::temp_directory_path(ignored) / "nucert-XXXXXX").string();
-  if (mkdtemp(folder.data()) == nullptr) return "run again with --json FILE, and then " + shell_words(replay_words(report, "FILE"));
+  if (mkdtemp(folder.data()) == nullptr)
+    return "run again with --json FILE, and then " + shell_words(replay_words(report, "FILE"));
   const std::string path = folder + "/" + std::string(name_of(finding.property)) + ".jsonl";
   write_atomically(path, lines);
   return shell_words(replay_words(report, path));
@@ -52,19 +55,25 @@ void require_writable(const OutputFlags& output) {
 
 int publish(const Report& report, const OutputFlags& output) {
   std::map<Property, std::string> commands;
-  for (const Finding& finding : report.findings) commands[finding.property] = replay_command(finding, report, output);
-  const ReplayCommand replay = [&](const Finding& finding) { return commands.at(finding.property); };
+  for (const Finding& finding : report.findings)
+    commands[finding.property] = replay_command(finding, report, output);
+  const ReplayCommand replay = [&](const Finding& finding) {
+    return commands.at(finding.property);
+  };
 
   // The files come first, in case standard output is a pipe that has closed.
   std::string trouble;
   try {
     for (const std::string& path : output.json) write_atomically(path, write_json_report(report));
-    for (const std::string& path : output.junit) write_atomically(path, write_junit_report(report, replay));
-    for (const std::string& path : output.html) write_atomically(path, write_html_report(report, replay));
+    for (const std::string& path : output.junit)
+      write_atomically(path, write_junit_report(report, replay));
+    for (const std::string& path : output.html)
+      write_atomically(path, write_html_report(report, replay));
   } catch (const InputError& error) {
     trouble = error.what();
   }
-  const bool colour = isatty(STDOUT_FILENO) != 0 && environment("NO_COLOR").empty() && environment("TERM") != "dumb";
+  const bool colour = isatty(STDOUT_FILENO) != 0 && environment("NO_COLOR").empty() &&
+                      environment("TERM") != "dumb";
   std::cout << write_text_report(report, replay, colour) << std::flush;
   if (!trouble.empty()) throw std::runtime_error(trouble);
 
@@ -89,7 +98,8 @@ bool StatusLine::due() {
 // Padded with spaces, since a dumb terminal has no code that clears a line.
 void StatusLine::show(const std::string& text) const {
   constexpr std::size_t kColumns = 78;
-  if (terminal_) std::cerr << (text + std::string(kColumns, ' ')).substr(0, kColumns) + '\r' << std::flush;
+  if (terminal_)
+    std::cerr << (text + std::string(kColumns, ' ')).substr(0, kColumns) + '\r' << std::flush;
   if (!terminal_ && log_) std::cerr << text + '\n';
 }
 

@@ -25,18 +25,27 @@ bool holds_cases(const FileBytes& file) {
 StepInput from_cases(const FileBytes& file, std::size_t case_index) {
   std::vector<Case> cases;
   for (const Trial& trial : trials_of(read_case_file(file))) {
-    for (const Case& request : trial) cases.insert(cases.end(), request.members().begin(), request.members().end());
+    for (const Case& request : trial)
+      cases.insert(cases.end(), request.members().begin(), request.members().end());
   }
-  if (case_index >= cases.size()) throw InputError(file.name + " holds " + std::to_string(cases.size()) + " cases, so there is no case " + std::to_string(case_index));
+  if (case_index >= cases.size())
+    throw InputError(file.name + " holds " + std::to_string(cases.size()) +
+                     " cases, so there is no case " + std::to_string(case_index));
   Case request = std::move(cases[case_index]);
   const auto rows = std::make_shared<std::vector<Values>>(std::exchange(request.rows, {}));
-  return {request, {rows->size(), [rows](std::size_t index) { return rows->at(index); }, request.dtype}, request.op != Op::kNucleus, cases.size()};
+  return {request,
+          {rows->size(), [rows](std::size_t index) { return rows->at(index); }, request.dtype},
+          request.op != Op::kNucleus,
+          cases.size()};
 }
 
 StepInput from_rows(const FileBytes& file, const StepFlags& flags) {
   RowFile rows = read_row_file(file, flags.rows);
   if (!flags.top_p) throw InputError(file.name + " holds rows, so --top-p is needed");
-  const Case request{.op = Op::kGenerate, .settings = {.input = rows.input.value_or(Input::kLogits)}, .dtype = rows.dtype, .max_new_tokens = std::numeric_limits<std::int64_t>::max()};
+  const Case request{.op = Op::kGenerate,
+                     .settings = {.input = rows.input.value_or(Input::kLogits)},
+                     .dtype = rows.dtype,
+                     .max_new_tokens = std::numeric_limits<std::int64_t>::max()};
   return {request, std::move(rows), false, 1};
 }
 
@@ -55,16 +64,20 @@ StepInput load_step_input(const StepFlags& flags, std::size_t case_index) {
   StepInput input = holds_cases(file) ? from_cases(file, case_index) : from_rows(file, flags);
   Case& request = input.request;
   Settings& settings = request.settings;
-  settings = {flags.top_p.value_or(settings.top_p), flags.temperature.value_or(settings.temperature), flags.top_k.value_or(settings.top_k),
-              flags.probs ? Input::kProbs : settings.input, flags.scan.value_or(settings.scan)};
-  if (settings.input == Input::kProbs && flags.temperature.value_or(1) != 1) throw InputError("--temperature applies to logits, not to probs");
+  settings = {flags.top_p.value_or(settings.top_p),
+              flags.temperature.value_or(settings.temperature),
+              flags.top_k.value_or(settings.top_k), flags.probs ? Input::kProbs : settings.input,
+              flags.scan.value_or(settings.scan)};
+  if (settings.input == Input::kProbs && flags.temperature.value_or(1) != 1)
+    throw InputError("--temperature applies to logits, not to probs");
   request.eos_token_id = flags.eos.value_or(request.eos_token_id);
   request.max_new_tokens = flags.max_new_tokens.value_or(request.max_new_tokens);
   if (flags.draws) {
     request.op = request.generates() ? Op::kGenerate : Op::kSample;
     request.draws = *flags.draws;
   } else if (flags.seed) {
-    request.count = std::max<std::int64_t>({request.count, static_cast<std::int64_t>(request.draws.size()), 1});
+    request.count =
+        std::max<std::int64_t>({request.count, static_cast<std::int64_t>(request.draws.size()), 1});
     request.op = request.generates() ? Op::kGenerateSeeded : Op::kSampleSeeded;
     request.seed = *flags.seed;
   }

@@ -18,11 +18,14 @@ bool is_random(const Case& request) {
 }
 
 bool same_answer(const Reply& a, const Reply& b) {
-  return a.kind == b.kind && a.tokens == b.tokens && std::ranges::equal(a.replies, b.replies, same_answer);
+  return a.kind == b.kind && a.tokens == b.tokens &&
+         std::ranges::equal(a.replies, b.replies, same_answer);
 }
 
 StoredCase to_stored(const Json& object) {
-  StoredCase stored{optional_key(object, "op") == nullptr && object.contains("step_logits") ? to_case(object, Op::kGenerate) : to_case(object)};
+  StoredCase stored{optional_key(object, "op") == nullptr && object.contains("step_logits")
+                        ? to_case(object, Op::kGenerate)
+                        : to_case(object)};
   if (const Json* note = optional_key(object, "note")) stored.note = to_text(*note, "note");
   const Json* const expect = optional_key(object, "expect");
   if (expect == nullptr) return stored;
@@ -30,14 +33,16 @@ StoredCase to_stored(const Json& object) {
   if (stored.request.members().front().seeded()) return stored;
   const Reply right = ReferenceSubject().answer(stored.request);
   if (right.kind != Reply::Kind::kUnsupported && !same_answer(*stored.expected, right)) {
-    throw InputError("expect is not the contract's answer, which is " + json_text(from_reply(right, stored.request)).substr(0, 200));
+    throw InputError("expect is not the contract's answer, which is " +
+                     json_text(from_reply(right, stored.request)).substr(0, 200));
   }
   return stored;
 }
 
 void add_case(const Json& object, CaseFile& file) {
   StoredCase stored = to_stored(object);
-  const bool joins = !file.trials.empty() && file.trials.back().size() < kMostJudgedTogether && is_random(stored.request) && is_random(file.trials.back().back().request);
+  const bool joins = !file.trials.empty() && file.trials.back().size() < kMostJudgedTogether &&
+                     is_random(stored.request) && is_random(file.trials.back().back().request);
   if (!joins) file.trials.emplace_back();
   file.trials.back().push_back(std::move(stored));
 }
@@ -90,8 +95,10 @@ std::string write_case_file(const Trial& trial, const std::string& note) {
   for (const Case& request : trial) {
     Json object = from_case(request);
     object["note"] = note;
-    const Reply right = is_random(request) ? Reply{Reply::Kind::kUnsupported} : ReferenceSubject().answer(request);
-    if (right.kind != Reply::Kind::kUnsupported) blank_errors(object["expect"] = from_reply(right, request));
+    const Reply right =
+        is_random(request) ? Reply{Reply::Kind::kUnsupported} : ReferenceSubject().answer(request);
+    if (right.kind != Reply::Kind::kUnsupported)
+      blank_errors(object["expect"] = from_reply(right, request));
     text += json_text(object) + "\n";
   }
   return text;

@@ -59,13 +59,16 @@ Json parse_at(std::string_view text, std::size_t& at) {
   const auto reason = [](const Json::exception& error) {
     const std::string what = error.what();
     const std::size_t dash = what.find(" - ");
-    return "not valid JSON: " + what.substr(dash == std::string::npos ? what.find("] ") + 2 : dash + 3, 160);
+    return "not valid JSON: " +
+           what.substr(dash == std::string::npos ? what.find("] ") + 2 : dash + 3, 160);
   };
   try {
     return Json::parse(value.json);
   } catch (const Json::parse_error& error) {
-    const std::size_t offset = std::min(std::max<std::size_t>(error.byte, 1) - 1, value.json.size());
-    const auto quotes = std::lower_bound(value.inserted.begin(), value.inserted.end(), offset) - value.inserted.begin();
+    const std::size_t offset =
+        std::min(std::max<std::size_t>(error.byte, 1) - 1, value.json.size());
+    const auto quotes = std::lower_bound(value.inserted.begin(), value.inserted.end(), offset) -
+                        value.inserted.begin();
     throw SyntaxError{start + offset - static_cast<std::size_t>(quotes), reason(error)};
   } catch (const Json::exception& error) {
     throw SyntaxError{start, reason(error)};
@@ -83,17 +86,20 @@ std::size_t skip_blanks_and_comments(std::string_view text, std::size_t at) {
 std::string place(std::string_view text, std::size_t offset, const std::string& name) {
   const std::string_view before = text.substr(0, offset);
   const std::size_t line_start = before.rfind('\n') + 1;  // 0 if there is none.
-  return name + ":" + std::to_string(std::count(before.begin(), before.end(), '\n') + 1) + ":" + std::to_string(before.size() - line_start + 1) + ": ";
+  return name + ":" + std::to_string(std::count(before.begin(), before.end(), '\n') + 1) + ":" +
+         std::to_string(before.size() - line_start + 1) + ": ";
 }
 
 [[noreturn]] void wrong_kind(const Json& value, std::string_view what, const char* wanted) {
-  const std::string seen = value.is_structured() ? std::string("an ") + value.type_name() : json_text(value).substr(0, 60);
+  const std::string seen = value.is_structured() ? std::string("an ") + value.type_name()
+                                                 : json_text(value).substr(0, 60);
   throw InputError(std::string(what) + " must be " + wanted + ", but is " + seen);
 }
 
 }  // namespace
 
-void for_each_json(std::string_view text, const std::string& name, const std::function<void(const Json&)>& use) {
+void for_each_json(std::string_view text, const std::string& name,
+                   const std::function<void(const Json&)>& use) {
   for (std::size_t at = 0; (at = skip_blanks_and_comments(text, at)) < text.size();) {
     const std::size_t start = at;
     try {
@@ -110,14 +116,17 @@ Json parse_json(std::string_view text) {
   try {
     std::size_t at = std::min(text.find_first_not_of(" \t\r\n"), text.size());
     Json value = parse_at(text, at);
-    if (text.find_first_not_of(" \t\r\n", at) != std::string_view::npos) throw InputError("more follows the JSON value");
+    if (text.find_first_not_of(" \t\r\n", at) != std::string_view::npos)
+      throw InputError("more follows the JSON value");
     return value;
   } catch (const SyntaxError& error) {
     throw InputError(error.why);
   }
 }
 
-std::string json_text(const Json& value, int indent) { return value.dump(indent, ' ', false, Json::error_handler_t::replace); }
+std::string json_text(const Json& value, int indent) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
 
 Json from_number(double value) {
   if (std::isfinite(value)) return value;
@@ -143,7 +152,10 @@ Values to_numbers(const Json& value, std::string_view what) {
   Values values;
   values.reserve(to_list(value, what).size());
   for (const Json& element : value) {
-    values.push_back(element.is_number() ? element.get<double>() : to_number(element, "element " + std::to_string(values.size()) + " of " + std::string(what)));
+    values.push_back(element.is_number()
+                         ? element.get<double>()
+                         : to_number(element, "element " + std::to_string(values.size()) + " of " +
+                                                  std::string(what)));
   }
   return values;
 }
@@ -151,11 +163,15 @@ Values to_numbers(const Json& value, std::string_view what) {
 // Any integer is accepted. One beyond 64 bits means the same as the nearest that fits.
 std::int64_t to_integer(const Json& value, std::string_view what) {
   constexpr std::int64_t kMost = std::numeric_limits<std::int64_t>::max();
-  if (value.is_number_unsigned()) return static_cast<std::int64_t>(std::min<std::uint64_t>(value.get<std::uint64_t>(), kMost));
+  if (value.is_number_unsigned())
+    return static_cast<std::int64_t>(std::min<std::uint64_t>(value.get<std::uint64_t>(), kMost));
   if (value.is_number_integer()) return value.get<std::int64_t>();
-  if (!value.is_number() || value.get<double>() != std::floor(value.get<double>())) wrong_kind(value, what, "an integer");
+  if (!value.is_number() || value.get<double>() != std::floor(value.get<double>()))
+    wrong_kind(value, what, "an integer");
   const double number = value.get<double>();
-  return std::abs(number) < 0x1p63 ? static_cast<std::int64_t>(number) : number > 0 ? kMost : -kMost;
+  return std::abs(number) < 0x1p63 ? static_cast<std::int64_t>(number)
+         : number > 0              ? kMost
+                                   : -kMost;
 }
 
 const std::string& to_text(const Json& value, std::string_view what) {

@@ -20,7 +20,8 @@ inline constexpr int kMostNesting = 32;
 // Calls `use` on each value in the text: one document, or JSON Lines. Python's bare
 // NaN and Infinity, and lines that start with # or //, are accepted. Errors, those of `use` too,
 // come out as InputError with the name and the line.
-void for_each_json(std::string_view text, const std::string& name, const std::function<void(const Json&)>& use);
+void for_each_json(std::string_view text, const std::string& name,
+                   const std::function<void(const Json&)>& use);
 
 // Exactly one value. Errors carry no place.
 Json parse_json(std::string_view text);
@@ -45,7 +46,8 @@ template <class Enum>
 Enum to_enum(const Json& value, std::string_view what) {
   const std::string& name = to_text(value, what);
   if (const std::optional<Enum> found = named<Enum>(name)) return *found;
-  throw InputError(std::string(what) + " cannot be \"" + name.substr(0, 60) + "\"; the choices are " + names_text(EnumSet<Enum>::all()));
+  throw InputError(std::string(what) + " cannot be \"" + name.substr(0, 60) +
+                   "\"; the choices are " + names_text(EnumSet<Enum>::all()));
 }
 
 // A name, or a list of names.

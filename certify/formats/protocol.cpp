@@ -10,17 +10,21 @@ namespace {
 
 constexpr std::size_t kLongestRow = std::size_t{1} << 24;
 
-const char* answer_key(const Case& request) { return request.op == Op::kNucleus ? "ids" : "tokens"; }
+const char* answer_key(const Case& request) {
+  return request.op == Op::kNucleus ? "ids" : "tokens";
+}
 
 void read_rows(const Json& object, Case& request) {
   if (request.generates()) {
     for (const Json& row : to_list(required_key(object, "step_logits"), "step_logits")) {
-      request.rows.push_back(to_numbers(row, "step " + std::to_string(request.rows.size()) + " of step_logits"));
+      request.rows.push_back(
+          to_numbers(row, "step " + std::to_string(request.rows.size()) + " of step_logits"));
     }
     return;
   }
   const bool probs = optional_key(object, "probs") != nullptr;
-  if (probs && optional_key(object, "logits") != nullptr) throw InputError("give logits or probs, not both");
+  if (probs && optional_key(object, "logits") != nullptr)
+    throw InputError("give logits or probs, not both");
   const char* const key = probs ? "probs" : "logits";
   request.settings.input = probs ? Input::kProbs : Input::kLogits;
   request.rows.push_back(to_numbers(required_key(object, key), key));
@@ -37,12 +41,15 @@ Case to_batch(const Json& object) {
   Case batch{.op = Op::kBatch};
   for (const Json& member : to_list(required_key(object, "requests"), "requests")) {
     const Op op = to_enum<Op>(required_key(member, "op"), "op");
-    if (op != Op::kNucleus && op != Op::kSample && op != Op::kSampleSeeded) throw InputError("a batch cannot hold the op " + std::string(name_of(op)));
+    if (op != Op::kNucleus && op != Op::kSample && op != Op::kSampleSeeded)
+      throw InputError("a batch cannot hold the op " + std::string(name_of(op)));
     batch.requests.push_back(to_case(member, op));
     const Case& first = batch.requests.front();
     const Case& last = batch.requests.back();
-    if (last.op != first.op || last.rows[0].size() != first.rows[0].size() || last.tokens_due() != first.tokens_due()) {
-      throw InputError("the requests of a batch must have one op, rows of one length and equally many draws");
+    if (last.op != first.op || last.rows[0].size() != first.rows[0].size() ||
+        last.tokens_due() != first.tokens_due()) {
+      throw InputError(
+          "the requests of a batch must have one op, rows of one length and equally many draws");
     }
   }
   if (batch.requests.empty()) throw InputError("a batch needs at least one request");
@@ -73,8 +80,10 @@ void read_limits(const Json& object, Description& description) {
   if (const Json* vocab = optional_key(object, "vocab")) {
     const Json::array_t& ends = to_list(*vocab, "vocab");
     const std::int64_t least = ends.size() == 2 ? to_integer(ends[0], "vocab") : 0;
-    const std::int64_t most = ends.size() == 2 ? std::min<std::int64_t>(to_integer(ends[1], "vocab"), kLongestRow) : 0;
-    if (least < 1 || most < least) throw InputError("vocab must be [smallest, largest], from 1 to 2^24");
+    const std::int64_t most =
+        ends.size() == 2 ? std::min<std::int64_t>(to_integer(ends[1], "vocab"), kLongestRow) : 0;
+    if (least < 1 || most < least)
+      throw InputError("vocab must be [smallest, largest], from 1 to 2^24");
     description.least_vocab = static_cast<std::size_t>(least);
     description.most_vocab = static_cast<std::size_t>(most);
   }
@@ -115,7 +124,9 @@ Json from_case(const Case& request) {
   return object;
 }
 
-Case to_case(const Json& object) { return to_case(object, to_enum<Op>(required_key(object, "op"), "op")); }
+Case to_case(const Json& object) {
+  return to_case(object, to_enum<Op>(required_key(object, "op"), "op"));
+}
 
 Case to_case(const Json& object, Op op) {
   if (op == Op::kBatch) return to_batch(object);
@@ -123,10 +134,14 @@ Case to_case(const Json& object, Op op) {
   Case request{.op = op};
   read_rows(object, request);
   request.settings.top_p = to_number(required_key(object, "top_p"), "top_p");
-  if (const Json* value = optional_key(object, "temperature")) request.settings.temperature = to_number(*value, "temperature");
-  if (const Json* value = optional_key(object, "top_k")) request.settings.top_k = to_integer(*value, "top_k");
-  if (const Json* value = optional_key(object, "scan")) request.settings.scan = to_enum<Scan>(*value, "scan");
-  if (const Json* value = optional_key(object, "dtype")) request.dtype = to_enum<Dtype>(*value, "dtype");
+  if (const Json* value = optional_key(object, "temperature"))
+    request.settings.temperature = to_number(*value, "temperature");
+  if (const Json* value = optional_key(object, "top_k"))
+    request.settings.top_k = to_integer(*value, "top_k");
+  if (const Json* value = optional_key(object, "scan"))
+    request.settings.scan = to_enum<Scan>(*value, "scan");
+  if (const Json* value = optional_key(object, "dtype"))
+    request.dtype = to_enum<Dtype>(*value, "dtype");
   round_rows(request);
   if (op == Op::kSample || op == Op::kGenerate) {
     const char* const key = op == Op::kSample ? "draws" : "random_values";
@@ -135,7 +150,8 @@ Case to_case(const Json& object, Op op) {
   }
   if (request.seeded()) request.seed = integer("seed");
   if (op == Op::kSampleSeeded) request.count = integer("count");
-  if (request.count < 0 || request.count > kMostSeededTokens) throw InputError("count must be from 0 to " + std::to_string(kMostSeededTokens));
+  if (request.count < 0 || request.count > kMostSeededTokens)
+    throw InputError("count must be from 0 to " + std::to_string(kMostSeededTokens));
   if (request.generates()) {
     request.eos_token_id = integer("eos_token_id");
     request.max_new_tokens = integer("max_new_tokens");
@@ -149,7 +165,8 @@ Json from_reply(const Reply& reply, const Case& request) {
     object[reply.kind == Reply::Kind::kUnsupported ? "unsupported" : "error"] = reply.why;
   } else if (request.op == Op::kBatch) {
     object["replies"] = Json::array();
-    for (const Reply& member : reply.replies) object["replies"].push_back(from_reply(member, request.requests.front()));
+    for (const Reply& member : reply.replies)
+      object["replies"].push_back(from_reply(member, request.requests.front()));
   } else {
     object[answer_key(request)] = reply.tokens;
   }
@@ -166,14 +183,17 @@ Reply to_reply(const Json& object, const Case& request) {
   } else if (const auto why_not = reason_in(object, "unsupported")) {
     reply = Reply::failure(Reply::Kind::kUnsupported, *why_not);
   } else if (request.op == Op::kBatch) {
-    for (const Json& member : to_list(required_key(object, "replies"), "replies")) reply.replies.push_back(to_reply(member, request.requests.front()));
+    for (const Json& member : to_list(required_key(object, "replies"), "replies"))
+      reply.replies.push_back(to_reply(member, request.requests.front()));
   } else {
     const char* const key = answer_key(request);
-    for (const Json& token : to_list(required_key(object, key), key)) reply.tokens.push_back(to_integer(token, "a token"));
+    for (const Json& token : to_list(required_key(object, key), key))
+      reply.tokens.push_back(to_integer(token, "a token"));
   }
   reply.input_changed = optional_flag(object, "input_changed");
   reply.read_past_end = optional_flag(object, "read_past_end");
-  if (const Json* value = optional_key(object, "draws_used")) reply.draws_used = to_integer(*value, "draws_used");
+  if (const Json* value = optional_key(object, "draws_used"))
+    reply.draws_used = to_integer(*value, "draws_used");
   return reply;
 }
 
@@ -193,11 +213,14 @@ Json from_description(const Description& description) {
 }
 
 Description to_description(const Json& object) {
-  if (const auto why = reason_in(object, "error")) throw InputError("it answered with an error: " + *why);
-  if (to_integer(required_key(object, "protocol"), "protocol") != 1) throw InputError("protocol must be 1");
+  if (const auto why = reason_in(object, "error"))
+    throw InputError("it answered with an error: " + *why);
+  if (to_integer(required_key(object, "protocol"), "protocol") != 1)
+    throw InputError("protocol must be 1");
   Description description;
   description.ops = to_enums<Op>(required_key(object, "ops"), "ops");
-  if (const Json* name = optional_key(object, "name")) description.name = to_text(*name, "name").substr(0, 200);
+  if (const Json* name = optional_key(object, "name"))
+    description.name = to_text(*name, "name").substr(0, 200);
   read_choices(object, "input", description.inputs);
   read_choices(object, "dtype", description.dtypes);
   read_choices(object, "scan", description.scans);
@@ -205,11 +228,15 @@ Description to_description(const Json& object) {
     if (*value != "f64" && *value != "f32") throw InputError("arithmetic must be f64 or f32");
     description.arithmetic = to_enum<Dtype>(*value, "arithmetic");
   }
-  if (const Json* value = optional_key(object, "departures")) description.departures = to_enums<Departure>(*value, "a departure");
-  if (const Json* value = optional_key(object, "features")) description.features = to_enums<Feature>(*value, "a feature");
+  if (const Json* value = optional_key(object, "departures"))
+    description.departures = to_enums<Departure>(*value, "a departure");
+  if (const Json* value = optional_key(object, "features"))
+    description.features = to_enums<Feature>(*value, "a feature");
   read_limits(object, description);
   if (description.row_ops().empty()) {
-    throw InputError("ops must hold nucleus, sample or sample_seeded, or generate or generate_seeded with logits as input");
+    throw InputError(
+        "ops must hold nucleus, sample or sample_seeded, or generate or generate_seeded with "
+        "logits as input");
   }
   return description;
 }
@@ -222,13 +249,16 @@ std::optional<Case> read_request(std::string_view line) {
   return to_case(object);
 }
 
-std::string write_reply(const Reply& reply, const Case& request) { return json_text(from_reply(reply, request)); }
+std::string write_reply(const Reply& reply, const Case& request) {
+  return json_text(from_reply(reply, request));
+}
 
 Reply read_reply(std::string_view line, const Case& request) {
   try {
     return to_reply(parse_json(line), request);
   } catch (const InputError& error) {
-    return Reply::failure(Reply::Kind::kMalformed, std::string(error.what()) + ", in " + std::string(line.substr(0, 120)));
+    return Reply::failure(Reply::Kind::kMalformed,
+                          std::string(error.what()) + ", in " + std::string(line.substr(0, 120)));
   }
 }
 
@@ -240,7 +270,9 @@ std::string write_terms(const Terms& terms) {
 
 Terms read_terms(std::string_view line) { return to_terms(parse_json(line)); }
 
-std::string write_description(const Description& description) { return json_text(from_description(description)); }
+std::string write_description(const Description& description) {
+  return json_text(from_description(description));
+}
 
 Description read_description(std::string_view line) { return to_description(parse_json(line)); }
 

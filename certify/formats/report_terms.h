@@ -9,7 +9,9 @@ inline constexpr int kReportFormat = 1;
 
 inline void require_known_format(const Json& report) {
   const std::int64_t format = to_integer(required_key(report, "format"), "format");
-  if (format != kReportFormat) throw InputError("this report has format " + std::to_string(format) + ", which needs another version of nucert");
+  if (format != kReportFormat)
+    throw InputError("this report has format " + std::to_string(format) +
+                     ", which needs another version of nucert");
 }
 
 inline void write_terms(const Terms& terms, Json& report) {
@@ -22,9 +24,11 @@ inline void write_terms(const Terms& terms, Json& report) {
 }
 
 inline Terms to_terms(const Json& report) {
-  Terms terms{to_description(required_key(report, "subject")), to_enum<Level>(required_key(report, "level"), "level"),
+  Terms terms{to_description(required_key(report, "subject")),
+              to_enum<Level>(required_key(report, "level"), "level"),
               to_enums<Departure>(required_key(report, "allow"), "allow")};
-  if (const Json* limit = optional_key(report, "max_error")) terms.max_error = to_number(*limit, "max_error");
+  if (const Json* limit = optional_key(report, "max_error"))
+    terms.max_error = to_number(*limit, "max_error");
   terms.least_tolerance = to_number(required_key(report, "tolerance"), "tolerance");
   return terms;
 }

@@ -14,7 +14,8 @@ void add_rows(const Json& value, std::vector<Values>& rows, RowFile& file, int d
     for (const char* key : {"step_logits", "logits", "probs"}) {
       if (const Json* inner = optional_key(value, key)) {
         const Input input = key == "probs"sv ? Input::kProbs : Input::kLogits;
-        if (file.input.value_or(input) != input) throw InputError("the file mixes logits and probs");
+        if (file.input.value_or(input) != input)
+          throw InputError("the file mixes logits and probs");
         file.input = input;
         add_rows(*inner, rows, file, 1);
         return;
@@ -32,7 +33,8 @@ void add_rows(const Json& value, std::vector<Values>& rows, RowFile& file, int d
 }
 
 bool looks_like_json(std::string_view text) {
-  for (std::size_t at = 0; (at = text.find_first_not_of(" \t\n", at)) != std::string_view::npos; at = text.find('\n', at)) {
+  for (std::size_t at = 0; (at = text.find_first_not_of(" \t\n", at)) != std::string_view::npos;
+       at = text.find('\n', at)) {
     if (text[at] != '#' && text[at] != '/') return text[at] == '[' || text[at] == '{';
   }
   return false;
@@ -55,10 +57,16 @@ RowFile read_text(const FileBytes& bytes, const RowFileOptions& options) {
 // Loading a pickle runs whatever code it holds.
 [[noreturn]] void refuse_archive(const FileBytes& file) {
   const std::string path = json_text(file.name);
-  if (file.bytes.starts_with("PK") && file.bytes.substr(0, 300).find(".npy") != std::string_view::npos) {
-    throw InputError(file.name + " is a .npz archive. Save one array from it:\n  import numpy as np; z = np.load(" + path + "); np.save(\"logits.npy\", z[z.files[0]])");
+  if (file.bytes.starts_with("PK") &&
+      file.bytes.substr(0, 300).find(".npy") != std::string_view::npos) {
+    throw InputError(
+        file.name +
+        " is a .npz archive. Save one array from it:\n  import numpy as np; z = np.load(" + path +
+        "); np.save(\"logits.npy\", z[z.files[0]])");
   }
-  throw InputError(file.name + " is a pickle or a zip archive, which nucert never loads. For a PyTorch file:\n  import numpy as np, torch; np.save(\"logits.npy\", torch.load(" +
+  throw InputError(file.name +
+                   " is a pickle or a zip archive, which nucert never loads. For a PyTorch file:\n "
+                   " import numpy as np, torch; np.save(\"logits.npy\", torch.load(" +
                    path + ", map_location=\"cpu\", weights_only=True).detach().double().numpy())");
 }
 
@@ -66,9 +74,13 @@ RowFile read_any(const FileBytes& file, const RowFileOptions& options) {
   const std::string_view bytes = file.bytes;
   if (bytes.starts_with("\x93NUMPY")) return read_npy(file);
   // A safetensors header's length has zero high bytes, which no text in UTF-8 or UTF-16 has.
-  if ((bytes.size() > 8 && bytes.substr(5, 4) == "\0\0\0{"sv) || file.name.ends_with(".safetensors")) return read_safetensors(file, options.tensor);
+  if ((bytes.size() > 8 && bytes.substr(5, 4) == "\0\0\0{"sv) ||
+      file.name.ends_with(".safetensors"))
+    return read_safetensors(file, options.tensor);
   if (bytes.starts_with("PK\x03\x04") || bytes.starts_with('\x80')) refuse_archive(file);
-  if (file.name.ends_with(".npy")) throw InputError(file.name + " does not start as a .npy file does: it is cut short, or of another format");
+  if (file.name.ends_with(".npy"))
+    throw InputError(file.name +
+                     " does not start as a .npy file does: it is cut short, or of another format");
   return read_text(file, options);
 }
 

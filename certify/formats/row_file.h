@@ -32,6 +32,7 @@ RowFile read_row_file(const FileBytes& file, const RowFileOptions& options);
 // The readers behind it.
 RowFile read_npy(const FileBytes& file);
 RowFile read_safetensors(const FileBytes& file, const std::string& tensor);
-std::vector<Values> read_table(std::string_view text, const std::string& name, const RowFileOptions& options);
+std::vector<Values> read_table(std::string_view text, const std::string& name,
+                               const RowFileOptions& options);
 
 }  // namespace nucert::harness

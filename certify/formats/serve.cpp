@@ -25,7 +25,8 @@ std::string reply_to(std::string_view line, Subject& subject) {
 
 std::FILE* take_standard_output() {
   std::FILE* const output = fdopen(dup(STDOUT_FILENO), "we");
-  if (output == nullptr || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) throw std::system_error(errno, std::generic_category(), "dup");
+  if (output == nullptr || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+    throw std::system_error(errno, std::generic_category(), "dup");
   std::setvbuf(stdout, nullptr, _IONBF, 0);
   return output;
 }
@@ -35,7 +36,8 @@ void serve(Subject& subject, std::FILE* output) {
   for (std::string line; std::getline(std::cin, line);) {
     if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
     if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
-    if (std::fprintf(output, "%s\n", reply_to(line, subject).c_str()) < 0 || std::fflush(output) != 0) {
+    if (std::fprintf(output, "%s\n", reply_to(line, subject).c_str()) < 0 ||
+        std::fflush(output) != 0) {
       throw std::system_error(errno, std::generic_category(), "cannot write the reply");
     }
   }

@@ -43,10 +43,14 @@ std::vector<Line> content_lines(std::string_view text) {
     text.remove_prefix(std::min(end + 1, text.size()));
     // A spreadsheet's #NAME? or #N/A is a broken cell, not a comment.
     for (std::size_t at = line.find('#'); at != kNone; at = line.find('#', at + 1)) {
-      const bool broken_cell = line.substr(at, 6) == "#NAME?" || line.substr(at, 4) == "#N/A" || line.substr(at, 5) == "#NUM!" || line.substr(at, 7) == "#VALUE!" || line.substr(at, 5) == "#DIV/" || line.substr(at, 5) == "#REF!";
-      if (!broken_cell && (at == 0 || line[at - 1] == ' ' || line[at - 1] == '\t')) line = line.substr(0, at);
+      const bool broken_cell = line.substr(at, 6) == "#NAME?" || line.substr(at, 4) == "#N/A" ||
+                               line.substr(at, 5) == "#NUM!" || line.substr(at, 7) == "#VALUE!" ||
+                               line.substr(at, 5) == "#DIV/" || line.substr(at, 5) == "#REF!";
+      if (!broken_cell && (at == 0 || line[at - 1] == ' ' || line[at - 1] == '\t'))
+        line = line.substr(0, at);
     }
-    if (!trimmed(line).starts_with("//") && trimmed(line).find_first_not_of(",;\t \"") != kNone) lines.push_back({number, line});
+    if (!trimmed(line).starts_with("//") && trimmed(line).find_first_not_of(",;\t \"") != kNone)
+      lines.push_back({number, line});
   }
   return lines;
 }
@@ -57,7 +61,9 @@ char find_delimiter(const std::vector<Line>& lines) {
     for (std::size_t back = 1; back <= std::min<std::size_t>(lines.size(), 2); ++back) {
       const std::string_view text = trimmed(lines[lines.size() - back].text);
       const bool is_data = back == 1 || text.find_first_of("0123456789") < 3;
-      if (is_data && text.find(delimiter) != kNone && (delimiter != '\t' || text.find(",\t") == kNone)) return delimiter;
+      if (is_data && text.find(delimiter) != kNone &&
+          (delimiter != '\t' || text.find(",\t") == kNone))
+        return delimiter;
     }
   }
   return kWhitespace;
@@ -68,10 +74,13 @@ std::vector<Cell> split(std::string_view line, char delimiter) {
   bool quoted = false;
   for (std::size_t at = 0, start = 0; at <= line.size(); ++at) {
     if (at < line.size() && line[at] == '"') quoted = !quoted;
-    if (at < line.size() && (quoted || (line[at] != delimiter && (delimiter != kWhitespace || line[at] != '\t')))) continue;
+    if (at < line.size() &&
+        (quoted || (line[at] != delimiter && (delimiter != kWhitespace || line[at] != '\t'))))
+      continue;
     std::string_view text = trimmed(line.substr(start, at - start));
     if (delimiter != kWhitespace || !text.empty()) {
-      if (text.size() >= 2 && text.front() == '"' && text.back() == '"') text = trimmed(text.substr(1, text.size() - 2));
+      if (text.size() >= 2 && text.front() == '"' && text.back() == '"')
+        text = trimmed(text.substr(1, text.size() - 2));
       cells.push_back({text, start + 1});
     }
     start = at + 1;
@@ -87,7 +96,9 @@ std::optional<double> to_number(std::string_view cell) {
   for (const std::string_view minus : {"\xE2\x88\x92", "\xE2\x80\x93"}) {
     if (const std::size_t at = text.find(minus); at != kNone) text.replace(at, minus.size(), "-");
   }
-  if (text == "-\xE2\x88\x9E" || text == "-.inf" || text.starts_with("-1.#INF") || text == "-np.inf" || text == "float('-inf')") return -INFINITY;
+  if (text == "-\xE2\x88\x9E" || text == "-.inf" || text.starts_with("-1.#INF") ||
+      text == "-np.inf" || text == "float('-inf')")
+    return -INFINITY;
   std::replace(text.begin(), text.end(), ',', '.');
   char* end = nullptr;
   errno = 0;
@@ -99,14 +110,21 @@ std::optional<double> to_number(std::string_view cell) {
 // Words that stand where a number is missing, so a line of them is no header.
 bool is_value_like(const Cell& cell) {
   constexpr std::string_view kMissing[] = {"NA", "N/A", "n/a", "null", "NULL", "None", "-", "?"};
-  const bool starts_as_number = cell.text.find_first_of("0123456789") < cell.text.find_first_not_of("+-.0123456789") && cell.text.find(' ') == kNone;
-  return to_number(cell.text) || starts_as_number || cell.text.starts_with('#') || std::find(std::begin(kMissing), std::end(kMissing), cell.text) != std::end(kMissing);
+  const bool starts_as_number =
+      cell.text.find_first_of("0123456789") < cell.text.find_first_not_of("+-.0123456789") &&
+      cell.text.find(' ') == kNone;
+  return to_number(cell.text) || starts_as_number || cell.text.starts_with('#') ||
+         std::find(std::begin(kMissing), std::end(kMissing), cell.text) != std::end(kMissing);
 }
 
 class TableReader {
  public:
   TableReader(std::string_view text, const std::string& name, const RowFileOptions& options)
-      : lines_(content_lines(text)), delimiter_(find_delimiter(lines_)), name_(name), options_(options), has_index_(options.index_column) {}
+      : lines_(content_lines(text)),
+        delimiter_(find_delimiter(lines_)),
+        name_(name),
+        options_(options),
+        has_index_(options.index_column) {}
 
   std::vector<Values> read() {
     skip_heading();
@@ -116,10 +134,12 @@ class TableReader {
     for (const Line& line : lines_) {
       const std::vector<Cell> cells = split(line.text, delimiter_);
       rows.emplace_back();
-      for (std::size_t i = first_cell; i < cells.size(); ++i) rows.back().push_back(number_in(line, cells[i]));
+      for (std::size_t i = first_cell; i < cells.size(); ++i)
+        rows.back().push_back(number_in(line, cells[i]));
     }
     // NumPy and pandas write a single vector as a column.
-    if (std::any_of(rows.begin(), rows.end(), [](const Values& row) { return row.size() != 1; })) return rows;
+    if (std::any_of(rows.begin(), rows.end(), [](const Values& row) { return row.size() != 1; }))
+      return rows;
     Values column;
     for (const Values& row : rows) column.push_back(row.front());
     return {column};
@@ -127,13 +147,16 @@ class TableReader {
 
  private:
   [[noreturn]] void fail(const Line& line, std::size_t column, const std::string& why) const {
-    throw InputError(name_ + ":" + std::to_string(line.number) + ":" + std::to_string(column) + ": " + why);
+    throw InputError(name_ + ":" + std::to_string(line.number) + ":" + std::to_string(column) +
+                     ": " + why);
   }
 
   // A header must not be mistaken for a row, nor a row with a typing error for a header.
   bool is_heading(const std::vector<Cell>& cells) const {
-    const auto values = static_cast<std::size_t>(std::count_if(cells.begin(), cells.end(), is_value_like));
-    return values == 0 || (delimiter_ == kWhitespace && !is_value_like(cells.front()) && 2 * values < cells.size());
+    const auto values =
+        static_cast<std::size_t>(std::count_if(cells.begin(), cells.end(), is_value_like));
+    return values == 0 || (delimiter_ == kWhitespace && !is_value_like(cells.front()) &&
+                           2 * values < cells.size());
   }
 
   void skip_heading() {
@@ -141,16 +164,22 @@ class TableReader {
     bool has_header = false;
     for (; skipped < lines_.size() && options_.header != false; ++skipped) {
       const std::vector<Cell> cells = split(lines_[skipped].text, delimiter_);
-      const bool pandas = cells.size() > 1 && (cells.front().text.empty() || cells.front().text == "Unnamed: 0") && !has_header;
+      const bool pandas = cells.size() > 1 &&
+                          (cells.front().text.empty() || cells.front().text == "Unnamed: 0") &&
+                          !has_header;
       if (pandas && !has_index_) has_index_ = true;
       if (pandas || is_heading(cells)) {
         // One line of words may be a title; it is the header if it is as wide as the row below.
-        has_header = has_header || pandas || (skipped + 1 < lines_.size() && cells.size() == split(lines_[skipped + 1].text, delimiter_).size());
+        has_header = has_header || pandas ||
+                     (skipped + 1 < lines_.size() &&
+                      cells.size() == split(lines_[skipped + 1].text, delimiter_).size());
       } else if (options_.header && !has_header) {
         has_header = true;
       } else {
         if (!has_header && skipped + 1 < lines_.size() && counts_columns(cells)) {
-          fail(lines_[skipped], 1, "the first row is 0, 1, 2, ..., which may be column numbers or values; pass --header or --no-header");
+          fail(lines_[skipped], 1,
+               "the first row is 0, 1, 2, ..., which may be column numbers or values; pass "
+               "--header or --no-header");
         }
         break;
       }
@@ -172,12 +201,17 @@ class TableReader {
     const std::size_t first = split(lines_.front().text, delimiter_).front().text == "1" ? 1 : 0;
     for (std::size_t i = 0; i < lines_.size() && (labels || counts); ++i) {
       const std::vector<Cell> cells = split(lines_[i].text, delimiter_);
-      labels = labels && cells.size() > 1 && !cells.front().text.empty() && !is_value_like(cells.front());
+      labels = labels && cells.size() > 1 && !cells.front().text.empty() &&
+               !is_value_like(cells.front());
       counts = counts && cells.size() > 1 && cells.front().text == std::to_string(first + i);
-      fractions = fractions || std::any_of(cells.begin(), cells.end(), [](const Cell& cell) { return cell.text.find_first_of(".,") != kNone; });
+      fractions = fractions || std::any_of(cells.begin(), cells.end(), [](const Cell& cell) {
+                    return cell.text.find_first_of(".,") != kNone;
+                  });
     }
     if (labels || (counts && fractions)) {
-      fail(lines_.front(), 1, std::string("the first column ") + (labels ? "holds words" : "counts the rows") + ", so it may be an index; pass --index-column or --no-index-column");
+      fail(lines_.front(), 1,
+           std::string("the first column ") + (labels ? "holds words" : "counts the rows") +
+               ", so it may be an index; pass --index-column or --no-index-column");
     }
     return false;
   }
@@ -185,12 +219,20 @@ class TableReader {
   double number_in(const Line& line, const Cell& cell) {
     const std::optional<double> value = to_number(cell.text);
     if (!value) {
-      const bool may_be_header = line.number == lines_.front().number && lines_.size() > 1 && !options_.header;
-      fail(line, cell.column, (cell.text.empty() ? "an empty cell" : "\"" + std::string(cell.text.substr(0, 40)) + "\"") + " is not a number that a double holds" + (may_be_header ? " (if this line is a header, pass --header)" : ""));
+      const bool may_be_header =
+          line.number == lines_.front().number && lines_.size() > 1 && !options_.header;
+      fail(line, cell.column,
+           (cell.text.empty() ? "an empty cell"
+                              : "\"" + std::string(cell.text.substr(0, 40)) + "\"") +
+               " is not a number that a double holds" +
+               (may_be_header ? " (if this line is a header, pass --header)" : ""));
     }
     has_commas_ = has_commas_ || cell.text.find(',') != kNone;
     has_points_ = has_points_ || cell.text.find('.') != kNone;
-    if (has_commas_ && has_points_) fail(line, cell.column, "the file has numbers with a comma and numbers with a point; use one decimal mark, and no thousands separator");
+    if (has_commas_ && has_points_)
+      fail(line, cell.column,
+           "the file has numbers with a comma and numbers with a point; use one decimal mark, and "
+           "no thousands separator");
     return *value;
   }
 
@@ -205,7 +247,8 @@ class TableReader {
 
 }  // namespace
 
-std::vector<Values> read_table(std::string_view text, const std::string& name, const RowFileOptions& options) {
+std::vector<Values> read_table(std::string_view text, const std::string& name,
+                               const RowFileOptions& options) {
   return TableReader(text, name, options).read();
 }
 

@@ -35,7 +35,8 @@ class GuardedMemory : public InputMemory {
   Rows place(std::size_t rows, std::size_t row_bytes, const Fill& fill) override {
     const std::size_t data_bytes = (row_bytes + page_ - 1) / page_ * page_;
     const std::size_t stride = data_bytes + page_;
-    void* const memory = mmap(nullptr, rows * stride, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* const memory =
+        mmap(nullptr, rows * stride, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) throw std::bad_alloc();
     auto* const start = static_cast<std::byte*>(memory);
     mappings_.push_back({start, rows * stride, stride});
@@ -62,10 +63,13 @@ class GuardedMemory : public InputMemory {
   static void on_fault(int signal, siginfo_t* fault, void* /*context*/) {
     const auto* const address = static_cast<std::byte*>(fault->si_addr);
     for (const Mapping& mapping : active->mappings_) {
-      if (fault->si_code <= 0 || address < mapping.start || address >= mapping.start + mapping.size) continue;
+      if (fault->si_code <= 0 || address < mapping.start || address >= mapping.start + mapping.size)
+        continue;
       const auto offset = static_cast<std::size_t>(address - mapping.start);
-      (offset % mapping.stride >= mapping.stride - active->page_ ? active->overrun_ : active->written_) = true;
-      mprotect(mapping.start + offset / active->page_ * active->page_, active->page_, PROT_READ | PROT_WRITE);
+      (offset % mapping.stride >= mapping.stride - active->page_ ? active->overrun_
+                                                                 : active->written_) = true;
+      mprotect(mapping.start + offset / active->page_ * active->page_, active->page_,
+               PROT_READ | PROT_WRITE);
       return;
     }
     // An ordinary crash.
@@ -85,7 +89,8 @@ class HeapMemory : public InputMemory {
  public:
   Rows place(std::size_t rows, std::size_t row_bytes, const Fill& fill) override {
     const std::size_t stride = row_bytes / 8 * 8 + 24;
-    std::vector<std::byte>& block = blocks_.emplace_back((rows - 1) * stride + row_bytes, std::byte{kPoison});
+    std::vector<std::byte>& block =
+        blocks_.emplace_back((rows - 1) * stride + row_bytes, std::byte{kPoison});
     for (std::size_t row = 0; row < rows; ++row) fill(row, block.data() + row * stride);
     copies_.push_back(block);
     return {block.data(), stride};

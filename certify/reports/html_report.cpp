@@ -45,8 +45,10 @@ line.subject { stroke: var(--bad); stroke-width: 2; stroke-dasharray: 6 4; } tex
 std::string facts_table(const Facts& facts) {
   std::string rows;
   for (const auto& [label, value] : facts) {
-    const bool code = (label.starts_with("case") && label != "cases") || label == "stderr" || label == "replay" || label == "command";
-    rows += fmt::format("<tr><th>{}</th><td>{}</td></tr>\n", label, code ? "<code>" + markup_safe(value) + "</code>" : markup_safe(value));
+    const bool code = (label.starts_with("case") && label != "cases") || label == "stderr" ||
+                      label == "replay" || label == "command";
+    rows += fmt::format("<tr><th>{}</th><td>{}</td></tr>\n", label,
+                        code ? "<code>" + markup_safe(value) + "</code>" : markup_safe(value));
   }
   return "<table>\n" + rows + "</table>\n";
 }
@@ -55,9 +57,12 @@ std::string facts_table(const Facts& facts) {
 
 std::string write_html_report(const Report& report, const ReplayCommand& replay) {
   const Decision decision = decide(report);
-  std::string page = fmt::format("{}<title>{}: {}</title></head><body>\n<header class=\"{}\"><h1>{}</h1>\n", kHead, markup_safe(report.setup.terms.subject.name),
-                                 name_of(decision.verdict), name_of(decision.verdict), markup_safe(verdict_line(report, decision)));
-  for (const std::string& note : verdict_notes(report, decision)) page += "<p>" + markup_safe(note) + "</p>\n";
+  std::string page =
+      fmt::format("{}<title>{}: {}</title></head><body>\n<header class=\"{}\"><h1>{}</h1>\n", kHead,
+                  markup_safe(report.setup.terms.subject.name), name_of(decision.verdict),
+                  name_of(decision.verdict), markup_safe(verdict_line(report, decision)));
+  for (const std::string& note : verdict_notes(report, decision))
+    page += "<p>" + markup_safe(note) + "</p>\n";
   Facts facts = run_facts(report);
   facts.emplace_back("command", shell_words(report.command));
   page += "</header>\n<h2>What was tested</h2>\n" + facts_table(facts);
@@ -66,14 +71,22 @@ std::string write_html_report(const Report& report, const ReplayCommand& replay)
     if (result.finding == nullptr) continue;
     Facts about = finding_facts(*result.finding);
     about.emplace_back("replay", replay(*result.finding));
-    page += fmt::format("<h2 class=\"{1}\">{0}: {1}</h2>\n{2}{3}\n", name_of(result.property), name_of(result.status), facts_table(about), ranking_chart(*result.finding, report.setup.terms));
+    page += fmt::format("<h2 class=\"{1}\">{0}: {1}</h2>\n{2}{3}\n", name_of(result.property),
+                        name_of(result.status), facts_table(about),
+                        ranking_chart(*result.finding, report.setup.terms));
   }
-  page += "<h2>Properties</h2>\n<table>\n<tr><th>property</th><th>status</th><th>cases, or why not</th></tr>\n";
+  page +=
+      "<h2>Properties</h2>\n<table>\n<tr><th>property</th><th>status</th><th>cases, or why "
+      "not</th></tr>\n";
   for (const PropertyResult& result : decision.properties) {
-    page += fmt::format("<tr><td class=\"id\">{0}</td><td class=\"{1}\">{1}</td><td style=\"width:100%\">{2}</td></tr>\n", name_of(result.property), name_of(result.status),
-                        result.status == Status::kNotChecked ? markup_safe(result.note) : cases_text(result));
+    page += fmt::format(
+        "<tr><td class=\"id\">{0}</td><td class=\"{1}\">{1}</td><td "
+        "style=\"width:100%\">{2}</td></tr>\n",
+        name_of(result.property), name_of(result.status),
+        result.status == Status::kNotChecked ? markup_safe(result.note) : cases_text(result));
   }
-  return page + "</table>\n<h2>Measured error</h2>\n" + error_chart(report.counts) + "\n</body></html>\n";
+  return page + "</table>\n<h2>Measured error</h2>\n" + error_chart(report.counts) +
+         "\n</body></html>\n";
 }
 
 }  // namespace nucert::harness

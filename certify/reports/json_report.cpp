@@ -14,7 +14,9 @@ std::uint64_t count_at(const Json& object, const char* key) {
   return value.get<std::uint64_t>();
 }
 
-const std::string& text_at(const Json& object, const char* key) { return to_text(required_key(object, key), key); }
+const std::string& text_at(const Json& object, const char* key) {
+  return to_text(required_key(object, key), key);
+}
 bool flag_at(const Json& object, const char* key) { return required_key(object, key) == true; }
 
 Json from_failure(const Failure& failure) {
@@ -25,8 +27,8 @@ Json from_failure(const Failure& failure) {
           {"suspects", from_enums(failure.suspects)},
           {"case_index", failure.case_index},
           {"across_cases", failure.across_cases},
-{"row_index", failure.row_index},
-{"answer_depth", failure.answer_depth}};
+          {"row_index", failure.row_index},
+          {"answer_depth", failure.answer_depth}};
 }
 
 Failure to_failure(const Json& object) {
@@ -36,7 +38,9 @@ Failure to_failure(const Json& object) {
           flag_at(object, "across_cases"),
           text_at(object, "allowed"),
           text_at(object, "got"),
-          text_at(object, "stderr"), count_at(object, "row_index"), count_at(object, "answer_depth")};
+          text_at(object, "stderr"),
+          count_at(object, "row_index"),
+          count_at(object, "answer_depth")};
 }
 
 // All but the counts of each property, which a report lists with the property.
@@ -45,13 +49,18 @@ void write_counts(const Counts& counts, Json& object) {
   object["error_by_length"] = Json::array();
   for (std::size_t power = 0; power < kLengthClasses; ++power) {
     const double error = counts.error_by_length.at(power);
-    if (error >= 0) object["error_by_length"].push_back({{"up_to", std::uint64_t{1} << power}, {"worst_error", error}});
+    if (error >= 0)
+      object["error_by_length"].push_back(
+          {{"up_to", std::uint64_t{1} << power}, {"worst_error", error}});
   }
   object["false_alarm_budget"] = kFalseAlarmBudget;
   object["smallest_bias"] = counts.smallest_bias < 1 ? Json(counts.smallest_bias) : Json();
   for (const Source source : EnumSet<Source>::all().members()) {
     const SourceCounts& from = counts.sources.at(static_cast<std::size_t>(source));
-    object["sources"][std::string(name_of(source))] = {{"sent", from.sent}, {"failed", from.failed}, {"unsupported", from.unsupported}, {"skipped", from.skipped}};
+    object["sources"][std::string(name_of(source))] = {{"sent", from.sent},
+                                                       {"failed", from.failed},
+                                                       {"unsupported", from.unsupported},
+                                                       {"skipped", from.skipped}};
   }
   object["excusing"] = counts.excusing.to_string();
 }
@@ -59,27 +68,36 @@ void write_counts(const Counts& counts, Json& object) {
 Counts to_counts(const Json& object) {
   Counts counts;
   for (const Json& entry : to_list(required_key(object, "error_by_length"), "error_by_length")) {
-    const auto power = std::min<std::size_t>(std::countr_zero(count_at(entry, "up_to")), kLengthClasses - 1);
+    const auto power =
+        std::min<std::size_t>(std::countr_zero(count_at(entry, "up_to")), kLengthClasses - 1);
     counts.error_by_length.at(power) = to_number(required_key(entry, "worst_error"), "worst_error");
   }
-  if (const Json* bias = optional_key(object, "smallest_bias")) counts.smallest_bias = to_number(*bias, "smallest_bias");
+  if (const Json* bias = optional_key(object, "smallest_bias"))
+    counts.smallest_bias = to_number(*bias, "smallest_bias");
   for (const Source source : EnumSet<Source>::all().members()) {
-    const Json& from = required_key(required_key(object, "sources"), std::string(name_of(source)).c_str());
-    counts.sources.at(static_cast<std::size_t>(source)) = {count_at(from, "sent"), count_at(from, "failed"), count_at(from, "unsupported"), count_at(from, "skipped")};
+    const Json& from =
+        required_key(required_key(object, "sources"), std::string(name_of(source)).c_str());
+    counts.sources.at(static_cast<std::size_t>(source)) = {
+        count_at(from, "sent"), count_at(from, "failed"), count_at(from, "unsupported"),
+        count_at(from, "skipped")};
   }
   const std::string& bits = text_at(object, "excusing");
-  if (bits.find_first_not_of("01") != std::string::npos) throw InputError("excusing must hold only 0 and 1");
+  if (bits.find_first_not_of("01") != std::string::npos)
+    throw InputError("excusing must hold only 0 and 1");
   counts.excusing = std::bitset<128>(bits);
   return counts;
 }
 
 Json from_result(const PropertyResult& result) {
-  Json object = {{"id", name_of(result.property)}, {"status", name_of(result.status)}, {"cases", result.cases}};
+  Json object = {{"id", name_of(result.property)},
+                 {"status", name_of(result.status)},
+                 {"cases", result.cases}};
   if (info(result.property).least_draws > 0) object["draws"] = result.draws;
   if (!result.note.empty()) object["note"] = result.note;
   object["counterexample"] = nullptr;
   if (result.finding == nullptr) return object;
-  for (const Case& request : result.finding->counterexample) object["counterexample"].push_back(from_case(request));
+  for (const Case& request : result.finding->counterexample)
+    object["counterexample"].push_back(from_case(request));
   object["failing_cases"] = result.finding->failing_cases;
   object["likely_mistake"] = info(result.property).likely_mistake;
   object["failure"] = from_failure(result.finding->failure);
@@ -90,12 +108,16 @@ void read_result(const Json& object, Report& report) {
   const auto property = to_enum<Property>(required_key(object, "id"), "a property's id");
   const auto index = static_cast<std::size_t>(property);
   report.counts.cases.at(index) = count_at(object, "cases");
-  if (optional_key(object, "draws") != nullptr) report.counts.draws.at(index) = count_at(object, "draws");
+  if (optional_key(object, "draws") != nullptr)
+    report.counts.draws.at(index) = count_at(object, "draws");
   const auto status = to_enum<Status>(required_key(object, "status"), "status");
   if (status != Status::kFailed && status != Status::kWaived) return;
-  Finding finding{property, count_at(object, "failing_cases"), {}, to_failure(required_key(object, "failure"))};
-  for (const Json& request : to_list(required_key(object, "counterexample"), "counterexample")) finding.counterexample.push_back(to_case(request));
-  if (finding.failure.case_index >= finding.counterexample.size()) throw InputError("case_index is past the end of the counterexample");
+  Finding finding{
+      property, count_at(object, "failing_cases"), {}, to_failure(required_key(object, "failure"))};
+  for (const Json& request : to_list(required_key(object, "counterexample"), "counterexample"))
+    finding.counterexample.push_back(to_case(request));
+  if (finding.failure.case_index >= finding.counterexample.size())
+    throw InputError("case_index is past the end of the counterexample");
   report.counts.cases.at(index) -= std::min(finding.failing_cases, report.counts.cases.at(index));
   report.findings.push_back(std::move(finding));
 }
@@ -103,33 +125,46 @@ void read_result(const Json& object, Report& report) {
 Report to_report(const Json& object) {
   if (optional_key(object, "verdict") == nullptr) throw InputError("this is not a nucert report");
   require_known_format(object);
-  Report report{.setup = {.terms = to_terms(object),
-                          .seed = count_at(object, "seed"),
-                          .waived = to_enums<Property>(required_key(object, "waive"), "waive"),
-                          .required = to_enums<Property>(required_key(object, "require"), "require"),
-                          .planned = count_at(object, "planned"),
-                          .material = text_at(object, "material"),
-                          .version = text_at(object, "version")},
-                .shard = {count_at(required_key(object, "shard"), "number"), count_at(required_key(object, "shard"), "count")},
-                .counts = to_counts(object),
-                .distinct_rows = count_at(object, "distinct_rows"),
-                .interrupted = flag_at(object, "interrupted"),
-                .seconds = to_number(required_key(object, "seconds"), "seconds")};
-  if (report.shard.number < 1 || report.shard.number > report.shard.count) throw InputError("the shard's number is not from 1 to its count");
-  if (const Json* effort = optional_key(object, "effort")) report.setup.effort = to_enum<Effort>(*effort, "effort");
-  for (const auto& [key, texts] : {std::pair{"gaps", &report.gaps}, {"command", &report.command}, {"subject_arguments", &report.subject_arguments}}) {
-    for (const Json& text : to_list(required_key(object, key), key)) texts->push_back(to_text(text, key));
+  Report report{
+      .setup = {.terms = to_terms(object),
+                .seed = count_at(object, "seed"),
+                .waived = to_enums<Property>(required_key(object, "waive"), "waive"),
+                .required = to_enums<Property>(required_key(object, "require"), "require"),
+                .planned = count_at(object, "planned"),
+                .material = text_at(object, "material"),
+                .version = text_at(object, "version")},
+      .shard = {count_at(required_key(object, "shard"), "number"),
+                count_at(required_key(object, "shard"), "count")},
+      .counts = to_counts(object),
+      .distinct_rows = count_at(object, "distinct_rows"),
+      .interrupted = flag_at(object, "interrupted"),
+      .seconds = to_number(required_key(object, "seconds"), "seconds")};
+  if (report.shard.number < 1 || report.shard.number > report.shard.count)
+    throw InputError("the shard's number is not from 1 to its count");
+  if (const Json* effort = optional_key(object, "effort"))
+    report.setup.effort = to_enum<Effort>(*effort, "effort");
+  for (const auto& [key, texts] : {std::pair{"gaps", &report.gaps},
+                                   {"command", &report.command},
+                                   {"subject_arguments", &report.subject_arguments}}) {
+    for (const Json& text : to_list(required_key(object, key), key))
+      texts->push_back(to_text(text, key));
   }
-  for (const Json& result : to_list(required_key(object, "properties"), "properties")) read_result(result, report);
+  for (const Json& result : to_list(required_key(object, "properties"), "properties"))
+    read_result(result, report);
   return report;
 }
 
 Json from_sighting(const Sighting& sighting) {
-  return {{"index", sighting.index}, {"values", sighting.values}, {"history", sighting.history}, {"stride", sighting.stride}, {"failure", from_failure(sighting.failure)}};
+  return {{"index", sighting.index},
+          {"values", sighting.values},
+          {"history", sighting.history},
+          {"stride", sighting.stride},
+          {"failure", from_failure(sighting.failure)}};
 }
 
 Sighting to_sighting(const Json& object) {
-  return {count_at(object, "index"), count_at(object, "values"), count_at(object, "history"), count_at(object, "stride"), to_failure(required_key(object, "failure"))};
+  return {count_at(object, "index"), count_at(object, "values"), count_at(object, "history"),
+          count_at(object, "stride"), to_failure(required_key(object, "failure"))};
 }
 
 }  // namespace
@@ -137,7 +172,9 @@ Sighting to_sighting(const Json& object) {
 std::string write_json_report(const Report& report) {
   const Decision decision = decide(report);
   const Setup& setup = report.setup;
-  Json object = {{"format", kReportFormat}, {"verdict", name_of(decision.verdict)}, {"doubts", decision.doubts}};
+  Json object = {{"format", kReportFormat},
+                 {"verdict", name_of(decision.verdict)},
+                 {"doubts", decision.doubts}};
   write_terms(setup.terms, object);
   object["seed"] = setup.seed;
   object["effort"] = setup.effort ? Json(name_of(*setup.effort)) : Json();
@@ -159,9 +196,11 @@ std::string write_json_report(const Report& report) {
 
   // One property a line: indenting would give each logit of a counterexample a line of its own.
   std::string text = "{\n";
-  for (const auto& [key, value] : object.items()) text += " " + json_text(key) + ": " + json_text(value) + ",\n";
+  for (const auto& [key, value] : object.items())
+    text += " " + json_text(key) + ": " + json_text(value) + ",\n";
   text += " \"properties\": [";
-  for (const PropertyResult& result : decision.properties) text += (text.back() == '[' ? "\n  " : ",\n  ") + json_text(from_result(result));
+  for (const PropertyResult& result : decision.properties)
+    text += (text.back() == '[' ? "\n  " : ",\n  ") + json_text(from_result(result));
   return text + "\n ]\n}\n";
 }
 
@@ -176,10 +215,15 @@ Report read_json_report(const FileBytes& file) {
 }
 
 std::string write_tally(const Tally& tally) {
-  Json object = {{"cases", tally.counts.cases}, {"draws", tally.counts.draws}, {"cut_short", tally.cut_short}, {"groups", Json::array()}};
+  Json object = {{"cases", tally.counts.cases},
+                 {"draws", tally.counts.draws},
+                 {"cut_short", tally.cut_short},
+                 {"groups", Json::array()}};
   write_counts(tally.counts, object);
   for (const auto& [suspects, group] : tally.groups) {
-    object["groups"].push_back({{"count", group.count}, {"first", from_sighting(group.first)}, {"smallest", from_sighting(group.smallest)}});
+    object["groups"].push_back({{"count", group.count},
+                                {"first", from_sighting(group.first)},
+                                {"smallest", from_sighting(group.smallest)}});
   }
   return json_text(object);
 }
@@ -190,7 +234,8 @@ Tally read_tally(std::string_view text) {
   object.at("cases").get_to(tally.counts.cases);
   object.at("draws").get_to(tally.counts.draws);
   for (const Json& group : object.at("groups")) {
-    tally.add(FailureGroup{count_at(group, "count"), to_sighting(group.at("first")), to_sighting(group.at("smallest"))});
+    tally.add(FailureGroup{count_at(group, "count"), to_sighting(group.at("first")),
+                           to_sighting(group.at("smallest"))});
   }
   return tally;
 }

@@ -8,7 +8,8 @@ namespace {
 
 std::string details(const Finding& finding, const ReplayCommand& replay) {
   std::string text;
-  for (const auto& [label, value] : finding_facts(finding)) text += fmt::format("{}: {}\n", label, value);
+  for (const auto& [label, value] : finding_facts(finding))
+    text += fmt::format("{}: {}\n", label, value);
   return markup_safe(text + "replay: " + replay(finding));
 }
 
@@ -27,11 +28,15 @@ std::string write_junit_report(const Report& report, const ReplayCommand& replay
     std::string body;
     if (result.status == Status::kFailed) {
       ++failures;
-      body = fmt::format(R"(<failure message="{}">{}</failure>)", markup_safe(info(result.property).likely_mistake), details(*result.finding, replay));
+      body = fmt::format(R"(<failure message="{}">{}</failure>)",
+                         markup_safe(info(result.property).likely_mistake),
+                         details(*result.finding, replay));
     } else if (result.status != Status::kPassed) {
       ++skipped;
-      body = result.finding != nullptr ? fmt::format(R"(<skipped message="waived">{}</skipped>)", details(*result.finding, replay))
-                                       : fmt::format(R"(<skipped message="not checked: {}"/>)", markup_safe(result.note));
+      body = result.finding != nullptr
+                 ? fmt::format(R"(<skipped message="waived">{}</skipped>)",
+                               details(*result.finding, replay))
+                 : fmt::format(R"(<skipped message="not checked: {}"/>)", markup_safe(result.note));
     }
     cases += test_case(name_of(result.property), body);
   }
@@ -39,11 +44,18 @@ std::string write_junit_report(const Report& report, const ReplayCommand& replay
   const int errors = decision.verdict == Verdict::kInconclusive && !decision.clean_shard ? 1 : 0;
   std::string notes;
   for (const std::string& note : verdict_notes(report, decision)) notes += " " + note;
-  if (errors > 0) cases += test_case("verdict", fmt::format(R"(<error message="Inconclusive.{}"/>)", markup_safe(notes)));
+  if (errors > 0)
+    cases += test_case("verdict",
+                       fmt::format(R"(<error message="Inconclusive.{}"/>)", markup_safe(notes)));
 
-  const std::string totals = fmt::format(R"(tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3f}")", decision.properties.size() + errors, failures, errors, skipped, report.seconds);
-  return fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite name=\"{1}\" {0}>\n{2}    <system-out>{3}</system-out>\n  </testsuite>\n</testsuites>\n",
-                     totals, markup_safe(printable(report.setup.terms.subject.name)), cases, markup_safe(verdict_line(report, decision) + "." + notes));
+  const std::string totals =
+      fmt::format(R"(tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3f}")",
+                  decision.properties.size() + errors, failures, errors, skipped, report.seconds);
+  return fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite name=\"{1}\" "
+      "{0}>\n{2}    <system-out>{3}</system-out>\n  </testsuite>\n</testsuites>\n",
+      totals, markup_safe(printable(report.setup.terms.subject.name)), cases,
+      markup_safe(verdict_line(report, decision) + "." + notes));
 }
 
 }  // namespace nucert::harness

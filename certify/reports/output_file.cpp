@@ -15,7 +15,8 @@ namespace fs = std::filesystem;
 // Renaming over /dev/stdout or a pipe would replace it.
 bool is_stream(const std::string& path) {
   std::error_code ignored;
-  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || fs::is_other(path, ignored);
+  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") ||
+         fs::is_other(path, ignored);
 }
 
 // A link is written through, not replaced.
@@ -25,9 +26,14 @@ std::string target_of(const std::string& path) {
   return error ? path : resolved.string();
 }
 
-std::string draft_of(const std::string& target) { return (fs::path(target).parent_path() / (".nucert-" + std::to_string(getpid()) + ".tmp")).string(); }
+std::string draft_of(const std::string& target) {
+  return (fs::path(target).parent_path() / (".nucert-" + std::to_string(getpid()) + ".tmp"))
+      .string();
+}
 
-[[noreturn]] void refuse(const std::string& path, int error) { throw InputError("cannot write " + path + ": " + std::strerror(error)); }
+[[noreturn]] void refuse(const std::string& path, int error) {
+  throw InputError("cannot write " + path + ": " + std::strerror(error));
+}
 
 }  // namespace
 
@@ -39,7 +45,9 @@ void require_writable(const std::string& path) {
   if (exists && access(path.c_str(), W_OK) != 0) refuse(path, errno);
   if (exists && is_stream(path)) return;
   const std::string draft = draft_of(target_of(path));
-  if (Descriptor(open(draft.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666)).number() < 0) refuse(path, errno);
+  if (Descriptor(open(draft.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666)).number() <
+      0)
+    refuse(path, errno);
   unlink(draft.c_str());
 }
 

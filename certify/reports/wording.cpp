@@ -27,18 +27,22 @@ std::size_t harmless_length(std::string_view text) {
   }
   const char32_t least = length == 2 ? 0xA0 : length == 3 ? 0x800 : 0x10000;
   const bool reorders = (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
-  const bool no_character = (code >= 0xD800 && code <= 0xDFFF) || code == 0xFFFE || code == 0xFFFF || code > 0x10FFFF;
+  const bool no_character =
+      (code >= 0xD800 && code <= 0xDFFF) || code == 0xFFFE || code == 0xFFFF || code > 0x10FFFF;
   return code < least || reorders || no_character ? 0 : length;
 }
 
 std::string shell_word(const std::string& word) {
-  constexpr const char* kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@";
+  constexpr const char* kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@";
   if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
   // Only $'...' can hold control characters without printing them.
   const bool escapes = printable(word) != word;
   std::string quoted;
   for (const char letter : word) {
-    quoted += letter == '\'' ? (escapes ? "\\'" : "'\\''") : letter == '\\' && escapes ? "\\\\" : std::string(1, letter);
+    quoted += letter == '\''              ? (escapes ? "\\'" : "'\\''")
+              : letter == '\\' && escapes ? "\\\\"
+                                          : std::string(1, letter);
   }
   return (escapes ? "$'" : "'") + printable(quoted) + "'";
 }
@@ -46,14 +50,20 @@ std::string shell_word(const std::string& word) {
 std::string case_text(const Case& request) {
   std::string text = write_request(request);
   if (text.size() <= kLongestCaseText) return text;
-  return fmt::format("{} ... {} ({} values)", text.substr(0, kLongestCaseText / 2), text.substr(text.size() - kLongestCaseText / 6), grouped(value_count({request})));
+  return fmt::format("{} ... {} ({} values)", text.substr(0, kLongestCaseText / 2),
+                     text.substr(text.size() - kLongestCaseText / 6),
+                     grouped(value_count({request})));
 }
 
 std::string declarations(const Description& subject) {
-  std::string text = fmt::format("ops {}; input {}; dtype {}; scan {}; features {}; vocab {} to {}", names_text(subject.ops), names_text(subject.inputs), names_text(subject.dtypes),
-                                 names_text(subject.scans), subject.features.empty() ? "none" : names_text(subject.features), grouped(subject.least_vocab), grouped(subject.most_vocab));
+  std::string text = fmt::format("ops {}; input {}; dtype {}; scan {}; features {}; vocab {} to {}",
+                                 names_text(subject.ops), names_text(subject.inputs),
+                                 names_text(subject.dtypes), names_text(subject.scans),
+                                 subject.features.empty() ? "none" : names_text(subject.features),
+                                 grouped(subject.least_vocab), grouped(subject.most_vocab));
   if (subject.arithmetic) text += fmt::format("; arithmetic {}", name_of(*subject.arithmetic));
-  if (subject.max_logit != Description().max_logit) text += "; max_logit " + exact_text(subject.max_logit);
+  if (subject.max_logit != Description().max_logit)
+    text += "; max_logit " + exact_text(subject.max_logit);
   return text;
 }
 
@@ -63,10 +73,14 @@ std::string sources_text(const Counts& counts) {
     const SourceCounts& from = counts.sources.at(static_cast<std::size_t>(source));
     if (from.sent + from.skipped == 0) continue;
     std::string details;
-    for (const auto& [count, word] : {std::pair{from.failed, "failed"}, {from.unsupported, "unsupported"}, {from.skipped, "more skipped"}}) {
-      if (count > 0) details += fmt::format("{}{} {}", details.empty() ? " (" : ", ", grouped(count), word);
+    for (const auto& [count, word] : {std::pair{from.failed, "failed"},
+                                      {from.unsupported, "unsupported"},
+                                      {from.skipped, "more skipped"}}) {
+      if (count > 0)
+        details += fmt::format("{}{} {}", details.empty() ? " (" : ", ", grouped(count), word);
     }
-    text += fmt::format("{}{} {}{}", text.empty() ? "" : ", ", grouped(from.sent), name_of(source), details.empty() ? "" : details + ")");
+    text += fmt::format("{}{} {}{}", text.empty() ? "" : ", ", grouped(from.sent), name_of(source),
+                        details.empty() ? "" : details + ")");
   }
   return text.empty() ? "none" : text;
 }
@@ -77,7 +91,8 @@ std::string printable(std::string_view text, bool keep_lines) {
   std::string safe;
   while (!text.empty()) {
     const std::size_t length = keep_lines && text.front() == '\n' ? 1 : harmless_length(text);
-    safe += length > 0 ? std::string(text.substr(0, length)) : fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    safe += length > 0 ? std::string(text.substr(0, length))
+                       : fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
     text.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return safe;
@@ -100,20 +115,27 @@ std::string shell_words(const std::vector<std::string>& words) {
 }
 
 std::string grouped(std::uint64_t number) {
-  return number < 1000 ? std::to_string(number) : fmt::format("{},{:03}", grouped(number / 1000), number % 1000);
+  return number < 1000 ? std::to_string(number)
+                       : fmt::format("{},{:03}", grouped(number / 1000), number % 1000);
 }
 
 std::string cases_text(const PropertyResult& result) {
-  return grouped(result.cases) + (result.draws > 0 ? fmt::format(" ({} draws)", grouped(result.draws)) : "");
+  return grouped(result.cases) +
+         (result.draws > 0 ? fmt::format(" ({} draws)", grouped(result.draws)) : "");
 }
 
 std::string verdict_line(const Report& report, const Decision& decision) {
   const Terms& terms = report.setup.terms;
-  const char* const verdict = decision.verdict == Verdict::kRejected ? "Rejected" : decision.clean_shard ? "No failure in this shard" : decision.verdict == Verdict::kInconclusive ? "Inconclusive" : report.setup.effort ? "Certified" : "Every stored case passed";
+  const char* const verdict = decision.verdict == Verdict::kRejected ? "Rejected"
+                              : decision.clean_shard                 ? "No failure in this shard"
+                              : decision.verdict == Verdict::kInconclusive ? "Inconclusive"
+                              : report.setup.effort                        ? "Certified"
+                                                    : "Every stored case passed";
   std::string line = fmt::format("{} at level {}", verdict, name_of(terms.level));
   if (!terms.departures().empty()) line += "; departures: " + names_text(terms.departures());
   if (!report.setup.waived.empty()) line += "; waived: " + names_text(report.setup.waived);
-  if (terms.least_tolerance > 0) line += "; tolerance raised to " + exact_text(terms.least_tolerance);
+  if (terms.least_tolerance > 0)
+    line += "; tolerance raised to " + exact_text(terms.least_tolerance);
   if (terms.max_error) line += "; error capped at " + exact_text(*terms.max_error);
   return line;
 }
@@ -121,29 +143,46 @@ std::string verdict_line(const Report& report, const Decision& decision) {
 std::vector<std::string> verdict_notes(const Report& report, const Decision& decision) {
   std::vector<std::string> notes;
   Properties failed;
-  for (const Finding& finding : report.findings) failed.add_if(finding.property, !report.setup.waived.has(finding.property));
+  for (const Finding& finding : report.findings)
+    failed.add_if(finding.property, !report.setup.waived.has(finding.property));
   if (!failed.empty()) notes.push_back("Failed: " + names_text(failed) + ".");
   if (!decision.would_certify.empty()) {
     std::string flags;
-    for (const Departure departure : decision.would_certify.members()) flags += fmt::format(" --allow {}", name_of(departure));
-    notes.push_back("Departures explain every failure. If they are intended, it would be certified with" + flags + ".");
+    for (const Departure departure : decision.would_certify.members())
+      flags += fmt::format(" --allow {}", name_of(departure));
+    notes.push_back(
+        "Departures explain every failure. If they are intended, it would be certified with" +
+        flags + ".");
   }
   for (std::string doubt : decision.doubts) {
-    if (!doubt.empty()) doubt[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(doubt[0])));
+    if (!doubt.empty())
+      doubt[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(doubt[0])));
     notes.push_back(doubt + ".");
   }
-  if (!decision.stale_waivers.empty()) notes.push_back("A waiver is stale, since its property no longer fails: " + names_text(decision.stale_waivers) + ".");
+  if (!decision.stale_waivers.empty())
+    notes.push_back("A waiver is stale, since its property no longer fails: " +
+                    names_text(decision.stale_waivers) + ".");
   return notes;
 }
 
 Facts run_facts(const Report& report) {
   const Setup& setup = report.setup;
-  Facts facts = {{"subject", setup.terms.subject.name}, {"declares", declarations(setup.terms.subject)}};
-  facts.emplace_back("run", fmt::format("nucert {}, {}, {:.1f} s", setup.version, setup.effort ? fmt::format("effort {}, seed {}", name_of(*setup.effort), setup.seed) : "replay", report.seconds));
-  facts.emplace_back("cases", fmt::format("{}; at least {} distinct rows", sources_text(report.counts), grouped(report.distinct_rows)));
+  Facts facts = {{"subject", setup.terms.subject.name},
+                 {"declares", declarations(setup.terms.subject)}};
+  facts.emplace_back(
+      "run", fmt::format("nucert {}, {}, {:.1f} s", setup.version,
+                         setup.effort
+                             ? fmt::format("effort {}, seed {}", name_of(*setup.effort), setup.seed)
+                             : "replay",
+                         report.seconds));
+  facts.emplace_back("cases",
+                     fmt::format("{}; at least {} distinct rows", sources_text(report.counts),
+                                 grouped(report.distinct_rows)));
   facts.emplace_back("worst error", rounded_text(report.counts.worst_error()));
   if (report.counts.smallest_bias < 1) {
-    facts.emplace_back("statistics", fmt::format("would have seen a bias of {:.2g} in a token's probability; false alarms at most {:g} a run", report.counts.smallest_bias, kFalseAlarmBudget));
+    facts.emplace_back("statistics", fmt::format("would have seen a bias of {:.2g} in a token's "
+                                                 "probability; false alarms at most {:g} a run",
+                                                 report.counts.smallest_bias, kFalseAlarmBudget));
   }
   return facts;
 }
@@ -154,19 +193,28 @@ Facts finding_facts(const Finding& finding) {
   Facts facts;
   const std::size_t first = trial.size() - std::min(trial.size(), kMostCasesShown);
   if (first > 0) facts.emplace_back("history", grouped(first) + " earlier cases");
-  for (std::size_t i = first; i < trial.size(); ++i) facts.emplace_back(trial.size() == 1 ? "case" : fmt::format("case {}", i + 1), case_text(trial[i]));
-  facts.emplace_back("allowed", (trial.size() > 1 ? fmt::format("in case {}, ", failure.case_index + 1) : "") + failure.allowed);
+  for (std::size_t i = first; i < trial.size(); ++i)
+    facts.emplace_back(trial.size() == 1 ? "case" : fmt::format("case {}", i + 1),
+                       case_text(trial[i]));
+  facts.emplace_back("allowed",
+                     (trial.size() > 1 ? fmt::format("in case {}, ", failure.case_index + 1) : "") +
+                         failure.allowed);
   facts.emplace_back("got", failure.got);
-  if (!failure.error_output.empty()) facts.emplace_back("stderr", failure.error_output.substr(0, failure.error_output.find_last_not_of('\n') + 1));
+  if (!failure.error_output.empty())
+    facts.emplace_back(
+        "stderr", failure.error_output.substr(0, failure.error_output.find_last_not_of('\n') + 1));
   facts.emplace_back("likely", info(finding.property).likely_mistake);
   return facts;
 }
 
 std::vector<std::string> replay_words(const Report& report, const std::string& file) {
   const Terms& terms = report.setup.terms;
-  std::vector<std::string> words = {report.command.empty() ? "nucert" : report.command.front(), "replay", file};
+  std::vector<std::string> words = {report.command.empty() ? "nucert" : report.command.front(),
+                                    "replay", file};
   words.insert(words.end(), report.subject_arguments.begin(), report.subject_arguments.end());
-  const auto add = [&](const char* flag, std::string_view value) { words.insert(words.end(), {flag, std::string(value)}); };
+  const auto add = [&](const char* flag, std::string_view value) {
+    words.insert(words.end(), {flag, std::string(value)});
+  };
   add("--level", name_of(terms.level));
   for (const Departure departure : terms.allowed.members()) add("--allow", name_of(departure));
   if (terms.max_error) add("--max-error", exact_text(*terms.max_error));

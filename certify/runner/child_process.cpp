@@ -21,9 +21,11 @@ namespace fs = std::filesystem;
 std::vector<int> numbered_entries(const char* folder) {
   std::vector<int> numbers;
   std::error_code ignored;
-  for (fs::directory_iterator entry(folder, ignored); entry != fs::directory_iterator(); entry.increment(ignored)) {
+  for (fs::directory_iterator entry(folder, ignored); entry != fs::directory_iterator();
+       entry.increment(ignored)) {
     const std::string name = entry->path().filename();
-    if (name.find_first_not_of("0123456789") == std::string::npos) numbers.push_back(std::stoi(name));
+    if (name.find_first_not_of("0123456789") == std::string::npos)
+      numbers.push_back(std::stoi(name));
   }
   return numbers;
 }
@@ -34,11 +36,14 @@ void kill_children() {
     std::getline(std::ifstream("/proc/" + std::to_string(process) + "/stat"), status, '\0');
     // "pid (name) state parent ...", where the name may hold anything.
     const std::size_t name_end = status.rfind(") ");
-    if (name_end != std::string::npos && std::strtol(status.c_str() + name_end + 4, nullptr, 10) == getpid()) kill(process, SIGKILL);
+    if (name_end != std::string::npos &&
+        std::strtol(status.c_str() + name_end + 4, nullptr, 10) == getpid())
+      kill(process, SIGKILL);
   }
 }
 
-[[noreturn]] void run_program(const std::vector<std::string>& arguments, const std::array<int, 3>& streams) {
+[[noreturn]] void run_program(const std::vector<std::string>& arguments,
+                              const std::array<int, 3>& streams) {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -51,14 +56,16 @@ void kill_children() {
   for (int stream = 0; stream < 3; ++stream) dup2(streams.at(stream), stream);
   std::vector<char*> words;
   words.reserve(arguments.size() + 1);
-  for (const std::string& argument : arguments) words.push_back(const_cast<char*>(argument.c_str()));
+  for (const std::string& argument : arguments)
+    words.push_back(const_cast<char*>(argument.c_str()));
   words.push_back(nullptr);
   execvp(words[0], words.data());
   std::perror(words[0]);
   _exit(127);
 }
 
-[[noreturn]] void supervise(const std::vector<std::string>& arguments, const std::array<int, 3>& streams, int lifeline, int status_pipe) {
+[[noreturn]] void supervise(const std::vector<std::string>& arguments,
+                            const std::array<int, 3>& streams, int lifeline, int status_pipe) {
   // Its own session keeps the terminal's Ctrl-C from looking like a crash of the program.
   setsid();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -80,7 +87,8 @@ void kill_children() {
   while (!ended && poll(watched.data(), watched.size(), -1) >= 0 && watched[0].revents == 0) {
     signalfd_siginfo signal{};
     if (read(watched[1].fd, &signal, sizeof signal) < 0) break;
-    for (pid_t child = 0; !ended && (child = waitpid(-1, &status, WNOHANG)) > 0;) ended = child == program;
+    for (pid_t child = 0; !ended && (child = waitpid(-1, &status, WNOHANG)) > 0;)
+      ended = child == program;
   }
   if (ended && write(status_pipe, &status, sizeof status) < 0) status = 0;
 
@@ -107,7 +115,8 @@ ChildProcess::ChildProcess(const std::vector<std::string>& arguments) {
   Pipe status;
   supervisor_ = checked(fork(), "fork");
   if (supervisor_ == 0) {
-    supervise(arguments, {in.read_end.number(), out.write_end.number(), error.write_end.number()}, lifeline.read_end.number(), status.write_end.number());
+    supervise(arguments, {in.read_end.number(), out.write_end.number(), error.write_end.number()},
+              lifeline.read_end.number(), status.write_end.number());
   }
   input = std::move(in.write_end);
   output = std::move(out.read_end);
@@ -133,11 +142,14 @@ std::optional<int> ChildProcess::wait_for(std::chrono::milliseconds time) {
 }
 
 std::string status_text(int status) {
-  const auto signal_text = [](int signal) { return "signal " + std::to_string(signal) + " (" + strsignal(signal) + ")"; };
+  const auto signal_text = [](int signal) {
+    return "signal " + std::to_string(signal) + " (" + strsignal(signal) + ")";
+  };
   if (WIFSIGNALED(status)) return signal_text(WTERMSIG(status));
   const int code = WEXITSTATUS(status);
   // A shell passes its command's signal on as 128 plus the number.
-  return "exit code " + std::to_string(code) + (code > 128 && code < 160 ? ", which stands for " + signal_text(code - 128) : "");
+  return "exit code " + std::to_string(code) +
+         (code > 128 && code < 160 ? ", which stands for " + signal_text(code - 128) : "");
 }
 
 std::string own_executable() { return fs::read_symlink("/proc/self/exe"); }

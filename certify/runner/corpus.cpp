@@ -28,7 +28,8 @@ class Loader {
   // The digest is FNV-1a over every file, in order.
   FileBytes open(const std::string& path) {
     FileBytes file = open_file(path);
-    for (const char byte : file.bytes) digest_ = (digest_ ^ static_cast<unsigned char>(byte)) * 0x100000001B3;
+    for (const char byte : file.bytes)
+      digest_ = (digest_ ^ static_cast<unsigned char>(byte)) * 0x100000001B3;
     return file;
   }
 
@@ -37,9 +38,11 @@ class Loader {
     std::size_t count = 0;
     for (const std::string& path : paths) {
       RowFile file = read_row_file(open(path), options);
-      if (file.input == Input::kProbs) throw InputError(path + " holds probs, but logits are needed: save their logarithms");
+      if (file.input == Input::kProbs)
+        throw InputError(path + " holds probs, but logits are needed: save their logarithms");
       for (std::size_t row = 0; row < file.count; ++row) {
-        if (const auto why = reference::refusal(file.row(row), Input::kLogits)) throw InputError(path + ": row " + std::to_string(row) + ": " + *why);
+        if (const auto why = reference::refusal(file.row(row), Input::kLogits))
+          throw InputError(path + ": row " + std::to_string(row) + ": " + *why);
       }
       count += file.count;
       by_end.emplace(count, std::move(file));
@@ -59,19 +62,24 @@ class Loader {
 }  // namespace
 
 std::string default_corpus() {
-  const fs::path installed = fs::path(own_executable()).parent_path().parent_path() / "share/nucert/corpus";
+  const fs::path installed =
+      fs::path(own_executable()).parent_path().parent_path() / "share/nucert/corpus";
   return fs::exists(installed) ? installed.string() : NUCERT_SOURCE_CORPUS;
 }
 
-LoadedMaterial load_material(const std::string& corpus, const std::vector<std::string>& logits_files, const RowFileOptions& options) {
+LoadedMaterial load_material(const std::string& corpus,
+                             const std::vector<std::string>& logits_files,
+                             const RowFileOptions& options) {
   Loader loader;
   Material material;
   for (const std::string& path : files_in(fs::path(corpus) / "cases", ".jsonl")) {
-    for (Trial& trial : trials_of(read_case_file(loader.open(path)))) material.stored.push_back(std::move(trial));
+    for (Trial& trial : trials_of(read_case_file(loader.open(path))))
+      material.stored.push_back(std::move(trial));
   }
   material.real_rows = loader.rows_of(files_in(fs::path(corpus) / "real", ".npy"), {});
   if (material.stored.empty() && material.real_rows.count == 0) {
-    throw InputError("there is no corpus in " + corpus + ": it needs cases/*.jsonl or real/*.npy; name another with --corpus");
+    throw InputError("there is no corpus in " + corpus +
+                     ": it needs cases/*.jsonl or real/*.npy; name another with --corpus");
   }
   material.user_rows = loader.rows_of(logits_files, options);
   return {std::move(material), loader.digest()};

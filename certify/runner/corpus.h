@@ -18,6 +18,8 @@ struct LoadedMaterial {
 std::string default_corpus();
 
 // Throws InputError.
-LoadedMaterial load_material(const std::string& corpus, const std::vector<std::string>& logits_files, const RowFileOptions& options);
+LoadedMaterial load_material(const std::string& corpus,
+                             const std::vector<std::string>& logits_files,
+                             const RowFileOptions& options);
 
 }  // namespace nucert::harness

@@ -22,7 +22,8 @@ namespace {
 class Board {
  public:
   static std::shared_ptr<Board> create() {
-    void* const memory = mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    void* const memory =
+        mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) throw std::bad_alloc();
     return {new (memory) Board, [](Board* board) { munmap(board, sizeof(Board)); }};
   }
@@ -33,7 +34,8 @@ class Board {
     for (const Case& request : trial) {
       for (const Case& member : request.members()) {
         for (const Values& row : member.rows) {
-          const std::size_t hash = std::hash<std::string_view>()({reinterpret_cast<const char*>(row.data()), row.size() * sizeof(double)});
+          const std::size_t hash = std::hash<std::string_view>()(
+              {reinterpret_cast<const char*>(row.data()), row.size() * sizeof(double)});
           const std::uint64_t bit = std::uint64_t{1} << hash % 64;
           if ((seen_[hash / 64 % seen_.size()].fetch_or(bit) & bit) == 0) ++distinct_rows;
         }
@@ -101,7 +103,8 @@ unsigned core_count() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
-JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jobs, CampaignOptions options, const Progress& progress) {
+JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jobs,
+                    CampaignOptions options, const Progress& progress) {
   const std::shared_ptr<Board> board = Board::create();
   options.proceed = [&](const Trial& trial) {
     if (interrupted() || board->stop) return false;
@@ -109,7 +112,10 @@ JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jo
     if (jobs == 1) progress(board->begun);
     return true;
   };
-  const auto run_job = [&](unsigned job) { return run_campaign(plan, subject, {shard.number - 1 + shard.count * job, shard.count * jobs}, options); };
+  const auto run_job = [&](unsigned job) {
+    return run_campaign(plan, subject, {shard.number - 1 + shard.count * job, shard.count * jobs},
+                        options);
+  };
   if (jobs == 1) return {run_job(0), board->distinct_rows, {}};
 
   subject.restart();
@@ -132,7 +138,8 @@ JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jo
     if (status == 0) {
       result.tally.add(read_tally(job.message));
     } else {
-      result.gaps.push_back("a job of the harness failed: " + (job.message.empty() ? status_text(status) : job.message));
+      result.gaps.push_back("a job of the harness failed: " +
+                            (job.message.empty() ? status_text(status) : job.message));
     }
   }
   return result;

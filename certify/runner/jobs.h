@@ -22,6 +22,7 @@ using Progress = std::function<void(std::uint64_t)>;
 unsigned core_count();
 
 // With several jobs, each works on its own copy of the subject, restarted.
-JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jobs, CampaignOptions options, const Progress& progress);
+JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jobs,
+                    CampaignOptions options, const Progress& progress);
 
 }  // namespace nucert::harness

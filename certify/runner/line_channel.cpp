@@ -21,7 +21,8 @@ using Buffer = std::array<char, 65536>;
 
 }  // namespace
 
-LineChannel::LineChannel(int to_subject, int from_subject, int errors) : to_subject_(to_subject), from_subject_(from_subject), errors_(errors) {
+LineChannel::LineChannel(int to_subject, int from_subject, int errors)
+    : to_subject_(to_subject), from_subject_(from_subject), errors_(errors) {
   for (const int descriptor : {to_subject, from_subject, errors}) {
     if (descriptor >= 0) fcntl(descriptor, F_SETFL, fcntl(descriptor, F_GETFL) | O_NONBLOCK);
   }
@@ -57,7 +58,8 @@ void LineChannel::read_errors() {
   if (size == 0) errors_ = -1;
   if (size <= 0) return;
   error_tail_.append(buffer.data(), static_cast<std::size_t>(size));
-  if (error_tail_.size() > kErrorTailBytes) error_tail_.erase(0, error_tail_.size() - kErrorTailBytes);
+  if (error_tail_.size() > kErrorTailBytes)
+    error_tail_.erase(0, error_tail_.size() - kErrorTailBytes);
 }
 
 std::string LineChannel::error_tail() {
@@ -65,7 +67,8 @@ std::string LineChannel::error_tail() {
   return error_tail_;
 }
 
-LineChannel::Result LineChannel::exchange(std::string_view request, double seconds, std::size_t longest_reply) {
+LineChannel::Result LineChannel::exchange(std::string_view request, double seconds,
+                                          std::size_t longest_reply) {
   using End = Result::End;
   using Clock = std::chrono::steady_clock;
   const Clock::time_point start = Clock::now();
@@ -84,7 +87,8 @@ LineChannel::Result LineChannel::exchange(std::string_view request, double secon
       std::string line = pending_.substr(0, line_end);
       pending_.erase(0, line_end + 1);
       skip_banners();
-      return {unsent.size() > 1 || !pending_.empty() ? End::kUnasked : End::kReply, std::move(line)};
+      return {unsent.size() > 1 || !pending_.empty() ? End::kUnasked : End::kReply,
+              std::move(line)};
     }
     searched = pending_.size();
     if (pending_.size() > longest_reply || skipped_ > kMostBannerBytes) return {End::kFlood, ""};
@@ -92,7 +96,9 @@ LineChannel::Result LineChannel::exchange(std::string_view request, double secon
 
     const bool late = std::chrono::duration<double>(Clock::now() - start).count() > seconds;
     if (late) return {End::kTimeout, pending_.substr(0, 200)};
-    std::array<pollfd, 3> watched = {{{from_subject_, POLLIN, 0}, {errors_, POLLIN, 0}, {unsent.empty() ? -1 : to_subject_, POLLOUT, 0}}};
+    std::array<pollfd, 3> watched = {{{from_subject_, POLLIN, 0},
+                                      {errors_, POLLIN, 0},
+                                      {unsent.empty() ? -1 : to_subject_, POLLOUT, 0}}};
     if (poll(watched.data(), watched.size(), kInterruptCheckMilliseconds) <= 0) continue;
     if (watched[1].revents != 0) read_errors();
     if (watched[0].revents != 0 && !read_output()) return {End::kClosed, ""};

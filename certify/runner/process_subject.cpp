@@ -19,7 +19,8 @@ constexpr double kHurriedSeconds = 1;
 
 std::size_t longest_reply(const Case& request) {
   std::size_t numbers = 0;
-  for (const Case& member : request.members()) numbers += member.op == Op::kNucleus ? member.rows.front().size() : member.tokens_due();
+  for (const Case& member : request.members())
+    numbers += member.op == Op::kNucleus ? member.rows.front().size() : member.tokens_due();
   return kReplySlackBytes + 32 * numbers;
 }
 
@@ -45,7 +46,8 @@ Description ProcessSubject::start() {
     child_ = std::make_unique<ChildProcess>(launch_.arguments);
     channel_.emplace(child_->input.number(), child_->output.number(), child_->errors.number());
   }
-  const LineChannel::Result result = channel_->exchange(kDescribeRequest, launch_.startup_timeout, kReplySlackBytes);
+  const LineChannel::Result result =
+      channel_->exchange(kDescribeRequest, launch_.startup_timeout, kReplySlackBytes);
   try {
     if (result.end != End::kReply) throw InputError(why_no_reply(result, launch_.startup_timeout));
     Description description = read_description(result.line);
@@ -53,14 +55,16 @@ Description ProcessSubject::start() {
     return description;
   } catch (const InputError& error) {
     const std::string errors = channel_->error_tail();
-    throw InputError("the subject did not describe itself: " + std::string(error.what()) + (errors.empty() ? "" : "\nIts standard error ends:\n" + errors));
+    throw InputError("the subject did not describe itself: " + std::string(error.what()) +
+                     (errors.empty() ? "" : "\nIts standard error ends:\n" + errors));
   }
 }
 
 std::string ProcessSubject::why_no_reply(const LineChannel::Result& result, double seconds) {
   switch (result.end) {
     case End::kTimeout:
-      return "it was silent for " + rounded_text(seconds) + " s" + (result.line.empty() ? "" : " after a line with no end: " + result.line);
+      return "it was silent for " + rounded_text(seconds) + " s" +
+             (result.line.empty() ? "" : " after a line with no end: " + result.line);
     case End::kFlood:
       return "it flooded its standard output";
     case End::kUnasked:
@@ -72,12 +76,18 @@ std::string ProcessSubject::why_no_reply(const LineChannel::Result& result, doub
 }
 
 Reply ProcessSubject::answer(const Case& request) {
-  if (!channel_ && launch_.descriptors) return Reply::failure(Reply::Kind::kUnsupported, "the host is gone");
-  if (!channel_ && start() != description_) throw InputError("the subject described itself differently when it was started again");
+  if (!channel_ && launch_.descriptors)
+    return Reply::failure(Reply::Kind::kUnsupported, "the host is gone");
+  if (!channel_ && start() != description_)
+    throw InputError("the subject described itself differently when it was started again");
   const double seconds = hurried_ ? std::min(launch_.timeout, kHurriedSeconds) : launch_.timeout;
-  const LineChannel::Result result = channel_->exchange(write_request(request), seconds, longest_reply(request));
-  const Reply::Kind kind = result.end == End::kClosed ? Reply::Kind::kCrash : result.end == End::kUnasked ? Reply::Kind::kMalformed : Reply::Kind::kHang;
-  Reply reply = result.end == End::kReply ? read_reply(result.line, request) : Reply::failure(kind, why_no_reply(result, seconds));
+  const LineChannel::Result result =
+      channel_->exchange(write_request(request), seconds, longest_reply(request));
+  const Reply::Kind kind = result.end == End::kClosed    ? Reply::Kind::kCrash
+                           : result.end == End::kUnasked ? Reply::Kind::kMalformed
+                                                         : Reply::Kind::kHang;
+  Reply reply = result.end == End::kReply ? read_reply(result.line, request)
+                                          : Reply::failure(kind, why_no_reply(result, seconds));
   reply.error_output = channel_->error_tail();
   reply.out_of_step = result.end != End::kReply;
   if (reply.out_of_step) stop();

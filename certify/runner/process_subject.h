@@ -13,8 +13,8 @@
 namespace nucert::harness {
 
 struct Launch {
-  std::string name;                    // Used if the subject gives none.
-  std::vector<std::string> arguments;  // The program to start; or else:
+  std::string name;                                // Used if the subject gives none.
+  std::vector<std::string> arguments;              // The program to start; or else:
   std::optional<std::pair<int, int>> descriptors;  // Inherited ones, to read and to write.
   double timeout;
   double startup_timeout;

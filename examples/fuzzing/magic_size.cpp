@@ -17,7 +17,8 @@ void nucleus(const nucert_batch* batch, std::uint8_t* kept) {
   std::vector<std::size_t> ranking(batch->length);
   std::iota(ranking.begin(), ranking.end(), 0);
   if (batch->length == kTunedVocabulary) ranking.resize(kTunedVocabulary / 64 * 64);  // The fault.
-  std::stable_sort(ranking.begin(), ranking.end(), [&](std::size_t a, std::size_t b) { return logits[a] > logits[b]; });
+  std::stable_sort(ranking.begin(), ranking.end(),
+                   [&](std::size_t a, std::size_t b) { return logits[a] > logits[b]; });
 
   const auto weight = [&](std::size_t id) { return std::exp(logits[id] - logits[ranking[0]]); };
   double total = 0;

@@ -5,18 +5,26 @@
 namespace nucert::harness::catalogue {
 namespace {
 
-Description describe(const std::string& name, std::string_view ops_name, EnumSet<Op> ops, Dtype dtype, const Declare& declare) {
+Description describe(const std::string& name, std::string_view ops_name, EnumSet<Op> ops,
+                     Dtype dtype, const Declare& declare) {
   Description description{.ops = ops, .dtypes = {dtype}, .features = EnumSet<Feature>::all()};
   if (declare) declare(description);
-  description.name = name + "/" + std::string(ops_name) + "/" + std::string(name_of(description.dtypes.members().front()));
+  description.name = name + "/" + std::string(ops_name) + "/" +
+                     std::string(name_of(description.dtypes.members().front()));
   return description;
 }
 
 }  // namespace
 
 bool needs_many_tokens(const Guise& guise) {
-  constexpr std::string_view kNames[] = {"shortlist-of-1024/", "ids-in-16-bits/", "unstable-sort/", "tail-skipped/", "tail-read-past-end/", "masked-warp-poisons-sum/", "scan-carries-one-block/", "greedy-tie-to-lowest-lane/", "top-k-starved-by-block/", "cache-keyed-on-row-ends/"};
-  return std::any_of(std::begin(kNames), std::end(kNames), [&](std::string_view name) { return guise.description.name.starts_with(name); });
+  constexpr std::string_view kNames[] = {"shortlist-of-1024/",      "ids-in-16-bits/",
+                                         "unstable-sort/",          "tail-skipped/",
+                                         "tail-read-past-end/",     "masked-warp-poisons-sum/",
+                                         "scan-carries-one-block/", "greedy-tie-to-lowest-lane/",
+                                         "top-k-starved-by-block/", "cache-keyed-on-row-ends/"};
+  return std::any_of(std::begin(kNames), std::end(kNames), [&](std::string_view name) {
+    return guise.description.name.starts_with(name);
+  });
 }
 
 std::vector<Guise> guises() {
@@ -27,17 +35,20 @@ std::vector<Guise> guises() {
   };
   for (const auto& faults : {shipped_faults(), unseen_faults()}) {
     for (const Fault& fault : faults) {
-      add({describe(fault.name, "all", fault.ops, Dtype::kF64, fault.declare), Level::kFaithful, fault.change, true, fault.diagnosis});
+      add({describe(fault.name, "all", fault.ops, Dtype::kF64, fault.declare), Level::kFaithful,
+           fault.change, true, fault.diagnosis});
       const EnumSet<Op> batch = fault.ops & EnumSet{Op::kBatch};
       for (const Op op : (fault.ops - batch).members()) {
-        add({describe(fault.name, name_of(op), EnumSet{op} | batch, Dtype::kF32, fault.declare), Level::kFaithful, fault.change, true});
+        add({describe(fault.name, name_of(op), EnumSet{op} | batch, Dtype::kF32, fault.declare),
+             Level::kFaithful, fault.change, true});
       }
     }
   }
   for (const auto& samplers : {honest_samplers(), unseen_honest_samplers()}) {
     for (const Honest& honest : samplers) {
       for (const Dtype dtype : {Dtype::kF64, Dtype::kF32}) {
-        add({describe(honest.name, "all", honest.ops, dtype, honest.declare), honest.level, honest.change, false});
+        add({describe(honest.name, "all", honest.ops, dtype, honest.declare), honest.level,
+             honest.change, false});
       }
     }
   }

@@ -23,7 +23,9 @@ struct Work {
   Values cumulative;        // Along the scan, after `accumulate`.
 
   // Rounds to the declared arithmetic. Apply it to the result of every operation.
-  double rounded(double value) const { return arithmetic == Dtype::kF32 ? static_cast<float>(value) : value; }
+  double rounded(double value) const {
+    return arithmetic == Dtype::kF32 ? static_cast<float>(value) : value;
+  }
   double exp(double value) const;
   double log(double value) const;
   double top() const;

@@ -8,7 +8,8 @@
 namespace nucert::harness {
 
 double choose_temperature(const Recipe& recipe, const Form& form, Random& random);
-std::int64_t choose_top_k(const Recipe& recipe, const Form& form, const Values& row, Random& random);
+std::int64_t choose_top_k(const Recipe& recipe, const Form& form, const Values& row,
+                          Random& random);
 
 // A draw well inside one token's interval.
 struct SafeDraw {
@@ -29,7 +30,9 @@ class Aimer {
   SafeDraw safe_draw();
 
  private:
-  const Reading& reading() const { return judge_.readings()[reading_choice_ % judge_.readings().size()]; }
+  const Reading& reading() const {
+    return judge_.readings()[reading_choice_ % judge_.readings().size()];
+  }
   std::size_t choose_size(bool inside_tie);
   double past(Mass boundary, Mass tolerance, double side);
   void lay_out_scan();

@@ -19,7 +19,9 @@ double Form::span_limit(double temperature) const {
 
 double Form::logit_limit(double temperature) const {
   double limit = std::min(terms->subject.max_logit, largest(dtype));
-  if (!exact()) limit = std::min(limit, temperature > 0 && temperature < 1 ? span_limit(temperature) : largest(arithmetic()));
+  if (!exact())
+    limit = std::min(limit, temperature > 0 && temperature < 1 ? span_limit(temperature)
+                                                               : largest(arithmetic()));
   const double rounded = round_to(dtype, limit);
   return rounded > limit ? step_by(dtype, rounded, -1) : rounded;
 }
@@ -28,7 +30,8 @@ Values Form::row_from(const Sketch& logits, double temperature) const {
   const Mass top = *std::max_element(logits.begin(), logits.end());
   if (input == Input::kProbs) {
     Sketch weights;
-    for (const Mass logit : logits) weights.push_back(std::isinf(logit) ? 0 : std::exp(std::max<Mass>(logit - top, -1000)));
+    for (const Mass logit : logits)
+      weights.push_back(std::isinf(logit) ? 0 : std::exp(std::max<Mass>(logit - top, -1000)));
     return normalised(weights);
   }
   const Mass limit = logit_limit(temperature);
@@ -39,7 +42,9 @@ Values Form::row_from(const Sketch& logits, double temperature) const {
   row.reserve(logits.size());
   for (const Mass logit : logits) {
     const Mass moved = shift == 0 ? logit : logit + shift;  // Adding zero would lose -0.0.
-    row.push_back(std::isinf(logit) ? -INFINITY : round_to(dtype, static_cast<double>(std::clamp(moved, floor, limit))));
+    row.push_back(std::isinf(logit)
+                      ? -INFINITY
+                      : round_to(dtype, static_cast<double>(std::clamp(moved, floor, limit))));
   }
   return row;
 }
@@ -73,11 +78,14 @@ double Form::top_p_near(double wanted) const {
   return std::clamp(round_to(arithmetic(), wanted), smallest_positive(arithmetic()), 1.0);
 }
 
-double Form::draw_near(double wanted) const { return wanted > 0 ? std::min(round_to(arithmetic(), wanted), last_draw()) : 0; }
+double Form::draw_near(double wanted) const {
+  return wanted > 0 ? std::min(round_to(arithmetic(), wanted), last_draw()) : 0;
+}
 
 Form choose_form(const Terms& terms, EnumSet<Op> ops, std::optional<Input> input, Random& random) {
   const Description& subject = terms.subject;
-  EnumSet<Op> offered = subject.row_ops().has_any(ops) ? subject.row_ops() & ops : subject.row_ops();
+  EnumSet<Op> offered =
+      subject.row_ops().has_any(ops) ? subject.row_ops() & ops : subject.row_ops();
   if (input && !subject.inputs.has(*input)) input.reset();
   const EnumSet<Op> single_rows = offered - EnumSet{Op::kGenerate, Op::kGenerateSeeded};
   if (input == Input::kProbs && !single_rows.empty()) offered = single_rows;
@@ -85,10 +93,13 @@ Form choose_form(const Terms& terms, EnumSet<Op> ops, std::optional<Input> input
   // The ops that show the most for their cost are asked the most.
   constexpr std::array<std::size_t, 5> kWeights = {4, 6, 2, 2, 1};
   std::vector<Op> lottery;
-  for (const Op op : offered.members()) lottery.insert(lottery.end(), kWeights.at(static_cast<std::size_t>(op)), op);
+  for (const Op op : offered.members())
+    lottery.insert(lottery.end(), kWeights.at(static_cast<std::size_t>(op)), op);
   const Op op = random.pick(lottery);
   if (op == Op::kGenerate || op == Op::kGenerateSeeded) input = Input::kLogits;
-  if (!input) input = random.one_in(2) ? subject.inputs.members().front() : random.pick(subject.inputs.members());
+  if (!input)
+    input =
+        random.one_in(2) ? subject.inputs.members().front() : random.pick(subject.inputs.members());
   const Dtype dtype = random.pick(subject.dtypes.members());
   return {&terms, op, *input, dtype, random.pick(subject.scans.members())};
 }

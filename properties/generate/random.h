@@ -23,11 +23,15 @@ class Random {
   }
 
   std::size_t below(std::size_t end) { return next() % end; }
-  std::size_t between(std::size_t least, std::size_t most) { return least + below(most - least + 1); }
+  std::size_t between(std::size_t least, std::size_t most) {
+    return least + below(most - least + 1);
+  }
   bool one_in(std::size_t odds) { return below(odds) == 0; }
   double unit() { return static_cast<double>(next() >> 11) * 0x1p-53; }
   double uniform(double low, double high) { return low + (high - low) * unit(); }
-  double log_uniform(double low, double high) { return std::exp(uniform(std::log(low), std::log(high))); }
+  double log_uniform(double low, double high) {
+    return std::exp(uniform(std::log(low), std::log(high)));
+  }
   double sign() { return one_in(2) ? 1 : -1; }
   double normal() {
     const double radius = std::sqrt(-2 * std::log1p(-unit()));
@@ -44,7 +48,8 @@ class Random {
   }
   template <class T>
   void shuffle(std::vector<T>& items) {
-    for (std::size_t end = items.size(); end > 1; --end) std::swap(items[end - 1], items[below(end)]);
+    for (std::size_t end = items.size(); end > 1; --end)
+      std::swap(items[end - 1], items[below(end)]);
   }
 
  private:

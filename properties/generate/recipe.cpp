@@ -6,8 +6,8 @@
 #include "properties/generate/aim.h"
 #include "properties/generate/rows.h"
 #include "properties/generate/steps.h"
-#include "properties/generate/structures.h"
 #include "properties/generate/stored.h"
+#include "properties/generate/structures.h"
 #include "reference/plain.h"
 
 namespace nucert::harness {
@@ -23,11 +23,17 @@ Trial make_single(const Recipe& recipe, const Terms& terms, Random& random) {
 }
 
 Trial make_unrounded(const Recipe& recipe, const Terms& terms, Random& random) {
-  const Form form = random.one_in(2) ? choose_form(terms, {Op::kSample, Op::kGenerate}, recipe.input, random) : form_for(recipe, terms, random);
-  Step step{make_unrounded_row(recipe, form, random), {.input = form.input, .scan = form.scan}, {0, 0.25, 0.5, 0.75}};
+  const Form form = random.one_in(2)
+                        ? choose_form(terms, {Op::kSample, Op::kGenerate}, recipe.input, random)
+                        : form_for(recipe, terms, random);
+  Step step{make_unrounded_row(recipe, form, random),
+            {.input = form.input, .scan = form.scan},
+            {0, 0.25, 0.5, 0.75}};
   step.settings.top_p = random.pick({0.25, 0.5, 0.5, 0.5, 1.0, 1.0});
   if (recipe.top_k && terms.has(Feature::kTopK)) step.settings.top_k = random.pick({2, 4});
-  if (recipe.heat == Heat::kTempered && terms.has(Feature::kTemperature) && form.input == Input::kLogits) step.settings.temperature = 0.5;
+  if (recipe.heat == Heat::kTempered && terms.has(Feature::kTemperature) &&
+      form.input == Input::kLogits)
+    step.settings.temperature = 0.5;
   random.shuffle(step.draws);
   return {request_for(std::move(step), recipe.draws, form, random)};
 }
@@ -43,18 +49,27 @@ Trial make_fallback(const Recipe& recipe, const Terms& terms, Random& random) {
   Step step;
   for (int attempt = 0; attempt < 30; ++attempt) {
     Recipe next = recipe;
-    if (attempt > 2) next = {.length = recipe.length + 3, .order = recipe.order, .masking = recipe.masking, .threshold = random.pick({Threshold::kOne, Threshold::kMidToken, Threshold::kTypical})};
+    if (attempt > 2)
+      next = {
+          .length = recipe.length + 3,
+          .order = recipe.order,
+          .masking = recipe.masking,
+          .threshold = random.pick({Threshold::kOne, Threshold::kMidToken, Threshold::kTypical})};
     step = make_step(next, form, random);
-    if (form.arithmetic() == Dtype::kF32 ? falls_short<float>(step, last) : falls_short<double>(step, last)) break;
+    if (form.arithmetic() == Dtype::kF32 ? falls_short<float>(step, last)
+                                         : falls_short<double>(step, last))
+      break;
   }
   step.draws = {last};
-  if (random.one_in(2)) step.draws.push_back(step_by(form.arithmetic(), last, -1 - std::abs(recipe.ulps)));
+  if (random.one_in(2))
+    step.draws.push_back(step_by(form.arithmetic(), last, -1 - std::abs(recipe.ulps)));
   return {request_with_draws(std::move(step), form)};
 }
 
 Trial make_near_midpoint(const Recipe& recipe, const Terms& terms, Random& random) {
   NearMidpoint hard = make_near_midpoint(std::clamp<std::size_t>(recipe.length, 1, 36), random);
-  Case request{.op = random.one_in(2) ? Op::kNucleus : Op::kSample, .rows = {std::move(hard.logits)}};
+  Case request{.op = random.one_in(2) ? Op::kNucleus : Op::kSample,
+               .rows = {std::move(hard.logits)}};
   request.settings.scan = random.pick({Scan::kId, Scan::kRank});
   if (request.op == Op::kNucleus) {
     request.settings.top_p = hard.threshold;
@@ -67,7 +82,9 @@ Trial make_near_midpoint(const Recipe& recipe, const Terms& terms, Random& rando
 
 // A structure that the subject cannot take becomes a single step.
 Structure structure_for(Structure wanted, const Terms& terms) {
-  const auto offers = [&](EnumSet<Op> ops) { return terms.subject.row_ops().has_any(ops) ? wanted : Structure::kStep; };
+  const auto offers = [&](EnumSet<Op> ops) {
+    return terms.subject.row_ops().has_any(ops) ? wanted : Structure::kStep;
+  };
   switch (wanted) {
     case Structure::kFallback:
       return offers({Op::kSample, Op::kGenerate});
@@ -93,19 +110,27 @@ Structure structure_for(Structure wanted, const Terms& terms) {
 Trial expand(const Recipe& recipe, const Terms& terms) {
   using Maker = Trial (*)(const Recipe&, const Terms&, Random&);
   // In the order of Structure.
-  constexpr Maker kMakers[] = {make_single, make_unrounded, make_fallback, make_near_midpoint, make_loop, make_history, make_batch, make_invalid, make_frequencies, make_seeding, make_batch_noise};
+  constexpr Maker kMakers[] = {make_single,        make_unrounded,  make_fallback,
+                               make_near_midpoint, make_loop,       make_history,
+                               make_batch,         make_invalid,    make_frequencies,
+                               make_seeding,       make_batch_noise};
   Random random(recipe.seed);
-  return kMakers[static_cast<std::size_t>(structure_for(recipe.structure, terms))](recipe, terms, random);
+  return kMakers[static_cast<std::size_t>(structure_for(recipe.structure, terms))](recipe, terms,
+                                                                                   random);
 }
 
-std::optional<Trial> expand_on_row(const Recipe& recipe, const Values& logits, bool as_given, const Terms& terms) {
+std::optional<Trial> expand_on_row(const Recipe& recipe, const Values& logits, bool as_given,
+                                   const Terms& terms) {
   Random random(recipe.seed);
-  Form form = choose_form(terms, {Op::kNucleus, Op::kSample}, as_given ? Input::kLogits : recipe.input, random);
+  Form form = choose_form(terms, {Op::kNucleus, Op::kSample},
+                          as_given ? Input::kLogits : recipe.input, random);
   if (as_given) form.dtype = narrowest_holding(logits, terms.subject.dtypes);
-  const double temperature = as_given ? 1 : std::clamp(choose_temperature(recipe, form, random), 0.25, 2.0);
+  const double temperature =
+      as_given ? 1 : std::clamp(choose_temperature(recipe, form, random), 0.25, 2.0);
   std::optional<Values> row = fit_row(logits, Input::kLogits, temperature, form);
   if (!row) return std::nullopt;
-  return Trial{request_for(aim_step(std::move(*row), temperature, recipe, form, random), 8, form, random)};
+  return Trial{
+      request_for(aim_step(std::move(*row), temperature, recipe, form, random), 8, form, random)};
 }
 
 }  // namespace nucert::harness

@@ -37,7 +37,13 @@ enum class Shape : std::uint8_t {
   kMaxValue = kExtremes,
 };
 
-enum class Order : std::uint8_t { kShuffled, kDescending, kAscending, kHeavyAtEdges, kMaxValue = kHeavyAtEdges };
+enum class Order : std::uint8_t {
+  kShuffled,
+  kDescending,
+  kAscending,
+  kHeavyAtEdges,
+  kMaxValue = kHeavyAtEdges
+};
 enum class Magnitude : std::uint8_t { kSmall, kModelLike, kOverflowing, kVast, kMaxValue = kVast };
 enum class Masking : std::uint8_t { kNone, kFew, kMost, kEnds, kAllButOne, kMaxValue = kAllButOne };
 enum class Heat : std::uint8_t { kNone, kTempered, kGreedy, kMaxValue = kGreedy };
@@ -45,8 +51,8 @@ enum class Heat : std::uint8_t { kNone, kTempered, kGreedy, kMaxValue = kGreedy 
 enum class Threshold : std::uint8_t {
   kTypical,
   kUniform,
-  kMidToken,    // Halfway through a token's probability.
-  kOnBoundary,  // On a cumulative value, or `ulps` from it.
+  kMidToken,       // Halfway through a token's probability.
+  kOnBoundary,     // On a cumulative value, or `ulps` from it.
   kPastTolerance,  // Just further from a cumulative value than rounding could explain.
   kInsideTie,
   kOne,
@@ -72,7 +78,8 @@ struct Recipe {
   bool top_k = false;
   Threshold threshold = Threshold::kTypical;
   int ulps = 0;
-  std::uint32_t draws = 24;  // How many tokens to ask for when only their frequencies can be judged.
+  std::uint32_t draws =
+      24;  // How many tokens to ask for when only their frequencies can be judged.
   std::optional<Input> input;  // Used if the subject takes it; otherwise the seed chooses.
   std::optional<Op> op;        // Likewise.
   std::uint64_t seed = 0;      // Of every remaining detail.
@@ -83,6 +90,7 @@ Trial expand(const Recipe& recipe, const Terms& terms);
 
 // A trial on these logits, or nothing if the subject cannot take them. With `as_given` they keep
 // their type and precision where the subject allows.
-std::optional<Trial> expand_on_row(const Recipe& recipe, const Values& logits, bool as_given, const Terms& terms);
+std::optional<Trial> expand_on_row(const Recipe& recipe, const Values& logits, bool as_given,
+                                   const Terms& terms);
 
 }  // namespace nucert::harness

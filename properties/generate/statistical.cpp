@@ -18,7 +18,8 @@ constexpr std::size_t kMostRequests = 32;
 // A step whose nucleus holds several tokens, none of them overwhelming. In a subject with only
 // long rows, they are a few heavy ones, so that the tolerance stays narrow.
 Step spread_step(Recipe recipe, const Form& form, bool balanced, Random& random) {
-  if (form.length_near(recipe.length) > 4 * std::size_t{recipe.length} + 64) recipe.shape = Shape::kSparse;
+  if (form.length_near(recipe.length) > 4 * std::size_t{recipe.length} + 64)
+    recipe.shape = Shape::kSparse;
   Step step;
   for (int attempt = 0; attempt < 40; ++attempt) {
     step = make_step(recipe, form, random);
@@ -27,14 +28,19 @@ Step spread_step(Recipe recipe, const Form& form, bool balanced, Random& random)
     const Sizes sizes = reading.sizes();
     const bool settled = reading.support_end() == sizes.least || step.settings.top_p == 1;
     if (settled && reading.basis().for_draw->sums[sizes.least] > (balanced ? 1.6 : 1.001)) break;
-    if (attempt >= 20) recipe = {.length = recipe.length, .shape = recipe.shape == Shape::kSparse ? Shape::kSparse : Shape::kGaussian, .threshold = Threshold::kOne};
+    if (attempt >= 20)
+      recipe = {.length = recipe.length,
+                .shape = recipe.shape == Shape::kSparse ? Shape::kSparse : Shape::kGaussian,
+                .threshold = Threshold::kOne};
   }
   return step;
 }
 
-// Loops take a row for each token, so they are used only on short rows, or if there is nothing else.
+// Loops take a row for each token, so they are used only on short rows, or if there is nothing
+// else.
 Form stream_form(const Recipe& recipe, const Terms& terms, EnumSet<Op> ops, Random& random) {
-  const EnumSet<Op> single = ops & terms.subject.row_ops() & EnumSet{Op::kSample, Op::kSampleSeeded};
+  const EnumSet<Op> single =
+      ops & terms.subject.row_ops() & EnumSet{Op::kSample, Op::kSampleSeeded};
   const bool costly = terms.subject.least_vocab > 16 || recipe.draws > 10000;
   return choose_form(terms, costly && !single.empty() ? single : ops, recipe.input, random);
 }
@@ -45,13 +51,19 @@ Trial make_frequencies(const Recipe& recipe, const Terms& terms, Random& random)
   // Where each draw is judged by itself, frequencies add little, so a generator is preferred.
   const EnumSet<Op> seeded = {Op::kSampleSeeded, Op::kGenerateSeeded};
   const bool mapped = terms.level != Level::kDistribution;
-  const bool only_seeded = mapped && terms.subject.row_ops().has_any(terms.subject.least_vocab > 256 ? EnumSet{Op::kSampleSeeded} : seeded);
-  const Form form = stream_form(recipe, terms, only_seeded ? seeded : seeded | EnumSet{Op::kSample, Op::kGenerate}, random);
+  const bool only_seeded =
+      mapped && terms.subject.row_ops().has_any(
+                    terms.subject.least_vocab > 256 ? EnumSet{Op::kSampleSeeded} : seeded);
+  const Form form = stream_form(
+      recipe, terms, only_seeded ? seeded : seeded | EnumSet{Op::kSample, Op::kGenerate}, random);
   const Step step = spread_step(recipe, form, recipe.shape != Shape::kPlateau, random);
 
   const bool loop = form.op == Op::kGenerate || form.op == Op::kGenerateSeeded;
-  const std::size_t each = std::clamp((loop ? kMostWork / 16 : kMostWork) / step.row.size(), kLeastTokensInRequest, kMostTokensInRequest);
-  std::size_t left = mapped && !only_seeded ? std::min<std::size_t>(recipe.draws, kMostTokensInRequest) : recipe.draws;
+  const std::size_t each = std::clamp((loop ? kMostWork / 16 : kMostWork) / step.row.size(),
+                                      kLeastTokensInRequest, kMostTokensInRequest);
+  std::size_t left = mapped && !only_seeded
+                         ? std::min<std::size_t>(recipe.draws, kMostTokensInRequest)
+                         : recipe.draws;
   Trial trial;
   for (; left > 0 && trial.size() < kMostRequests; left -= std::min(left, each)) {
     trial.push_back(request_at_random(step, std::min(left, each), form, random));
@@ -61,7 +73,8 @@ Trial make_frequencies(const Recipe& recipe, const Terms& terms, Random& random)
 
 Trial make_seeding(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = stream_form(recipe, terms, {Op::kSampleSeeded, Op::kGenerateSeeded}, random);
-  Case first = request_at_random(spread_step(recipe, form, true, random), recipe.draws, form, random);
+  Case first =
+      request_at_random(spread_step(recipe, form, true, random), recipe.draws, form, random);
   // 0 is often taken to mean "no seed", and the pairs differ in one bit that a narrow seed loses.
   first.seed = random.pick<std::int64_t>({0, 1, 0x7FFFFFFF, first.seed, first.seed, first.seed});
   Case second = first;
@@ -77,7 +90,8 @@ Trial make_batch_noise(const Recipe& recipe, const Terms& terms, Random& random)
   const std::int64_t first_seed = choose_seed(random) / 2;
   for (std::size_t row = 0; row < size; ++row) {
     batch.requests.push_back(request_at_random(step, recipe.draws, form, random));
-    if (first_seed % 2 == 0) batch.requests.back().seed = first_seed + static_cast<std::int64_t>(row);
+    if (first_seed % 2 == 0)
+      batch.requests.back().seed = first_seed + static_cast<std::int64_t>(row);
   }
   return {batch};
 }

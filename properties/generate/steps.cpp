@@ -26,12 +26,14 @@ Case bare_request(Step step, std::size_t tokens, const Form& form) {
 // A loop is sent its row again for each token, which costs far more than another draw.
 std::size_t affordable(std::size_t tokens, std::size_t length, Op op) {
   const bool loop = op == Op::kGenerate || op == Op::kGenerateSeeded;
-  return std::min(tokens, loop ? std::max<std::size_t>(kMostWork / 4 / length, 2) : std::max<std::size_t>(kMostWork / 2 / length, 3));
+  return std::min(tokens, loop ? std::max<std::size_t>(kMostWork / 4 / length, 2)
+                               : std::max<std::size_t>(kMostWork / 2 / length, 3));
 }
 
 }  // namespace
 
-Step aim_step(Values row, double temperature, const Recipe& recipe, const Form& form, Random& random) {
+Step aim_step(Values row, double temperature, const Recipe& recipe, const Form& form,
+              Random& random) {
   Step step{std::move(row), {.temperature = temperature, .input = form.input, .scan = form.scan}};
   step.settings.top_k = choose_top_k(recipe, form, step.row, random);
   Aimer aimer(step.row, step.settings, form, random);
@@ -62,7 +64,8 @@ Case request_at_random(Step step, std::size_t tokens, const Form& form, Random& 
   }
   request.uniform_draws = true;
   const double grain = roundoff(form.arithmetic());
-  while (request.draws.size() < tokens) request.draws.push_back(std::floor(random.unit() / grain) * grain);
+  while (request.draws.size() < tokens)
+    request.draws.push_back(std::floor(random.unit() / grain) * grain);
   return request;
 }
 
@@ -79,7 +82,9 @@ Case request_for(Step step, std::size_t tokens, const Form& form, Random& random
 }
 
 Recipe varied(Recipe recipe, Random& random) {
-  const auto any = [&]<class Enum>(Enum) { return static_cast<Enum>(random.below(static_cast<std::size_t>(Enum::kMaxValue) + 1)); };
+  const auto any = [&]<class Enum>(Enum) {
+    return static_cast<Enum>(random.below(static_cast<std::size_t>(Enum::kMaxValue) + 1));
+  };
   if (random.one_in(2)) recipe.shape = any(recipe.shape);
   if (random.one_in(2)) recipe.threshold = any(recipe.threshold);
   if (random.one_in(8)) recipe.magnitude = any(recipe.magnitude);
@@ -90,7 +95,8 @@ Recipe varied(Recipe recipe, Random& random) {
 }
 
 std::int64_t choose_seed(Random& random) {
-  return static_cast<std::int64_t>(random.one_in(8) ? random.below(100) : random.below(std::size_t{1} << 31));
+  return static_cast<std::int64_t>(random.one_in(8) ? random.below(100)
+                                                    : random.below(std::size_t{1} << 31));
 }
 
 }  // namespace nucert::harness

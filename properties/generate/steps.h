@@ -18,7 +18,8 @@ inline constexpr std::size_t kMostWork = std::size_t{1} << 20;
 
 Step make_step(const Recipe& recipe, const Form& form, Random& random);
 // Chooses top_k, top_p and the draws for a row.
-Step aim_step(Values row, double temperature, const Recipe& recipe, const Form& form, Random& random);
+Step aim_step(Values row, double temperature, const Recipe& recipe, const Form& form,
+              Random& random);
 
 // Asks for the step's own draws where the op and the level can show what they select, and
 // otherwise for `tokens` random ones.

@@ -15,7 +15,8 @@ Enum kept_or_first(Enum wanted, EnumSet<Enum> declared) {
 
 bool takes_settings(const Settings& settings, const Terms& terms) {
   if (settings.top_k != 0 && !terms.has(Feature::kTopK)) return false;
-  return settings.temperature == 1 || terms.has(settings.temperature == 0 ? Feature::kGreedy : Feature::kTemperature);
+  return settings.temperature == 1 ||
+         terms.has(settings.temperature == 0 ? Feature::kGreedy : Feature::kTemperature);
 }
 
 // The ops that can stand in for each other, best first.
@@ -23,7 +24,8 @@ std::optional<Op> stand_in(Op op, EnumSet<Op> offered) {
   if (offered.has(op)) return op;
   if (op == Op::kGenerate && offered.has(Op::kGenerateSeeded)) return Op::kGenerateSeeded;
   if (op == Op::kGenerate || op == Op::kGenerateSeeded) return std::nullopt;
-  for (const Op other : {Op::kSample, Op::kNucleus, Op::kGenerate, Op::kSampleSeeded, Op::kGenerateSeeded}) {
+  for (const Op other :
+       {Op::kSample, Op::kNucleus, Op::kGenerate, Op::kSampleSeeded, Op::kGenerateSeeded}) {
     if (offered.has(other)) return other;
   }
   return std::nullopt;
@@ -38,10 +40,12 @@ Case with_op(Case request, const Form& form) {
     return request;
   }
   Step step{request.rows.front(), request.settings, request.draws};
-  if (step.draws.empty() || step.draws.size() > 16) step.draws = {0, 0.25, 0.5, 0.75, form.last_draw()};
+  if (step.draws.empty() || step.draws.size() > 16)
+    step.draws = {0, 0.25, 0.5, 0.75, form.last_draw()};
   Random random(0);
   const bool seeded = form.op == Op::kSampleSeeded || form.op == Op::kGenerateSeeded;
-  return seeded ? request_at_random(std::move(step), 8, form, random) : request_with_draws(std::move(step), form);
+  return seeded ? request_at_random(std::move(step), 8, form, random)
+                : request_with_draws(std::move(step), form);
 }
 
 std::optional<Case> fit_single(Case request, const Terms& terms, EnumSet<Op> offered) {
@@ -51,14 +55,16 @@ std::optional<Case> fit_single(Case request, const Terms& terms, EnumSet<Op> off
   const bool loop = *op == Op::kGenerate || *op == Op::kGenerateSeeded;
   const Input given = request.settings.input;
   const Form form{&terms, *op, loop ? Input::kLogits : kept_or_first(given, subject.inputs),
-                  kept_or_first(request.dtype, subject.dtypes), kept_or_first(request.settings.scan, subject.scans)};
+                  kept_or_first(request.dtype, subject.dtypes),
+                  kept_or_first(request.settings.scan, subject.scans)};
 
   Settings& settings = request.settings;
   const bool valid_settings = !reference::refusal(settings);
   if (form.input != given && settings.temperature != 1) return std::nullopt;
   const double temperature = round_to(form.arithmetic(), settings.temperature);
-  if (valid_settings && ((temperature == 0) != (settings.temperature == 0) || std::isinf(temperature) ||
-                         (!form.exact() && temperature > 0 && temperature < smallest_normal(form.arithmetic())))) {
+  if (valid_settings &&
+      ((temperature == 0) != (settings.temperature == 0) || std::isinf(temperature) ||
+       (!form.exact() && temperature > 0 && temperature < smallest_normal(form.arithmetic())))) {
     return std::nullopt;
   }
   bool holds_invalid = !valid_settings;
@@ -82,28 +88,37 @@ std::optional<Case> fit_single(Case request, const Terms& terms, EnumSet<Op> off
 
 }  // namespace
 
-std::optional<Values> fit_row(const Values& row, Input input, double temperature, const Form& form) {
+std::optional<Values> fit_row(const Values& row, Input input, double temperature,
+                              const Form& form) {
   Values rounded = row;
   for (double& value : rounded) value = round_to(form.dtype, value);
   if (reference::refusal(row, input)) {
-    const bool fits = form.input == input && form.length_near(std::max<std::size_t>(row.size(), 1)) == std::max<std::size_t>(row.size(), 1);
+    const bool fits =
+        form.input == input && form.length_near(std::max<std::size_t>(row.size(), 1)) ==
+                                   std::max<std::size_t>(row.size(), 1);
     return fits && reference::refusal(rounded, input) ? std::optional(rounded) : std::nullopt;
   }
   const double mask = reference::mask_value(input);
   const bool has_masks = std::find(row.begin(), row.end(), mask) != row.end();
-  if (form.length_near(row.size()) != row.size() || (has_masks && !form.terms->has(Feature::kMasks))) return std::nullopt;
+  if (form.length_near(row.size()) != row.size() ||
+      (has_masks && !form.terms->has(Feature::kMasks)))
+    return std::nullopt;
 
   Sketch sketch(row.begin(), row.end());
   if (input == Input::kProbs) {
-    const bool sums_to_one = std::abs(reference::running_sums(sketch).back() - 1) <= 2 * roundoff(form.dtype);
-    if (form.input == input) return rounded == row && (sums_to_one || form.exact()) ? row : form.normalised(sketch);
+    const bool sums_to_one =
+        std::abs(reference::running_sums(sketch).back() - 1) <= 2 * roundoff(form.dtype);
+    if (form.input == input)
+      return rounded == row && (sums_to_one || form.exact()) ? row : form.normalised(sketch);
     for (reference::Mass& value : sketch) value = std::log(value);
   }
   if (form.input == Input::kLogits) {
     const reference::Mass top = *std::max_element(sketch.begin(), sketch.end());
     const double limit = form.logit_limit(temperature);
     const double span = form.span_limit(temperature) / 0.99;  // Generated rows round up to it.
-    const auto outside = [&](reference::Mass logit) { return std::isfinite(logit) && (std::abs(logit) > limit || top - logit > span); };
+    const auto outside = [&](reference::Mass logit) {
+      return std::isfinite(logit) && (std::abs(logit) > limit || top - logit > span);
+    };
     if (std::any_of(sketch.begin(), sketch.end(), outside)) return std::nullopt;
     if (input == Input::kLogits) return rounded;
   }
@@ -123,7 +138,10 @@ std::optional<Case> fit_to_subject(const Case& stored, const Terms& terms) {
 
 Dtype narrowest_holding(const Values& row, EnumSet<Dtype> dtypes) {
   std::vector<Dtype> choices = dtypes.members();
-  const auto holds = [&](Dtype dtype) { return std::all_of(row.begin(), row.end(), [&](double value) { return round_to(dtype, value) == value; }); };
+  const auto holds = [&](Dtype dtype) {
+    return std::all_of(row.begin(), row.end(),
+                       [&](double value) { return round_to(dtype, value) == value; });
+  };
   const auto found = std::find_if(choices.rbegin(), choices.rend(), holds);
   return found == choices.rend() ? choices.front() : *found;
 }

@@ -17,7 +17,8 @@ struct SharedRun {
 
 class PropertyTest : public testing::Test {
  public:
-  PropertyTest(std::shared_ptr<SharedRun> run, Property property) : run_(std::move(run)), property_(property) {}
+  PropertyTest(std::shared_ptr<SharedRun> run, Property property)
+      : run_(std::move(run)), property_(property) {}
 
   void TestBody() override {
     std::optional<Report>& report = run_->report;
@@ -30,8 +31,11 @@ class PropertyTest : public testing::Test {
     const PropertyResult& result = decision.properties.at(static_cast<std::size_t>(property_));
     if (result.finding != nullptr) {
       std::string cases;
-      for (const Case& request : result.finding->counterexample) cases += "case    " + write_request(request).substr(0, 2000) + "\n";
-      FAIL() << cases << "allowed " << result.finding->failure.allowed << "\ngot     " << result.finding->failure.got << "\n" << info(property_).likely_mistake;
+      for (const Case& request : result.finding->counterexample)
+        cases += "case    " + write_request(request).substr(0, 2000) + "\n";
+      FAIL() << cases << "allowed " << result.finding->failure.allowed << "\ngot     "
+             << result.finding->failure.got << "\n"
+             << info(property_).likely_mistake;
     }
     ASSERT_FALSE(result.starved) << result.note;
     if (result.status == Status::kNotChecked) GTEST_SKIP() << result.note;
@@ -49,7 +53,9 @@ bool register_properties(const PropertySuite& suite) {
   for (const Property property : Properties::all().members()) {
     std::string name(name_of(property));
     std::replace(name.begin(), name.end(), '-', '_');
-    testing::RegisterTest(suite.name.c_str(), name.c_str(), nullptr, nullptr, __FILE__, __LINE__, [run, property]() -> testing::Test* { return new PropertyTest(run, property); });
+    testing::RegisterTest(
+        suite.name.c_str(), name.c_str(), nullptr, nullptr, __FILE__, __LINE__,
+        [run, property]() -> testing::Test* { return new PropertyTest(run, property); });
   }
   return true;
 }

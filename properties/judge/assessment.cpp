@@ -22,14 +22,16 @@ class TrialCheck {
     } else {
       check_member(request, reply, std::nullopt);
     }
-    for (std::size_t i = failures_before; i < result_.failures.size(); ++i) result_.failures[i].error_output = reply.error_output;
+    for (std::size_t i = failures_before; i < result_.failures.size(); ++i)
+      result_.failures[i].error_output = reply.error_output;
   }
 
   Assessment finish() {
     if (result_.failures.empty()) check_streams(streams_, terms_, result_);
     if (result_.reached.has(Property::kReferenceAgreement)) {
       result_.reached |= {Property::kValidReply, Property::kNoCrash, Property::kNoHang};
-      result_.reached.add_if(Property::kCallIndependence, case_index_ > 0 && result_.failures.empty());
+      result_.reached.add_if(Property::kCallIndependence,
+                             case_index_ > 0 && result_.failures.empty());
     }
     return std::move(result_);
   }
@@ -42,17 +44,24 @@ class TrialCheck {
 
   // What an adapter observed is judged apart from the answer.
   void check_observations(const Case& request, const Reply& reply) {
-    const auto check = [&](Property property, bool held, const char* allowed, const std::string& got) {
+    const auto check = [&](Property property, bool held, const char* allowed,
+                           const std::string& got) {
       result_.reached.add_if(property, held);
       if (!held) add({.suspects = {property}, .allowed = allowed, .got = got});
     };
     if (reply.input_changed && !terms_.departures().has(Departure::kInPlace)) {
-      check(Property::kNoInputMutation, !*reply.input_changed, "inputs left as they were", "a write to an input");
+      check(Property::kNoInputMutation, !*reply.input_changed, "inputs left as they were",
+            "a write to an input");
     }
-    if (reply.read_past_end) check(Property::kReadsInBounds, !*reply.read_past_end, "reads within each input", "a read past the end of an input");
+    if (reply.read_past_end)
+      check(Property::kReadsInBounds, !*reply.read_past_end, "reads within each input",
+            "a read past the end of an input");
     if (reply.draws_used && request.seeded() && reply.kind == Kind::kAnswer) {
-      check(Property::kOneDrawPerToken, *reply.draws_used == static_cast<std::int64_t>(reply.tokens.size()), "one draw for each token",
-            std::to_string(*reply.draws_used) + " draws for " + std::to_string(reply.tokens.size()) + " tokens");
+      check(Property::kOneDrawPerToken,
+            *reply.draws_used == static_cast<std::int64_t>(reply.tokens.size()),
+            "one draw for each token",
+            std::to_string(*reply.draws_used) + " draws for " +
+                std::to_string(reply.tokens.size()) + " tokens");
     }
   }
 
@@ -69,13 +78,16 @@ class TrialCheck {
     result_.worst_error = std::max(result_.worst_error, check.worst_error);
     if (failure) {
       failure->suspects.add_if(Property::kBatchInvariance, in_batch && reply.kind != Kind::kHang);
-      if (batch_row && reply.kind == Kind::kAnswer) failure->allowed = "in row " + std::to_string(*batch_row) + " of the batch, " + failure->allowed;
+      if (batch_row && reply.kind == Kind::kAnswer)
+        failure->allowed =
+            "in row " + std::to_string(*batch_row) + " of the batch, " + failure->allowed;
       failure->row_index = batch_row.value_or(failure->row_index);
       add(std::move(*failure));
       return false;
     }
     result_.reached |= check.reached;
-    if (check.answered && asks_for_stream(request)) streams_.push_back({&request, reply.tokens, case_index_, in_batch});
+    if (check.answered && asks_for_stream(request))
+      streams_.push_back({&request, reply.tokens, case_index_, in_batch});
     return !check.reached.empty();
   }
 
@@ -86,9 +98,13 @@ class TrialCheck {
     }
     if (reply.kind != Kind::kAnswer || reply.replies.size() != batch.requests.size()) {
       // Charged through a valid row, since even an invalid one must fail alone.
-      const auto valid = std::find_if(batch.requests.begin(), batch.requests.end(), [](const Case& member) { return !refusal_of(member); });
-      const Reply miscounted = Reply::failure(Kind::kMalformed, std::to_string(reply.replies.size()) + " replies to " + std::to_string(batch.requests.size()) + " requests");
-      check_member(valid == batch.requests.end() ? batch.requests.front() : *valid, reply.kind == Kind::kAnswer ? miscounted : reply, 0);
+      const auto valid = std::find_if(batch.requests.begin(), batch.requests.end(),
+                                      [](const Case& member) { return !refusal_of(member); });
+      const Reply miscounted =
+          Reply::failure(Kind::kMalformed, std::to_string(reply.replies.size()) + " replies to " +
+                                               std::to_string(batch.requests.size()) + " requests");
+      check_member(valid == batch.requests.end() ? batch.requests.front() : *valid,
+                   reply.kind == Kind::kAnswer ? miscounted : reply, 0);
       return;
     }
     check_observations(batch, reply);
@@ -112,7 +128,8 @@ Assessment assess(const Trial& trial, std::span<const Reply> replies, const Term
   for (std::size_t i = 0; i < replies.size(); ++i) check.check(trial[i], replies[i], i);
   Assessment assessment = check.finish();
   const bool repeats = trial.size() > 1 && trial.front() == trial.back();
-  assessment.reached.add_if(Property::kRepeatability, repeats && assessment.reached.has(Property::kCallIndependence));
+  assessment.reached.add_if(Property::kRepeatability,
+                            repeats && assessment.reached.has(Property::kCallIndependence));
   return assessment;
 }
 

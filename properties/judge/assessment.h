@@ -28,7 +28,7 @@ struct Failure {
 };
 
 struct Assessment {
-  Properties reached;                                // Whose point the trial came to, and passed.
+  Properties reached;                                 // Whose point the trial came to, and passed.
   std::array<std::uint64_t, kPropertyCount> draws{};  // Behind each statistical property.
   std::vector<Failure> failures;
   double worst_error = 0;

@@ -8,14 +8,16 @@ namespace nucert::harness {
 
 constexpr Fit kImpossible = {false, std::numeric_limits<Mass>::infinity()};
 
-Reading::Reading(Basis basis, const Rules& rules, const RoundingModel& rounding) : basis_(basis), rules_(rules) {
+Reading::Reading(Basis basis, const Rules& rules, const RoundingModel& rounding)
+    : basis_(basis), rules_(rules) {
   const RankedRow& row = *basis.row;
   const Weighed& cut = *basis.for_cut;
   find_near_places(rounding);
 
-  const Mass cut_error = rounding.cumulative_error(row, cut, basis.measured, cut.sums[basis.measured]);
-  unrounded_cut_ = !rules.loose_boundaries && rules.least_tolerance == 0 && in_quarters(rules.top_p) &&
-                   is_unrounded(row, cut, basis.measured) &&
+  const Mass cut_error =
+      rounding.cumulative_error(row, cut, basis.measured, cut.sums[basis.measured]);
+  unrounded_cut_ = !rules.loose_boundaries && rules.least_tolerance == 0 &&
+                   in_quarters(rules.top_p) && is_unrounded(row, cut, basis.measured) &&
                    !(rules.top_p == 0.75 && std::min(cut.first_underflow, basis.measured) == 4);
   cut_tolerance_ = unrounded_cut_ ? 0 : clamped(cut_error);
 
@@ -24,29 +26,38 @@ Reading::Reading(Basis basis, const Rules& rules, const RoundingModel& rounding)
   while (sizes_.most > sizes_.least && !allows_size(sizes_.most)) --sizes_.most;
 
   // Within the nucleus the same errors are shares of a smaller mass.
-  const Mass draw_error = rounding.cumulative_error(row, *basis.for_draw, support_end(), least_mass(sizes_.least));
+  const Mass draw_error =
+      rounding.cumulative_error(row, *basis.for_draw, support_end(), least_mass(sizes_.least));
   draw_tolerance_ = clamped(std::max(cut_error, draw_error));
 }
 
 void Reading::find_near_places(const RoundingModel& rounding) {
   const RankedRow& row = *basis_.row;
-  const Weighed& hotter = basis_.for_cut->temperature > basis_.for_draw->temperature ? *basis_.for_cut : *basis_.for_draw;
+  const Weighed& hotter = basis_.for_cut->temperature > basis_.for_draw->temperature
+                              ? *basis_.for_cut
+                              : *basis_.for_draw;
+  // A user who raises the tolerance accepts that much relative error in each probability too.
+  const Mass granted = Mass{rules_.least_tolerance} * hotter.temperature / 2;
   std::vector<Mass> blurs(row.size());
-  for (std::size_t place = 0; place < row.size(); ++place) blurs[place] = rounding.blur(row, hotter, place);
+  for (std::size_t place = 0; place < row.size(); ++place)
+    blurs[place] = rounding.blur(row, hotter, place) + granted;
   const auto near = [&](std::size_t upper, std::size_t lower) {
-    return upper >= basis_.for_cut->first_underflow || row.logits[upper] - row.logits[lower] <= blurs[upper] + blurs[lower];
+    return upper >= basis_.for_cut->first_underflow ||
+           row.logits[upper] - row.logits[lower] <= blurs[upper] + blurs[lower];
   };
   near_.reserve(row.size());
   Window places{0, 0};
   for (std::size_t place = 0; place < row.size(); ++place) {
     while (!near(places.first, place)) ++places.first;
-    while (places.end < row.size() && (places.end <= place || near(place, places.end))) ++places.end;
+    while (places.end < row.size() && (places.end <= place || near(place, places.end)))
+      ++places.end;
     near_.push_back(places);
   }
 }
 
 Mass Reading::clamped(Mass tolerance) const {
-  return std::min<Mass>(std::max<Mass>(tolerance, rules_.least_tolerance), rules_.most_tolerance) + reference::kMassError;
+  return std::min<Mass>(std::max<Mass>(tolerance, rules_.least_tolerance), rules_.most_tolerance) +
+         reference::kMassError;
 }
 
 // How far top_p must rise for a prefix of this size not to have reached it.
@@ -54,7 +65,8 @@ Mass Reading::overshoot(std::size_t size) const {
   if (size == 0 || rules_.top_p == 1) return 0;
   const Mass excess = cumulative(size) - rules_.top_p;
   const bool equal_is_enough = !rules_.departures.has(Departure::kStrictThreshold);
-  return excess == 0 && equal_is_enough ? std::numeric_limits<Mass>::min() : std::max<Mass>(excess, 0);
+  return excess == 0 && equal_is_enough ? std::numeric_limits<Mass>::min()
+                                        : std::max<Mass>(excess, 0);
 }
 
 Mass Reading::size_shift(std::size_t size) const {
@@ -66,7 +78,8 @@ Mass Reading::size_shift(std::size_t size) const {
     // Probabilities that round alike are ties to the subject, so the group may start at a near one.
     const Window group = near_[size - 1];
     const RankedRow& row = *basis_.row;
-    if (last || row.value(size) != row.value(size - 1) || row.value(group.first) != row.value(group.end - 1)) {
+    if (last || row.value(size) != row.value(size - 1) ||
+        row.value(group.first) != row.value(group.end - 1)) {
       must_fall_short = group.first;
     }
   }
@@ -74,7 +87,8 @@ Mass Reading::size_shift(std::size_t size) const {
 }
 
 bool Reading::may_shuffle(Window places) const {
-  return rules_.departures.has(Departure::kAnyTie) || places.end > basis_.for_cut->first_underflow ||
+  return rules_.departures.has(Departure::kAnyTie) ||
+         places.end > basis_.for_cut->first_underflow ||
          basis_.row->value(places.first) != basis_.row->value(places.end - 1);
 }
 
@@ -88,7 +102,8 @@ Reading::Window Reading::window(std::size_t size) const {
 Mass Reading::least_mass(std::size_t size) const {
   const Weighed& draw = *basis_.for_draw;
   const Window edge = window(size);
-  const Mass least = draw.sums[edge.first] + static_cast<Mass>(size - edge.first) * draw.weights[edge.end - 1];
+  const Mass least =
+      draw.sums[edge.first] + static_cast<Mass>(size - edge.first) * draw.weights[edge.end - 1];
   return std::max(least, std::numeric_limits<Mass>::min());
 }
 
@@ -108,8 +123,10 @@ Fit Reading::fit_kept(std::span<const Id> ids) const {
   if (size == 0) return kImpossible;
   for (std::size_t dropped = 0; dropped < last_kept; ++dropped) {
     if (kept[dropped]) continue;
-    const bool passed_over_for_tie = kept[dropped + 1] && row.value(dropped) == row.value(dropped + 1);
-    if (dropped < near_[last_kept].first || (passed_over_for_tie && !rules_.departures.has(Departure::kAnyTie))) {
+    const bool passed_over_for_tie =
+        kept[dropped + 1] && row.value(dropped) == row.value(dropped + 1);
+    if (dropped < near_[last_kept].first ||
+        (passed_over_for_tie && !rules_.departures.has(Departure::kAnyTie))) {
       return kImpossible;
     }
   }

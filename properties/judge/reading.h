@@ -74,7 +74,9 @@ class Reading {
   Mass draw_tolerance() const { return draw_tolerance_; }
   // The same, but zero where nothing rounds.
   Mass draw_tolerance(std::size_t size, double draw) const;
-  Mass cumulative(std::size_t size) const { return basis_.for_cut->sums[size] / basis_.for_cut->sums[basis_.measured]; }
+  Mass cumulative(std::size_t size) const {
+    return basis_.for_cut->sums[size] / basis_.for_cut->sums[basis_.measured];
+  }
 
  private:
   // Places that may trade ranks.

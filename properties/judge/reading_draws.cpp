@@ -14,7 +14,8 @@ constexpr Interval kNoDraws = {kNever, kNever};
 }  // namespace
 
 Mass Reading::draw_tolerance(std::size_t size, double draw) const {
-  const bool unrounded = unrounded_cut_ && in_quarters(draw) && is_unrounded(*basis_.row, *basis_.for_draw, size);
+  const bool unrounded =
+      unrounded_cut_ && in_quarters(draw) && is_unrounded(*basis_.row, *basis_.for_draw, size);
   return unrounded ? 0 : draw_tolerance_;
 }
 
@@ -45,7 +46,8 @@ std::vector<Interval> Reading::draw_intervals(std::size_t place, Sizes sizes) co
       intervals.push_back(kNoDraws);
     } else if (rules_.scan == Scan::kRank) {
       const Window own = may_shuffle(near_[place]) ? near_[place] : Window{place, place + 1};
-      intervals.push_back({sums[std::min(own.first, size - 1)] / sums[size], sums[std::min(own.end, size)] / least_mass(size)});
+      intervals.push_back({sums[std::min(own.first, size - 1)] / sums[size],
+                           sums[std::min(own.end, size)] / least_mass(size)});
     } else {
       const std::size_t inside = place >= edge.first ? 1 : 0;
       const std::size_t others = size - edge.first - inside;
@@ -55,7 +57,8 @@ std::vector<Interval> Reading::draw_intervals(std::size_t place, Sizes sizes) co
       const Mass lightest = others > 0 ? weights[edge.end - 1] : 0;
       const auto ratio = [&](Mass own, std::size_t first, Mass first_weight, Mass rest_weight) {
         const Mass leading = static_cast<Mass>(first) * first_weight;
-        const Mass total = sums[edge.first] + static_cast<Mass>(inside) * weights[place] + leading + static_cast<Mass>(others - first) * rest_weight;
+        const Mass total = sums[edge.first] + static_cast<Mass>(inside) * weights[place] + leading +
+                           static_cast<Mass>(others - first) * rest_weight;
         return total > 0 ? (mass_before[edge.first] + leading + own) / total : Mass{0};
       };
       intervals.push_back({ratio(0, others - std::min(others, later), lightest, heaviest),
@@ -83,7 +86,8 @@ Fit Reading::fit_draws(std::span<const double> draws, std::span<const Id> tokens
       Fit best{false, kNever};
       for (std::size_t size = sizes.least; size <= sizes.most && best.shift > 0; ++size) {
         const Mass shift = draw_shift(draws[i], intervals[size - sizes.least], *place);
-        best.allowed = best.allowed || (shift <= draw_tolerance(size, draws[i]) && allows_size(size));
+        best.allowed =
+            best.allowed || (shift <= draw_tolerance(size, draws[i]) && allows_size(size));
         best.shift = std::min(best.shift, std::max(shift, size_shift(size)));
       }
       return best;
@@ -110,7 +114,8 @@ bool Reading::some_size_fits(std::span<const double> draws, std::span<const Id> 
     if (!place) return false;
     const std::vector<Interval> intervals = draw_intervals(*place, any);
     for (std::size_t size = 1; size <= any.most; ++size) {
-      if (draw_shift(draws[i], intervals[size - 1], *place) > draw_tolerance(size, draws[i])) fits[size - 1] = false;
+      if (draw_shift(draws[i], intervals[size - 1], *place) > draw_tolerance(size, draws[i]))
+        fits[size - 1] = false;
     }
     if (std::find(fits.begin(), fits.end(), true) == fits.end()) return false;
   }
@@ -126,12 +131,15 @@ Shares Reading::shares(Sizes sizes) const {
   const Mass most = sums[sizes.most];
   // Both ends of a token's interval may be off by the tolerance.
   const auto widened = [&](Mass low, Mass high) {
-    return Interval{std::max<Mass>(low - 2 * draw_tolerance_, 0), std::min<Mass>(high + 2 * draw_tolerance_, 1)};
+    return Interval{std::max<Mass>(low - 2 * draw_tolerance_, 0),
+                    std::min<Mass>(high + 2 * draw_tolerance_, 1)};
   };
   Shares result;
   for (std::size_t place = 0; place < possible; ++place) {
-    result.of_place.push_back(widened(place < certain ? weights[place] / most : 0, weights[place] / least));
-    result.of_prefix.push_back(widened(sums[std::min(place + 1, certain)] / most, sums[std::min(place + 1, sizes.least)] / least));
+    result.of_place.push_back(
+        widened(place < certain ? weights[place] / most : 0, weights[place] / least));
+    result.of_prefix.push_back(widened(sums[std::min(place + 1, certain)] / most,
+                                       sums[std::min(place + 1, sizes.least)] / least));
   }
   return result;
 }

@@ -12,9 +12,12 @@ namespace nucert::harness {
 namespace {
 
 Rules rules_for(const Settings& settings, const Terms& terms) {
-  Rules rules{.top_p = settings.top_p, .scan = settings.scan, .departures = terms.departures(),
+  Rules rules{.top_p = settings.top_p,
+              .scan = settings.scan,
+              .departures = terms.departures(),
               .loose_boundaries = terms.level == Level::kDistribution,
-              .least_tolerance = terms.least_tolerance, .most_tolerance = terms.max_error.value_or(1)};
+              .least_tolerance = terms.least_tolerance,
+              .most_tolerance = terms.max_error.value_or(1)};
   rules.departures.add_if(Departure::kAnyTie, terms.level == Level::kDistribution);
   return rules;
 }
@@ -27,9 +30,10 @@ double effective_temperature(const Settings& settings) {
 Fit best_fit(const std::vector<Reading>& readings, const Observation& seen) {
   Fit best{false, std::numeric_limits<Mass>::infinity()};
   for (const Reading& reading : readings) {
-    const Fit fit = seen.kind == Observation::Kind::kKept    ? reading.fit_kept(seen.tokens)
-                    : seen.kind == Observation::Kind::kDraws ? reading.fit_draws(seen.draws, seen.tokens)
-                                                             : reading.fit_support(seen.tokens);
+    const Fit fit = seen.kind == Observation::Kind::kKept ? reading.fit_kept(seen.tokens)
+                    : seen.kind == Observation::Kind::kDraws
+                        ? reading.fit_draws(seen.draws, seen.tokens)
+                        : reading.fit_support(seen.tokens);
     if (fit.allowed != best.allowed ? fit.allowed : fit.shift < best.shift) best = fit;
   }
   return best;
@@ -41,12 +45,14 @@ std::string answer_text(Step&& step, const Observation& seen) {
   if (seen.kind == Observation::Kind::kKept) return "ids " + nucleus;
   std::vector<Id> tokens;
   for (const double draw : seen.draws) tokens.push_back(step.sample(draw));
-  return "tokens " + (seen.kind == Observation::Kind::kDraws ? list_text(tokens) + " " : "") + "from the nucleus " + nucleus;
+  return "tokens " + (seen.kind == Observation::Kind::kDraws ? list_text(tokens) + " " : "") +
+         "from the nucleus " + nucleus;
 }
 
 }  // namespace
 
-StepJudge::StepJudge(reference::Row values, const Settings& settings, Dtype dtype, const Terms& terms)
+StepJudge::StepJudge(reference::Row values, const Settings& settings, Dtype dtype,
+                     const Terms& terms)
     : terms_(terms),
       settings_(settings),
       arithmetic_(terms.subject.arithmetic_for(dtype)),
@@ -72,19 +78,23 @@ std::vector<Reading> StepJudge::readings_under(const Rules& rules) const {
   if (rules.departures.has(Departure::kTopKKeepsTies) && k < row_.size()) {
     // Scaling may merge near ties, so the group that stays may end after any of them.
     const Mass floor = row_.logits[k - 1] - 2 * rounding_.blur(row_, weighed_, k - 1);
-    for (std::size_t end = k - 1; end < row_.size() && (row_.logits[end] >= floor || end == k - 1);) {
+    for (std::size_t end = k - 1;
+         end < row_.size() && (row_.logits[end] >= floor || end == k - 1);) {
       end = row_.tie_end(end);
       if (end > k) survivor_counts.push_back(end);
     }
-    if (k > weighed_.first_underflow && survivor_counts.back() < row_.size()) survivor_counts.push_back(row_.size());
+    if (k > weighed_.first_underflow && survivor_counts.back() < row_.size())
+      survivor_counts.push_back(row_.size());
   }
   std::vector<Reading> readings;
   for (const Weighed* for_cut : {&weighed_, untempered_ ? &*untempered_ : nullptr}) {
     if (for_cut == nullptr) continue;
     for (const std::size_t survivors : survivor_counts) {
-      readings.emplace_back(Reading::Basis{&row_, for_cut, &weighed_, survivors, survivors}, rules, rounding_);
+      readings.emplace_back(Reading::Basis{&row_, for_cut, &weighed_, survivors, survivors}, rules,
+                            rounding_);
       if (rules.departures.has(Departure::kJointTopK) && survivors < row_.size()) {
-        readings.emplace_back(Reading::Basis{&row_, for_cut, &weighed_, survivors, row_.size()}, rules, rounding_);
+        readings.emplace_back(Reading::Basis{&row_, for_cut, &weighed_, survivors, row_.size()},
+                              rules, rounding_);
       }
     }
   }
@@ -127,7 +137,8 @@ bool StepJudge::departure_applies() {
   if (!any_tie && !rules_.departures.has(Departure::kTopPKeepsTies)) return false;
   const std::size_t size = exact().scan().size();
   const std::size_t end = size + (rules_.departures.has(Departure::kStrictThreshold) ? 1 : 0);
-  for (std::size_t place = any_tie && settings_.scan == Scan::kRank ? 1 : size; place <= end && place < row_.size(); ++place) {
+  for (std::size_t place = any_tie && settings_.scan == Scan::kRank ? 1 : size;
+       place <= end && place < row_.size(); ++place) {
     if (row_.value(place) == row_.value(place - 1)) return true;
   }
   return false;
@@ -143,16 +154,24 @@ Fit StepJudge::fit(const Observation& seen) {
   return {near.allowed && departure_applies(), near.shift};
 }
 
-Fit StepJudge::fit_under(const Rules& rules, const Observation& seen) const { return best_fit(readings_under(rules), seen); }
+Fit StepJudge::fit_under(const Rules& rules, const Observation& seen) const {
+  return best_fit(readings_under(rules), seen);
+}
 
 std::string StepJudge::allowed_text(const Observation& seen) {
   const Reading& reading = readings_.front();
-  const Mass tolerance = seen.kind == Observation::Kind::kDraws ? reading.draw_tolerance(reading.sizes().least, seen.draws.front()) : reading.cut_tolerance();
+  const Mass tolerance = seen.kind == Observation::Kind::kDraws
+                             ? reading.draw_tolerance(reading.sizes().least, seen.draws.front())
+                             : reading.cut_tolerance();
   // On a long row the oracle is slow, and where there is a tolerance, plain doubles are within it.
-  const bool plain_will_do = terms_.level != Level::kExact && row_.size() >= kLongRow && tolerance > 0;
-  const std::string text = plain_will_do ? answer_text(reference::PlainStep<double>(row_.values, settings_), seen) : answer_text(exact(), seen);
+  const bool plain_will_do =
+      terms_.level != Level::kExact && row_.size() >= kLongRow && tolerance > 0;
+  const std::string text =
+      plain_will_do ? answer_text(reference::PlainStep<double>(row_.values, settings_), seen)
+                    : answer_text(exact(), seen);
   if (terms_.level == Level::kExact || tolerance == 0) return text + ", with no tolerance";
-  return text + ", or what an error of " + rounded_text(static_cast<double>(tolerance), 2) + " would give";
+  return text + ", or what an error of " + rounded_text(static_cast<double>(tolerance), 2) +
+         " would give";
 }
 
 }  // namespace nucert::harness

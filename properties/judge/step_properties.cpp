@@ -18,21 +18,24 @@ constexpr std::size_t kDrawsTried = 24;
 bool plain_sum_falls_short(const StepJudge& judge, double draw) {
   if (!is_near_one(judge, draw)) return false;
   const reference::Row row = judge.row().values;
-  return judge.arithmetic() == Dtype::kF32 ? reference::PlainStep<float>(row, judge.settings()).falls_back(draw)
-                                           : reference::PlainStep<double>(row, judge.settings()).falls_back(draw);
+  return judge.arithmetic() == Dtype::kF32
+             ? reference::PlainStep<float>(row, judge.settings()).falls_back(draw)
+             : reference::PlainStep<double>(row, judge.settings()).falls_back(draw);
 }
 
 bool threshold_is_on_boundary(StepJudge& judge) {
   const double top_p = judge.settings().top_p;
   if (top_p == 1) return false;
-  if (judge.terms().level == Level::kExact) return judge.exact().rank_cumulative(judge.exact().scan().size() - 1) == top_p;
+  if (judge.terms().level == Level::kExact)
+    return judge.exact().rank_cumulative(judge.exact().scan().size() - 1) == top_p;
   const Reading& reading = judge.readings().front();
   return reading.cut_tolerance() == 0 && reading.cumulative(reading.sizes().least) == top_p;
 }
 
 bool draw_is_on_boundary(StepJudge& judge, double draw) {
   if (draw == 0) return false;
-  if (judge.terms().level == Level::kExact) return judge.exact().sample(draw) != judge.exact().sample(std::nextafter(draw, 0.0));
+  if (judge.terms().level == Level::kExact)
+    return judge.exact().sample(draw) != judge.exact().sample(std::nextafter(draw, 0.0));
   const Reading& reading = judge.readings().front();
   const std::size_t size = reading.sizes().least;
   const double boundary = draw * static_cast<double>(size);
@@ -44,10 +47,14 @@ Properties reached_by_draws(StepJudge& judge, const Observation& seen, std::size
   const auto draws = seen.draws.first(std::min(seen.draws.size(), kDrawsTried));
   Properties reached;
   reached.add_if(Property::kRoundingFallback,
-                 !draws.empty() && plain_sum_falls_short(judge, *std::max_element(draws.begin(), draws.end())));
+                 !draws.empty() &&
+                     plain_sum_falls_short(judge, *std::max_element(draws.begin(), draws.end())));
   if (seen.kind != Kind::kDraws) return reached;
-  reached.add_if(Property::kStrictDraw, std::any_of(draws.begin(), draws.end(), [&](double draw) { return draw_is_on_boundary(judge, draw); }));
-  reached.add_if(Property::kRenormalisation, size > 1 && judge.readings().front().cumulative(size) < 0.99);
+  reached.add_if(Property::kStrictDraw, std::any_of(draws.begin(), draws.end(), [&](double draw) {
+                   return draw_is_on_boundary(judge, draw);
+                 }));
+  reached.add_if(Property::kRenormalisation,
+                 size > 1 && judge.readings().front().cumulative(size) < 0.99);
   reached.add_if(Property::kScanOrder, !std::is_sorted(ranking.data(), ranking.data() + size));
   return reached;
 }
@@ -61,8 +68,10 @@ struct Evidence {
 
 Evidence evidence_of(StepJudge& judge, const Observation& seen) {
   Evidence evidence;
-  for (std::size_t i = 0; i < seen.draws.size() && i < 20 * kDrawsTried && evidence.failing < kDrawsTried / 2; ++i) {
-    const bool fails = !judge.fit({seen.kind, seen.tokens.subspan(i, 1), seen.draws.subspan(i, 1)}).allowed;
+  for (std::size_t i = 0;
+       i < seen.draws.size() && i < 20 * kDrawsTried && evidence.failing < kDrawsTried / 2; ++i) {
+    const bool fails =
+        !judge.fit({seen.kind, seen.tokens.subspan(i, 1), seen.draws.subspan(i, 1)}).allowed;
     if (!fails && evidence.draws.size() - evidence.failing >= kDrawsTried / 2) continue;
     evidence.draws.insert(fails ? evidence.draws.begin() : evidence.draws.end(), seen.draws[i]);
     evidence.tokens.insert(fails ? evidence.tokens.begin() : evidence.tokens.end(), seen.tokens[i]);
@@ -93,10 +102,12 @@ Properties suspects_of_wrong_draws(StepJudge& judge, const Evidence& evidence) {
   const auto failing = std::span(evidence.draws).first(evidence.failing);
   Properties suspects;
   suspects.add_if(Property::kStrictDraw, judge.fit_under(inclusive, seen).allowed ||
-                                             std::all_of(failing.begin(), failing.end(), [](double draw) { return draw == 0; }));
+                                             std::all_of(failing.begin(), failing.end(),
+                                                         [](double draw) { return draw == 0; }));
   suspects.add_if(Property::kScanOrder, judge.fit_under(other_scan, seen).allowed);
   suspects.add_if(Property::kRenormalisation, fits_without_renormalising(judge, evidence));
-  suspects.add_if(Property::kNucleusMinimality, judge.readings().front().some_size_fits(seen.draws, seen.tokens));
+  suspects.add_if(Property::kNucleusMinimality,
+                  judge.readings().front().some_size_fits(seen.draws, seen.tokens));
   return suspects;
 }
 
@@ -105,7 +116,9 @@ Properties suspects_within_rounding(StepJudge& judge, const Observation& seen) {
   Properties suspects = {Property::kReferenceAgreement};
   suspects.add_if(Property::kInclusiveThreshold, threshold_is_on_boundary(judge));
   if (seen.kind == Kind::kDraws) {
-    suspects.add_if(Property::kStrictDraw, std::any_of(seen.draws.begin(), seen.draws.end(), [&](double draw) { return draw_is_on_boundary(judge, draw); }));
+    suspects.add_if(Property::kStrictDraw,
+                    std::any_of(seen.draws.begin(), seen.draws.end(),
+                                [&](double draw) { return draw_is_on_boundary(judge, draw); }));
   }
   return suspects;
 }
@@ -120,8 +133,11 @@ bool is_near_one(const StepJudge& judge, double draw) {
 Properties circumstances(reference::Row row, const Settings& settings) {
   const bool logits = settings.input == Input::kLogits;
   Properties found;
-  found.add_if(Property::kMasks, std::find(row.begin(), row.end(), reference::mask_value(settings.input)) != row.end());
-  found.add_if(Property::kStability, logits && !row.empty() && std::abs(*std::max_element(row.begin(), row.end())) >= kHugeLogit);
+  found.add_if(Property::kMasks, std::find(row.begin(), row.end(),
+                                           reference::mask_value(settings.input)) != row.end());
+  found.add_if(
+      Property::kStability,
+      logits && !row.empty() && std::abs(*std::max_element(row.begin(), row.end())) >= kHugeLogit);
   found.add_if(Property::kGreedy, settings.greedy());
   found.add_if(Property::kTemperature, logits && settings.temperature != 1 && !settings.greedy());
   found.add_if(Property::kTopK, settings.top_k > 0);
@@ -133,20 +149,24 @@ Properties properties_reached(StepJudge& judge, const Observation& seen) {
   const RankedRow& row = judge.row();
   const Reading& reading = judge.readings().front();
   const bool exact = judge.terms().level == Level::kExact;
-  const Sizes sizes = exact ? Sizes{judge.exact().scan().size(), judge.exact().scan().size()} : reading.sizes();
+  const Sizes sizes =
+      exact ? Sizes{judge.exact().scan().size(), judge.exact().scan().size()} : reading.sizes();
   const bool excludes_some = (exact ? sizes.most : reading.support_end()) < row.values.size();
   if (!exact && reading.cut_tolerance() >= 0.5) return {};
   if (seen.kind != Kind::kKept && seen.tokens.empty()) return {};
   if (seen.kind == Kind::kSupport && !excludes_some && row.values.size() > 1) return {};
 
   Properties reached = circumstances(row.values, judge.settings());
-  if (static_cast<std::size_t>(judge.settings().top_k) >= row.size()) reached = reached - Properties{Property::kTopK};
+  if (static_cast<std::size_t>(judge.settings().top_k) >= row.size())
+    reached = reached - Properties{Property::kTopK};
   reached.add(Property::kReferenceAgreement);
   const bool one_size = sizes.least == sizes.most;
   const std::size_t heavy = reading.basis().for_cut->first_underflow;
-  reached.add_if(Property::kNucleusMinimality, sizes.most < std::min(heavy, reading.basis().survivors));
-  reached.add_if(Property::kTieBreakOrder, (one_size || sizes.most < row.tie_end(sizes.least - 1)) && sizes.most < heavy &&
-                                               row.value(sizes.most - 1) == row.value(sizes.most));
+  reached.add_if(Property::kNucleusMinimality,
+                 sizes.most < std::min(heavy, reading.basis().survivors));
+  reached.add_if(Property::kTieBreakOrder,
+                 (one_size || sizes.most < row.tie_end(sizes.least - 1)) && sizes.most < heavy &&
+                     row.value(sizes.most - 1) == row.value(sizes.most));
   reached.add_if(Property::kInclusiveThreshold, threshold_is_on_boundary(judge));
   return reached | reached_by_draws(judge, seen, sizes.least);
 }
@@ -158,7 +178,10 @@ Properties suspects_of_wrong_answer(StepJudge& judge, const Observation& seen, F
   if (!seen.draws.empty()) {
     evidence = evidence_of(judge, seen);
     const auto failing = std::span(evidence.draws).first(evidence.failing);
-    suspects.add_if(Property::kRoundingFallback, !failing.empty() && std::all_of(failing.begin(), failing.end(), [&](double draw) { return is_near_one(judge, draw); }));
+    suspects.add_if(
+        Property::kRoundingFallback,
+        !failing.empty() && std::all_of(failing.begin(), failing.end(),
+                                        [&](double draw) { return is_near_one(judge, draw); }));
   }
   if (judge.terms().level == Level::kExact && judge.fit_under(judge.rules(), seen).allowed) {
     return suspects_within_rounding(judge, seen) | setting;

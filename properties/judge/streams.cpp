@@ -18,7 +18,8 @@ constexpr std::size_t kLeastDraws = 16;
 // Pairs of streams are compared among this many; sizes are tested singly up to this many.
 constexpr std::size_t kComparedStreams = 8;
 constexpr std::size_t kSingleSizes = 4;
-// Counts beyond those of single tokens and prefixes: under 150 lags, 1 repeat and 7 * 3 comparisons.
+// Counts beyond those of single tokens and prefixes: under 150 lags, 1 repeat and 7 * 3
+// comparisons.
 constexpr std::size_t kOtherCountsPerStream = 200;
 
 struct Mismatch {
@@ -27,10 +28,13 @@ struct Mismatch {
 };
 
 bool same_question(const Case& a, const Case& b) {
-  return a.op == b.op && a.settings == b.settings && a.dtype == b.dtype && a.rows.front() == b.rows.front();
+  return a.op == b.op && a.settings == b.settings && a.dtype == b.dtype &&
+         a.rows.front() == b.rows.front();
 }
 
-bool same_randomness(const Case& a, const Case& b) { return a.seeded() ? a.seed == b.seed : a.draws.front() == b.draws.front(); }
+bool same_randomness(const Case& a, const Case& b) {
+  return a.seeded() ? a.seed == b.seed : a.draws.front() == b.draws.front();
+}
 
 std::string share_text(Interval share) {
   const std::string low = rounded_text(static_cast<double>(share.low));
@@ -41,7 +45,8 @@ std::string share_text(Interval share) {
 // The streams of one trial that ask the same question.
 class Family {
  public:
-  Family(std::vector<const Stream*> streams, const CountTest& test, const Terms& terms, Assessment& assessment)
+  Family(std::vector<const Stream*> streams, const CountTest& test, const Terms& terms,
+         Assessment& assessment)
       : streams_(std::move(streams)),
         request_(*streams_.front()->request),
         judge_(request_.rows.front(), request_.settings, request_.dtype, terms),
@@ -52,7 +57,9 @@ class Family {
     // Streams with the same seed are not independent, so only the first of them is counted.
     std::vector<const Stream*> distinct;
     for (const Stream* stream : streams_) {
-      const auto twin = std::find_if(distinct.begin(), distinct.end(), [&](const Stream* other) { return same_randomness(*other->request, *stream->request); });
+      const auto twin = std::find_if(distinct.begin(), distinct.end(), [&](const Stream* other) {
+        return same_randomness(*other->request, *stream->request);
+      });
       if (twin == distinct.end()) {
         distinct.push_back(stream);
       } else if (!check_twins(**twin, *stream)) {
@@ -71,7 +78,8 @@ class Family {
  private:
   bool fail(Properties suspects, const Stream& at, bool across_cases, Mismatch mismatch) {
     suspects.add_if(Property::kBatchInvariance, at.in_batch);
-    assessment_.failures.push_back({suspects, Reply::Kind::kAnswer, at.case_index, across_cases, std::move(mismatch.allowed), std::move(mismatch.got)});
+    assessment_.failures.push_back({suspects, Reply::Kind::kAnswer, at.case_index, across_cases,
+                                    std::move(mismatch.allowed), std::move(mismatch.got)});
     return false;
   }
 
@@ -82,40 +90,57 @@ class Family {
 
   bool check_twins(const Stream& first, const Stream& second) {
     if (*first.request != *second.request) return true;
-    const auto differing = static_cast<std::size_t>(std::inner_product(first.tokens.begin(), first.tokens.end(), second.tokens.begin(), 0, std::plus<>(), std::not_equal_to<>()));
-    const Mismatch mismatch{"the same tokens as before, " + list_text(first.tokens), "tokens " + list_text(second.tokens)};
+    const auto differing = static_cast<std::size_t>(
+        std::inner_product(first.tokens.begin(), first.tokens.end(), second.tokens.begin(), 0,
+                           std::plus<>(), std::not_equal_to<>()));
+    const Mismatch mismatch{"the same tokens as before, " + list_text(first.tokens),
+                            "tokens " + list_text(second.tokens)};
     if (!first.in_batch && !second.in_batch) {
-      return differing == 0 || !request_.seeded() || fail({Property::kSeeding}, second, true, mismatch);
+      return differing == 0 || !request_.seeded() ||
+             fail({Property::kSeeding}, second, true, mismatch);
     }
     // A batch may round differently, which moves a token now and then; and ties may be shuffled.
     const Reading& reading = judge_.readings().front();
-    if (judge_.readings().size() > 1 || reading.support_end() != reading.sizes().least || has_near_ties() ||
+    if (judge_.readings().size() > 1 || reading.support_end() != reading.sizes().least ||
+        has_near_ties() ||
         reading.draw_tolerance() * static_cast<Mass>(reading.support_end()) > 1e-3) {
       return true;
     }
-    return differing < 8 || differing * 10 < first.tokens.size() || fail({Property::kBatchInvariance}, second, true, mismatch);
+    return differing < 8 || differing * 10 < first.tokens.size() ||
+           fail({Property::kBatchInvariance}, second, true, mismatch);
   }
 
   bool has_near_ties() const {
     const std::vector<Mass>& logits = judge_.row().logits;
-    const auto end = logits.begin() + static_cast<std::ptrdiff_t>(judge_.readings().front().support_end());
-    return std::adjacent_find(logits.begin(), end, [](Mass a, Mass b) { return a - b < 1e-3 * (1 + std::abs(a)); }) != end;
+    const auto end =
+        logits.begin() + static_cast<std::ptrdiff_t>(judge_.readings().front().support_end());
+    return std::adjacent_find(logits.begin(), end, [](Mass a, Mass b) {
+             return a - b < 1e-3 * (1 + std::abs(a));
+           }) != end;
   }
 
   // Tests each token, each prefix of the ranking, and each prefix of the IDs.
-  std::optional<Mismatch> misfit(const Shares& shares, const std::vector<std::uint64_t>& hits, std::uint64_t draws) const {
+  std::optional<Mismatch> misfit(const Shares& shares, const std::vector<std::uint64_t>& hits,
+                                 std::uint64_t draws) const {
     const RankedRow& row = judge_.row();
     const auto mismatch = [&](const std::string& what, std::uint64_t count, Interval share) {
-      return Mismatch{what + " with probability " + share_text(share),
-                      what + " " + std::to_string(count) + " times in " + std::to_string(draws) + " (" + rounded_text(static_cast<double>(count) / static_cast<double>(draws)) + ")"};
+      return Mismatch{
+          what + " with probability " + share_text(share),
+          what + " " + std::to_string(count) + " times in " + std::to_string(draws) + " (" +
+              rounded_text(static_cast<double>(count) / static_cast<double>(draws)) + ")"};
     };
-    const auto share_of = [&](std::size_t place) { return place < shares.of_place.size() ? shares.of_place[place] : Interval{0, 0}; };
+    const auto share_of = [&](std::size_t place) {
+      return place < shares.of_place.size() ? shares.of_place[place] : Interval{0, 0};
+    };
     std::uint64_t count = 0;
     for (std::size_t place = 0; place < row.size(); ++place) {
-      if (test_.rejects(hits[place], draws, share_of(place))) return mismatch("token " + std::to_string(row.ranking[place]), hits[place], share_of(place));
+      if (test_.rejects(hits[place], draws, share_of(place)))
+        return mismatch("token " + std::to_string(row.ranking[place]), hits[place],
+                        share_of(place));
       count += hits[place];
       if (place < shares.of_prefix.size() && test_.rejects(count, draws, shares.of_prefix[place])) {
-        return mismatch("the " + std::to_string(place + 1) + " most probable tokens", count, shares.of_prefix[place]);
+        return mismatch("the " + std::to_string(place + 1) + " most probable tokens", count,
+                        shares.of_prefix[place]);
       }
     }
     count = 0;
@@ -125,13 +150,15 @@ class Family {
       if (!place) continue;
       count += hits[*place];
       sum = {sum.low + share_of(*place).low, std::min<Mass>(sum.high + share_of(*place).high, 1)};
-      if (test_.rejects(count, draws, sum)) return mismatch("tokens 0 to " + std::to_string(id), count, sum);
+      if (test_.rejects(count, draws, sum))
+        return mismatch("tokens 0 to " + std::to_string(id), count, sum);
     }
     return std::nullopt;
   }
 
   // A subject needs to fit just one of the nuclei, so trying them all costs no false alarms.
-  std::optional<Mismatch> misfit_of_every_nucleus(const std::vector<std::uint64_t>& hits, std::uint64_t draws) const {
+  std::optional<Mismatch> misfit_of_every_nucleus(const std::vector<std::uint64_t>& hits,
+                                                  std::uint64_t draws) const {
     std::optional<Mismatch> first;
     for (const Reading& reading : judge_.readings()) {
       const Sizes sizes = reading.sizes();
@@ -140,7 +167,9 @@ class Family {
         if (reading.allows_size(size)) choices.push_back({size, size});
       }
       // Where rounding alone leaves the size open, it may differ from one draw to the next.
-      if (choices.size() > kSingleSizes || !judge_.rules().departures.has(Departure::kTopPKeepsTies)) choices = {sizes};
+      if (choices.size() > kSingleSizes ||
+          !judge_.rules().departures.has(Departure::kTopPKeepsTies))
+        choices = {sizes};
       for (const Sizes choice : choices) {
         std::optional<Mismatch> mismatch = misfit(reading.shares(choice), hits, draws);
         if (!mismatch) return std::nullopt;
@@ -164,15 +193,20 @@ class Family {
     }
     const Reading& reading = judge_.readings().front();
     if (const std::optional<Mismatch> mismatch = misfit_of_every_nucleus(hits, draws)) {
-      Properties suspects = circumstances(request_.rows.front(), request_.settings) | Properties{Property::kFrequencies};
-      suspects.add_if(Property::kNucleusMinimality, !misfit(reading.shares({drawn_size, drawn_size}), hits, draws));
-      suspects.add_if(Property::kTokenIndependence, request_.seeded() && drawn_size > 1 && *std::max_element(hits.begin(), hits.end()) == draws);
+      Properties suspects = circumstances(request_.rows.front(), request_.settings) |
+                            Properties{Property::kFrequencies};
+      suspects.add_if(Property::kNucleusMinimality,
+                      !misfit(reading.shares({drawn_size, drawn_size}), hits, draws));
+      suspects.add_if(Property::kTokenIndependence,
+                      request_.seeded() && drawn_size > 1 &&
+                          *std::max_element(hits.begin(), hits.end()) == draws);
       return fail(suspects, *streams.back(), streams.size() > 1, *mismatch);
     }
     if (streams.size() == streams_.size() && reading.sizes().least > 1) {
       credit(Property::kFrequencies, draws);
       if (judge_.readings().size() == 1 && reading.support_end() == reading.sizes().least) {
-        const double bias = test_.smallest_bias(draws) + 2 * static_cast<double>(reading.draw_tolerance());
+        const double bias =
+            test_.smallest_bias(draws) + 2 * static_cast<double>(reading.draw_tolerance());
         assessment_.smallest_bias = std::min(assessment_.smallest_bias, bias);
       }
     }
@@ -193,17 +227,22 @@ class Family {
         equal = {equal.low + share.low * share.low, equal.high + share.high * share.high};
         result.likeliest = std::max(result.likeliest, share.high);
       }
-      result.equal = {std::min(result.equal.low, equal.low), std::min<Mass>(std::max(result.equal.high, equal.high), 1)};
+      result.equal = {std::min(result.equal.low, equal.low),
+                      std::min<Mass>(std::max(result.equal.high, equal.high), 1)};
     }
     return result;
   }
 
   // Slightly wrong probabilities also change how often tokens coincide, hence the second suspect.
-  bool fail_coincidence(Property property, const Stream& at, bool across_cases, const std::string& what, std::uint64_t equal, std::uint64_t pairs, Interval share) {
+  bool fail_coincidence(Property property, const Stream& at, bool across_cases,
+                        const std::string& what, std::uint64_t equal, std::uint64_t pairs,
+                        Interval share) {
     const double seen = static_cast<double>(equal) / static_cast<double>(pairs);
     Properties suspects = {property};
     suspects.add_if(Property::kFrequencies, seen > share.low - 0.1 && seen < share.high + 0.1);
-    return fail(suspects, at, across_cases, {what + " equal with probability " + share_text(share), "equal " + std::to_string(equal) + " times in " + std::to_string(pairs)});
+    return fail(suspects, at, across_cases,
+                {what + " equal with probability " + share_text(share),
+                 "equal " + std::to_string(equal) + " times in " + std::to_string(pairs)});
   }
 
   bool check_successive() {
@@ -216,11 +255,15 @@ class Family {
         // Pairs share no token, so that they are independent of each other.
         std::uint64_t pairs = 0;
         std::uint64_t equal = 0;
-        for (std::size_t start = 0; start + 2 * lag <= tokens.size(); start += 2 * lag, pairs += lag) {
-          for (std::size_t i = start; i < start + lag; ++i) equal += tokens[i] == tokens[i + lag] ? 1 : 0;
+        for (std::size_t start = 0; start + 2 * lag <= tokens.size();
+             start += 2 * lag, pairs += lag) {
+          for (std::size_t i = start; i < start + lag; ++i)
+            equal += tokens[i] == tokens[i + lag] ? 1 : 0;
         }
         if (test_.rejects(equal, pairs, chance.equal)) {
-          return fail_coincidence(Property::kTokenIndependence, *stream, false, "tokens " + std::to_string(lag) + " apart", equal, pairs, chance.equal);
+          return fail_coincidence(Property::kTokenIndependence, *stream, false,
+                                  "tokens " + std::to_string(lag) + " apart", equal, pairs,
+                                  chance.equal);
         }
       }
       if (!check_no_period(*stream, chance.likeliest)) return false;
@@ -234,14 +277,17 @@ class Family {
     const std::span<const Id> tokens = stream.tokens;
     std::size_t length = kLeastDraws;
     // Halving the length pays for trying every start: there are fewer starts than 1 / alpha.
-    while (length < tokens.size() && !test_.rejects(length / 2, length / 2, {0, likeliest})) length *= 2;
+    while (length < tokens.size() && !test_.rejects(length / 2, length / 2, {0, likeliest}))
+      length *= 2;
     if (2 * length > tokens.size()) return true;
     const std::span<const Id> last = tokens.last(length);
     const std::span<const Id> earlier = tokens.first(tokens.size() - length);
     const auto found = std::search(earlier.begin(), earlier.end(), last.begin(), last.end());
     return found == earlier.end() ||
            fail({Property::kTokenIndependence}, stream, false,
-                {"independent tokens", "the last " + std::to_string(length) + " tokens repeat those from position " + std::to_string(found - earlier.begin())});
+                {"independent tokens", "the last " + std::to_string(length) +
+                                           " tokens repeat those from position " +
+                                           std::to_string(found - earlier.begin())});
   }
 
   bool check_across_seeds() {
@@ -249,7 +295,8 @@ class Family {
     if (chance.high > 0.9) return true;
     for (std::size_t later = 1; later < streams_.size(); ++later) {
       const Stream& second = *streams_[later];
-      for (std::size_t earlier = later - std::min(later, kComparedStreams - 1); earlier < later; ++earlier) {
+      for (std::size_t earlier = later - std::min(later, kComparedStreams - 1); earlier < later;
+           ++earlier) {
         const Stream& first = *streams_[earlier];
         const bool one_batch = second.in_batch && first.case_index == second.case_index;
         const Property property = one_batch ? Property::kBatchIndependence : Property::kSeeding;
@@ -257,9 +304,14 @@ class Family {
         // The shifts catch a generator that is seeded with seed + step.
         for (const auto& [first_shift, second_shift] : {std::pair{0, 0}, {0, 1}, {1, 0}}) {
           const Id* const start = first.tokens.data() + first_shift;
-          const auto equal = std::inner_product(start, start + pairs, second.tokens.data() + second_shift, std::uint64_t{0}, std::plus<>(), std::equal_to<>());
+          const auto equal =
+              std::inner_product(start, start + pairs, second.tokens.data() + second_shift,
+                                 std::uint64_t{0}, std::plus<>(), std::equal_to<>());
           if (test_.rejects(equal, pairs, chance)) {
-            return fail_coincidence(property, second, !one_batch, "the tokens of seeds " + std::to_string(first.request->seed) + " and " + std::to_string(second.request->seed), equal, pairs, chance);
+            return fail_coincidence(property, second, !one_batch,
+                                    "the tokens of seeds " + std::to_string(first.request->seed) +
+                                        " and " + std::to_string(second.request->seed),
+                                    equal, pairs, chance);
           }
         }
         if (earlier + 1 == later) credit(property, pairs);
@@ -278,11 +330,14 @@ class Family {
 }  // namespace
 
 bool asks_for_stream(const Case& request) {
-  if (!(request.seeded() || request.uniform_draws) || request.tokens_due() < kLeastDraws) return false;
+  if (!(request.seeded() || request.uniform_draws) || request.tokens_due() < kLeastDraws)
+    return false;
   if (!request.generates()) return true;
   const Values& row = request.rows.front();
-  const bool may_stop = request.eos_token_id >= 0 && request.eos_token_id < static_cast<Id>(row.size());
-  return !may_stop && std::all_of(request.rows.begin(), request.rows.end(), [&](const Values& other) { return other == row; });
+  const bool may_stop =
+      request.eos_token_id >= 0 && request.eos_token_id < static_cast<Id>(row.size());
+  return !may_stop && std::all_of(request.rows.begin(), request.rows.end(),
+                                  [&](const Values& other) { return other == row; });
 }
 
 void check_streams(std::span<const Stream> streams, const Terms& terms, Assessment& assessment) {
@@ -290,7 +345,9 @@ void check_streams(std::span<const Stream> streams, const Terms& terms, Assessme
   std::vector<std::vector<const Stream*>> families;
   for (const Stream& stream : streams) {
     counts += kOtherCountsPerStream;
-    const auto family = std::find_if(families.begin(), families.end(), [&](const auto& members) { return same_question(*members.front()->request, *stream.request); });
+    const auto family = std::find_if(families.begin(), families.end(), [&](const auto& members) {
+      return same_question(*members.front()->request, *stream.request);
+    });
     if (family != families.end()) {
       family->push_back(&stream);
     } else {
@@ -299,7 +356,8 @@ void check_streams(std::span<const Stream> streams, const Terms& terms, Assessme
     }
   }
   const CountTest test(std::max<std::size_t>(counts, 1));
-  for (std::vector<const Stream*>& family : families) Family(std::move(family), test, terms, assessment).check();
+  for (std::vector<const Stream*>& family : families)
+    Family(std::move(family), test, terms, assessment).check();
 }
 
 }  // namespace nucert::harness

@@ -23,7 +23,8 @@ constexpr Mass kFinalRoundings = 6;
 // A logit may be rounded at full magnitude when divided by T, when its base is changed, and when
 // it is narrowed to the arithmetic.
 RoundingModel::RoundingModel(Dtype dtype, Dtype arithmetic)
-    : unit_(roundoff(arithmetic)), magnitude_roundings_(roundoff(dtype) < roundoff(arithmetic) ? 3 : 2) {}
+    : unit_(roundoff(arithmetic)),
+      magnitude_roundings_(roundoff(dtype) < roundoff(arithmetic) ? 3 : 2) {}
 
 Mass RoundingModel::blur(const RankedRow& row, const Weighed& weighed, std::size_t place) const {
   // Bounds the logarithm of the row's mass (at most 2^24) without the cost of computing it.
@@ -33,7 +34,8 @@ Mass RoundingModel::blur(const RankedRow& row, const Weighed& weighed, std::size
                   kExponentRoundings * depth + magnitude_roundings_ * std::abs(row.logits[place]));
 }
 
-Mass RoundingModel::cumulative_error(const RankedRow& row, const Weighed& weighed, std::size_t count, Mass total) const {
+Mass RoundingModel::cumulative_error(const RankedRow& row, const Weighed& weighed,
+                                     std::size_t count, Mass total) const {
   const Mass log_total = std::log(weighed.sums.back());
   const Mass top_magnitude = std::abs(row.logits[0]) / weighed.temperature;
   Mass weight_errors = 0;
@@ -42,8 +44,10 @@ Mass RoundingModel::cumulative_error(const RankedRow& row, const Weighed& weighe
     const Mass share = weighed.weights[place] / total;
     const Mass depth = (row.logits[0] - row.logits[place]) / weighed.temperature;
     // Tokens that equal the top one round as it does, so their magnitude does them no harm.
-    const Mass magnitudes = depth > 0 ? std::abs(row.logits[place]) / weighed.temperature + top_magnitude : 0;
-    const Mass error = unit_ * (kWeightRoundings + kExponentRoundings * (depth + log_total) + magnitude_roundings_ * magnitudes);
+    const Mass magnitudes =
+        depth > 0 ? std::abs(row.logits[place]) / weighed.temperature + top_magnitude : 0;
+    const Mass error = unit_ * (kWeightRoundings + kExponentRoundings * (depth + log_total) +
+                                magnitude_roundings_ * magnitudes);
     if (error < 1) {
       weight_errors += share * (error + error * error);  // At least share * expm1(error).
     } else if (error - depth > -100) {
@@ -54,9 +58,13 @@ Mass RoundingModel::cumulative_error(const RankedRow& row, const Weighed& weighe
   sum_error *= 1 + 2 * unit_ * static_cast<Mass>(count);
 
   // An error in logsumexp scales every probability, and is at most its distance from the top logit.
-  const Mass logsumexp = std::min(unit_ * magnitude_roundings_ * (top_magnitude + log_total), log_total) + unit_ * kLogRoundings * log_total;
-  const Mass unnormalised = row.input == Input::kProbs ? std::abs(weighed.sums.back() * row.value(0) - 1) : 0;
-  const Mass first_order = weight_errors + kSums * sum_error + kFinalRoundings * unit_ + std::expm1(logsumexp) + unnormalised;
+  const Mass logsumexp =
+      std::min(unit_ * magnitude_roundings_ * (top_magnitude + log_total), log_total) +
+      unit_ * kLogRoundings * log_total;
+  const Mass unnormalised =
+      row.input == Input::kProbs ? std::abs(weighed.sums.back() * row.value(0) - 1) : 0;
+  const Mass first_order = weight_errors + kSums * sum_error + kFinalRoundings * unit_ +
+                           std::expm1(logsumexp) + unnormalised;
   return first_order < 0.5 ? first_order / (1 - first_order) : 1;
 }
 

@@ -11,7 +11,8 @@ class RoundingModel {
 
   // How far a cumulative probability can be off, among the first `count` places divided by a mass
   // of at least `total`. At most 1.
-  Mass cumulative_error(const RankedRow& row, const Weighed& weighed, std::size_t count, Mass total) const;
+  Mass cumulative_error(const RankedRow& row, const Weighed& weighed, std::size_t count,
+                        Mass total) const;
 
   // Two tokens may rank either way if their logits differ by no more than the sum of their blurs.
   Mass blur(const RankedRow& row, const Weighed& weighed, std::size_t place) const;

@@ -7,7 +7,8 @@ namespace nucert::harness {
 std::size_t Case::tokens_due() const {
   const std::size_t available = seeded() ? rows.size() : draws.size();
   if (generates()) {
-    return std::min({rows.size(), available, static_cast<std::size_t>(std::max<std::int64_t>(max_new_tokens, 0))});
+    return std::min({rows.size(), available,
+                     static_cast<std::size_t>(std::max<std::int64_t>(max_new_tokens, 0))});
   }
   return seeded() ? static_cast<std::size_t>(count) : available;
 }

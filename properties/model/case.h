@@ -40,7 +40,9 @@ struct Case {
   std::size_t tokens_due() const;
   std::size_t longest_row() const;
   // The requests of a batch; otherwise this case alone.
-  std::span<const Case> members() const { return op == Op::kBatch ? std::span(requests) : std::span(this, 1); }
+  std::span<const Case> members() const {
+    return op == Op::kBatch ? std::span(requests) : std::span(this, 1);
+  }
   std::span<Case> members() { return op == Op::kBatch ? std::span(requests) : std::span(this, 1); }
 
   bool operator==(const Case&) const = default;

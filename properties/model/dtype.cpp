@@ -14,7 +14,9 @@ struct Format {
   int most_exponent;
   int least_exponent() const { return 1 - most_exponent; }
   // The exponent of the last place of a finite value.
-  int last_place(double value) const { return std::max(std::ilogb(value), least_exponent()) + 1 - digits; }
+  int last_place(double value) const {
+    return std::max(std::ilogb(value), least_exponent()) + 1 - digits;
+  }
 };
 
 Format format_of(Dtype dtype) {
@@ -25,7 +27,9 @@ Format format_of(Dtype dtype) {
 }  // namespace
 
 double roundoff(Dtype dtype) { return std::ldexp(1.0, -format_of(dtype).digits); }
-double largest(Dtype dtype) { return std::ldexp(2 - 2 * roundoff(dtype), format_of(dtype).most_exponent); }
+double largest(Dtype dtype) {
+  return std::ldexp(2 - 2 * roundoff(dtype), format_of(dtype).most_exponent);
+}
 double smallest_normal(Dtype dtype) { return std::ldexp(1.0, format_of(dtype).least_exponent()); }
 double smallest_positive(Dtype dtype) { return smallest_normal(dtype) * (2 * roundoff(dtype)); }
 
@@ -43,7 +47,8 @@ double step_by(Dtype dtype, double value, int steps) {
     // Just past the value, the last place is that of the gap on this side.
     const double beside = std::nextafter(value, towards);
     if (!std::isfinite(beside)) return beside;
-    value = round_to(dtype, value + std::ldexp(steps > 0 ? 1.0 : -1.0, format_of(dtype).last_place(beside)));
+    value = round_to(
+        dtype, value + std::ldexp(steps > 0 ? 1.0 : -1.0, format_of(dtype).last_place(beside)));
   }
   return value;
 }

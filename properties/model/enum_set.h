@@ -65,7 +65,9 @@ class EnumSet {
   }
 
  private:
-  static constexpr std::uint64_t bit(Enum member) { return std::uint64_t{1} << static_cast<int>(member); }
+  static constexpr std::uint64_t bit(Enum member) {
+    return std::uint64_t{1} << static_cast<int>(member);
+  }
   std::uint64_t bits_ = 0;
 };
 

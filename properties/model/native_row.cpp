@@ -4,7 +4,9 @@
 
 namespace nucert::harness {
 
-std::size_t byte_width(Dtype dtype) { return dtype == Dtype::kF64 ? 8 : dtype == Dtype::kF32 ? 4 : 2; }
+std::size_t byte_width(Dtype dtype) {
+  return dtype == Dtype::kF64 ? 8 : dtype == Dtype::kF32 ? 4 : 2;
+}
 
 void write_native(std::span<const double> values, Dtype dtype, std::byte* out) {
   const auto put = [&](auto element) {

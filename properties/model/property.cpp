@@ -8,37 +8,77 @@ namespace harness {
 namespace {
 
 constexpr std::array<PropertyInfo, kPropertyCount> kProperties = {{
-    {"nucleus-minimality", 3, "The kept set is not the shortest prefix of the ranking that reaches top_p: check the sort direction, that the crossing token stays, and the ends where no prefix or every prefix qualifies."},
-    {"tie-break-order", 7, "Equal logits must rank by smaller ID: use a stable descending sort, or compare IDs when values are equal."},
+    {"nucleus-minimality", 3,
+     "The kept set is not the shortest prefix of the ranking that reaches top_p: check the sort "
+     "direction, that the crossing token stays, and the ends where no prefix or every prefix "
+     "qualifies."},
+    {"tie-break-order", 7,
+     "Equal logits must rank by smaller ID: use a stable descending sort, or compare IDs when "
+     "values are equal."},
     {"eos-stop", 20, "Append the token first, then stop if it equals eos_token_id."},
-    {"no-input-mutation", 30, "The sampler writes to the caller's logits or draws: work on a copy.", 100, 0, "input_changed"},
-    {"rounding-fallback", 17, "When rounding leaves the running sum at or below the draw, return the last kept token of the scan."},
-    {"reference-agreement", 4, "The answer is further from the exact one than the level allows: look for narrower arithmetic, an approximate exp, an epsilon or a wrong softmax."},
-    {"inclusive-threshold", 16, "The cut compares with > where the contract has >=: a prefix that equals top_p is enough."},
-    {"strict-draw", 15, "The scan compares with >= where the contract has >: a cumulative value that equals the draw is passed over."},
-    {"renormalisation", 5, "The draw is compared with probabilities that were not rescaled to the nucleus."},
+    {"no-input-mutation", 30, "The sampler writes to the caller's logits or draws: work on a copy.",
+     100, 0, "input_changed"},
+    {"rounding-fallback", 17,
+     "When rounding leaves the running sum at or below the draw, return the last kept token of the "
+     "scan."},
+    {"reference-agreement", 4,
+     "The answer is further from the exact one than the level allows: look for narrower "
+     "arithmetic, an approximate exp, an epsilon or a wrong softmax."},
+    {"inclusive-threshold", 16,
+     "The cut compares with > where the contract has >=: a prefix that equals top_p is enough."},
+    {"strict-draw", 15,
+     "The scan compares with >= where the contract has >: a cumulative value that equals the draw "
+     "is passed over."},
+    {"renormalisation", 5,
+     "The draw is compared with probabilities that were not rescaled to the nucleus."},
     {"scan-order", 6, "The nucleus is scanned in the other order than the one declared."},
-    {"length-limit", 19, "The loop must end at max_new_tokens, or when rows or draws run out, and no sooner."},
-    {"draw-per-step", 9, "Only later steps go wrong: step t must use row t and draw t, and nothing from earlier steps."},
-    {"stability", 8, "Only logits of large magnitude go wrong: subtract the true maximum before exp, and use no finite value as a mask."},
-    {"masks", 11, "Rows with masked tokens go wrong: a masked token is never ranked, kept or drawn, and must not turn into NaN."},
+    {"length-limit", 19,
+     "The loop must end at max_new_tokens, or when rows or draws run out, and no sooner."},
+    {"draw-per-step", 9,
+     "Only later steps go wrong: step t must use row t and draw t, and nothing from earlier "
+     "steps."},
+    {"stability", 8,
+     "Only logits of large magnitude go wrong: subtract the true maximum before exp, and use no "
+     "finite value as a mask."},
+    {"masks", 11,
+     "Rows with masked tokens go wrong: a masked token is never ranked, kept or drawn, and must "
+     "not turn into NaN."},
     {"temperature", 13, "Logits must be divided by the temperature once, before top-k and top-p."},
     {"greedy", 14, "Temperature 0 must return the first-ranked token."},
-    {"top-k", 12, "Top-k keeps exactly the first k tokens, and top-p then works on those, renormalised."},
-    {"long-rows", 10, "Only long rows go wrong: look for a shortlist, a fixed buffer, a narrow index or a narrow running sum.", 20},
-    {"call-independence", 30, "The answer depends on earlier calls: clear scratch memory and cached settings."},
-    {"batch-invariance", 18, "A row answers differently in a batch: each row needs its own settings, order and stride."},
+    {"top-k", 12,
+     "Top-k keeps exactly the first k tokens, and top-p then works on those, renormalised."},
+    {"long-rows", 10,
+     "Only long rows go wrong: look for a shortlist, a fixed buffer, a narrow index or a narrow "
+     "running sum.",
+     20},
+    {"call-independence", 30,
+     "The answer depends on earlier calls: clear scratch memory and cached settings."},
+    {"batch-invariance", 18,
+     "A row answers differently in a batch: each row needs its own settings, order and stride."},
     {"validation", 30, "Invalid input must be answered with an error."},
-    {"frequencies", 2, "Tokens are not drawn in proportion to their probability within the nucleus: check the weights and the number of random bits.", 1, 20000},
-    {"token-independence", 23, "Successive tokens are correlated: the generator is reseeded, reused or has a short period.", 1, 10000},
-    {"batch-independence", 24, "Rows of a batch share their randomness: each needs noise from its own seed.", 1, 2000},
-    {"seeding", 25, "One seed must give one sequence of tokens, and different seeds unrelated ones.", 1, 2000},
-    {"one-draw-per-token", 30, "Each token must take exactly one draw from the generator.", 100, 0, "draws_used"},
-    {"reads-in-bounds", 30, "The sampler reads past the end of a row: mask or pad the last vector.", 100, 0, "read_past_end"},
+    {"frequencies", 2,
+     "Tokens are not drawn in proportion to their probability within the nucleus: check the "
+     "weights and the number of random bits.",
+     1, 20000},
+    {"token-independence", 23,
+     "Successive tokens are correlated: the generator is reseeded, reused or has a short period.",
+     1, 10000},
+    {"batch-independence", 24,
+     "Rows of a batch share their randomness: each needs noise from its own seed.", 1, 2000},
+    {"seeding", 25,
+     "One seed must give one sequence of tokens, and different seeds unrelated ones.", 1, 2000},
+    {"one-draw-per-token", 30, "Each token must take exactly one draw from the generator.", 100, 0,
+     "draws_used"},
+    {"reads-in-bounds", 30, "The sampler reads past the end of a row: mask or pad the last vector.",
+     100, 0, "read_past_end"},
     {"valid-reply", 1, "A valid request got an error, or a reply that is not an answer to it."},
     {"no-crash", 1, "The sampler died on a valid request."},
-    {"no-hang", 30, "The sampler did not answer in time: look for a search that stops narrowing, or output that is not flushed."},
-    {"repeatability", 30, "The subject is flaky: the same request passes and fails. Look for a race, uninitialised memory or a global generator."},
+    {"no-hang", 30,
+     "The sampler did not answer in time: look for a search that stops narrowing, or output that "
+     "is not flushed."},
+    {"repeatability", 30,
+     "The subject is flaky: the same request passes and fails. Look for a race, uninitialised "
+     "memory or a global generator."},
 }};
 
 constexpr EnumSet<Op> kTakesDraws = {Op::kSample, Op::kGenerate};
@@ -61,21 +101,31 @@ class Needs {
     return that(terms_.has(feature), "needs the feature " + std::string(name_of(feature)));
   }
   Needs& no(Departure departure) {
-    return that(!terms_.departures().has(departure), "ruled out by the departure " + std::string(name_of(departure)));
+    return that(!terms_.departures().has(departure),
+                "ruled out by the departure " + std::string(name_of(departure)));
   }
   Needs& tokens(std::size_t least) {
-    return that(terms_.subject.most_vocab >= least, "needs a vocab that reaches " + std::to_string(least));
+    return that(terms_.subject.most_vocab >= least,
+                "needs a vocab that reaches " + std::to_string(least));
   }
-  Needs& logits() { return that(terms_.subject.inputs.has(Input::kLogits), "needs logits as input"); }
-  Needs& steps() { return that(terms_.level != Level::kDistribution, "needs the level faithful or exact"); }
+  Needs& logits() {
+    return that(terms_.subject.inputs.has(Input::kLogits), "needs logits as input");
+  }
+  Needs& steps() {
+    return that(terms_.level != Level::kDistribution, "needs the level faithful or exact");
+  }
   Needs& mapped_draws() { return op(kTakesDraws, "sample or generate").steps().tokens(2); }
 
   // Telling > from >= takes a row on which nothing rounds (docs/tolerance.md).
   Needs& unrounded_rows() {
     const Description& subject = terms_.subject;
-    const bool can_pad = terms_.has(Feature::kMasks) || (subject.inputs.has(Input::kLogits) && subject.max_logit >= 1024);
-    return steps().tokens(2).that(terms_.least_tolerance == 0, "ruled out by --tolerance")
-        .that(subject.least_vocab <= 2 || (subject.least_vocab <= 4 && subject.most_vocab >= 4) || can_pad || terms_.level == Level::kExact,
+    const bool can_pad = terms_.has(Feature::kMasks) ||
+                         (subject.inputs.has(Input::kLogits) && subject.max_logit >= 1024);
+    return steps()
+        .tokens(2)
+        .that(terms_.least_tolerance == 0, "ruled out by --tolerance")
+        .that(subject.least_vocab <= 2 || (subject.least_vocab <= 4 && subject.most_vocab >= 4) ||
+                  can_pad || terms_.level == Level::kExact,
               "needs a vocab that takes 2 or 4 tokens, the feature masks, or a max_logit of 1024");
   }
 
@@ -83,7 +133,8 @@ class Needs {
   Needs& many_tokens(Op single, Op loop) {
     const EnumSet<Op> ops = terms_.subject.row_ops();
     return tokens(2).that(ops.has(single) || (ops.has(loop) && terms_.subject.least_vocab <= 256),
-                          "needs the op " + std::string(name_of(single)) + ", or " + std::string(name_of(loop)) + " on rows of 256 tokens or fewer");
+                          "needs the op " + std::string(name_of(single)) + ", or " +
+                              std::string(name_of(loop)) + " on rows of 256 tokens or fewer");
   }
 
   std::optional<std::string> unmet() const { return unmet_; }
@@ -95,13 +146,16 @@ class Needs {
 
 }  // namespace
 
-const PropertyInfo& info(Property property) { return kProperties[static_cast<std::size_t>(property)]; }
+const PropertyInfo& info(Property property) {
+  return kProperties[static_cast<std::size_t>(property)];
+}
 
 std::optional<std::string> ruled_out(Property property, const Terms& terms) {
   const Description& subject = terms.subject;
   Needs needs(terms);
   const auto own_generator = [&]() -> Needs& {
-    return needs.op(kSeeded, "sample_seeded or generate_seeded").many_tokens(Op::kSampleSeeded, Op::kGenerateSeeded);
+    return needs.op(kSeeded, "sample_seeded or generate_seeded")
+        .many_tokens(Op::kSampleSeeded, Op::kGenerateSeeded);
   };
   switch (property) {
     case Property::kNucleusMinimality:
@@ -115,7 +169,9 @@ std::optional<std::string> ruled_out(Property property, const Terms& terms) {
     case Property::kNoInputMutation:
       return needs.no(Departure::kInPlace).unmet();
     case Property::kRoundingFallback:
-      return needs.op(kTakesDraws, "sample or generate").tokens(terms.level == Level::kDistribution ? 5 : 3).unmet();
+      return needs.op(kTakesDraws, "sample or generate")
+          .tokens(terms.level == Level::kDistribution ? 5 : 3)
+          .unmet();
     case Property::kInclusiveThreshold:
       return needs.no(Departure::kStrictThreshold).unrounded_rows().unmet();
     case Property::kStrictDraw:
@@ -125,7 +181,9 @@ std::optional<std::string> ruled_out(Property property, const Terms& terms) {
     case Property::kScanOrder:
       return needs.mapped_draws().unmet();
     case Property::kStability:
-      return needs.logits().that(subject.max_logit >= kHugeLogit, "needs a max_logit of 64").unmet();
+      return needs.logits()
+          .that(subject.max_logit >= kHugeLogit, "needs a max_logit of 64")
+          .unmet();
     case Property::kMasks:
       return needs.feature(Feature::kMasks).tokens(2).unmet();
     case Property::kTemperature:
@@ -142,12 +200,17 @@ std::optional<std::string> ruled_out(Property property, const Terms& terms) {
       return needs.feature(Feature::kValidation).unmet();
     case Property::kFrequencies:
       if (!Needs(terms).many_tokens(Op::kSample, Op::kGenerate).unmet()) return std::nullopt;
-      return needs.op(kTakesDraws | kSeeded, "sample, generate or one of their seeded forms").many_tokens(Op::kSampleSeeded, Op::kGenerateSeeded).unmet();
+      return needs.op(kTakesDraws | kSeeded, "sample, generate or one of their seeded forms")
+          .many_tokens(Op::kSampleSeeded, Op::kGenerateSeeded)
+          .unmet();
     case Property::kTokenIndependence:
     case Property::kSeeding:
       return own_generator().unmet();
     case Property::kBatchIndependence:
-      return needs.that(subject.batch_ops().has(Op::kSampleSeeded), "needs the ops batch and sample_seeded").tokens(2).unmet();
+      return needs
+          .that(subject.batch_ops().has(Op::kSampleSeeded), "needs the ops batch and sample_seeded")
+          .tokens(2)
+          .unmet();
     case Property::kOneDrawPerToken:
       return needs.op(kSeeded, "sample_seeded or generate_seeded").unmet();
     default:

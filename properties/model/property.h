@@ -44,7 +44,8 @@ enum class Property {
   kNoHang,
   kRepeatability,
 };
-inline constexpr std::size_t kPropertyCount = static_cast<std::size_t>(Property::kRepeatability) + 1;
+inline constexpr std::size_t kPropertyCount =
+    static_cast<std::size_t>(Property::kRepeatability) + 1;
 using Properties = EnumSet<Property>;
 
 inline constexpr std::size_t kLongRow = 1025;

@@ -8,12 +8,19 @@ EnumSet<Op> Description::row_ops() const {
 }
 
 EnumSet<Op> Description::batch_ops() const {
-  return ops.has(Op::kBatch) ? ops & EnumSet{Op::kNucleus, Op::kSample, Op::kSampleSeeded} : EnumSet<Op>();
+  return ops.has(Op::kBatch) ? ops & EnumSet{Op::kNucleus, Op::kSample, Op::kSampleSeeded}
+                             : EnumSet<Op>();
 }
 
 Description whole_contract(std::string name) {
-  return {.name = std::move(name), .ops = EnumSet<Op>::all(), .inputs = EnumSet<Input>::all(), .dtypes = EnumSet<Dtype>::all(),
-          .scans = EnumSet<Scan>::all(), .arithmetic = Dtype::kF64, .features = EnumSet<Feature>::all(), .most_vocab = std::size_t{1} << 24};
+  return {.name = std::move(name),
+          .ops = EnumSet<Op>::all(),
+          .inputs = EnumSet<Input>::all(),
+          .dtypes = EnumSet<Dtype>::all(),
+          .scans = EnumSet<Scan>::all(),
+          .arithmetic = Dtype::kF64,
+          .features = EnumSet<Feature>::all(),
+          .most_vocab = std::size_t{1} << 24};
 }
 
 std::vector<Reply> ask(Subject& subject, const Trial& trial) {

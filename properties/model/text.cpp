@@ -12,7 +12,9 @@ std::string exact_text(double value) {
 
 std::string rounded_text(double value, int digits) {
   std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value, std::chars_format::general, digits).ptr};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value,
+                                     std::chars_format::general, digits)
+                           .ptr};
 }
 
 std::string list_text(std::span<const Id> ids) {

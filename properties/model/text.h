@@ -18,7 +18,8 @@ std::string list_text(std::span<const Id> ids);
 template <class Enum>
 std::string names_text(EnumSet<Enum> set) {
   std::string text;
-  for (const Enum member : set.members()) text += (text.empty() ? "" : ", ") + std::string(name_of(member));
+  for (const Enum member : set.members())
+    text += (text.empty() ? "" : ", ") + std::string(name_of(member));
   return text;
 }
 

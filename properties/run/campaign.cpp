@@ -13,12 +13,14 @@ constexpr std::uint64_t kFailFastTrials = 400;
 constexpr std::uint64_t kMostCrashes = 12;
 
 bool has_unwaived(const Assessment& assessment, Properties waived) {
-  return std::any_of(assessment.failures.begin(), assessment.failures.end(), [&](const Failure& failure) { return !failure.suspects.has_any(waived); });
+  return std::any_of(assessment.failures.begin(), assessment.failures.end(),
+                     [&](const Failure& failure) { return !failure.suspects.has_any(waived); });
 }
 
 // More departures excuse more, so supersets of an excusing set need not be tried, and nothing need
 // be if all of them together fail.
-void narrow_excuses(std::bitset<128>& excusing, const Trial& trial, std::span<const Reply> replies, Terms terms, Properties waived) {
+void narrow_excuses(std::bitset<128>& excusing, const Trial& trial, std::span<const Reply> replies,
+                    Terms terms, Properties waived) {
   const Departures already = terms.allowed;
   const auto excuses = [&](std::size_t bits) {
     terms.allowed = already | Departures::from_bits(bits);
@@ -31,7 +33,10 @@ void narrow_excuses(std::bitset<128>& excusing, const Trial& trial, std::span<co
   excusing.reset(0);
   std::vector<std::size_t> enough;
   for (std::size_t bits = 1; bits < excusing.size(); ++bits) {
-    if (!excusing[bits] || std::any_of(enough.begin(), enough.end(), [&](std::size_t subset) { return (bits & subset) == subset; })) continue;
+    if (!excusing[bits] || std::any_of(enough.begin(), enough.end(), [&](std::size_t subset) {
+          return (bits & subset) == subset;
+        }))
+      continue;
     excusing[bits] = excuses(bits);
     if (excusing[bits]) enough.push_back(bits);
   }
@@ -49,7 +54,9 @@ void count(Counts& counts, Source source, const Trial& trial, const Assessment& 
   from.unsupported += assessment.unsupported > 0 ? 1 : 0;
   std::size_t longest = 1;
   for (const Case& request : trial) longest = std::max(longest, request.longest_row());
-  double& error = counts.error_by_length[std::min<std::size_t>(std::bit_width(longest - 1), kLengthClasses - 1)];
+  double& error =
+      counts
+          .error_by_length[std::min<std::size_t>(std::bit_width(longest - 1), kLengthClasses - 1)];
   if (assessment.unsupported == 0) error = std::max(error, assessment.worst_error);
   counts.smallest_bias = std::min(counts.smallest_bias, assessment.smallest_bias);
 }
@@ -61,7 +68,8 @@ class Campaign {
 
   Tally run() {
     try {
-      for (std::uint64_t index = slice_.first; index < plan_.size(); index += slice_.stride, ++history_) {
+      for (std::uint64_t index = slice_.first; index < plan_.size();
+           index += slice_.stride, ++history_) {
         const Planned planned = plan_.at(index);
         if (!planned.trial) {
           ++tally_.counts.sources[static_cast<std::size_t>(planned.source)].skipped;
@@ -80,7 +88,8 @@ class Campaign {
 
  private:
   bool should_stop() const {
-    const bool seen_enough = failures_ >= kFailFastFailures || trials_since_failure_ >= kFailFastTrials;
+    const bool seen_enough =
+        failures_ >= kFailFastFailures || trials_since_failure_ >= kFailFastTrials;
     return lost_ || crashes_ >= kMostCrashes || (options_.fail_fast && seen_enough);
   }
 
@@ -93,7 +102,8 @@ class Campaign {
       tally_.add(FailureGroup{1, sighting, sighting});
     }
     const bool failed = has_unwaived(assessment, options_.waived);
-    if (failed) narrow_excuses(tally_.counts.excusing, trial, replies, plan_.terms(), options_.waived);
+    if (failed)
+      narrow_excuses(tally_.counts.excusing, trial, replies, plan_.terms(), options_.waived);
     failures_ += failed ? 1 : 0;
     trials_since_failure_ += failures_ > 0 ? 1 : 0;
 
@@ -117,7 +127,8 @@ class Campaign {
 
 }  // namespace
 
-Tally run_campaign(const Plan& plan, Subject& subject, Slice slice, const CampaignOptions& options) {
+Tally run_campaign(const Plan& plan, Subject& subject, Slice slice,
+                   const CampaignOptions& options) {
   return Campaign(plan, subject, slice, options).run();
 }
 

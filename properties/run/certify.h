@@ -7,8 +7,10 @@
 namespace nucert::harness {
 
 // Investigates a tally's failures, and completes the report with the result.
-void conclude(Report& report, const Tally& tally, const Plan& plan, Subject& subject, const std::function<bool()>& interrupted = {});
+void conclude(Report& report, const Tally& tally, const Plan& plan, Subject& subject,
+              const std::function<bool()>& interrupted = {});
 
-Report certify(Subject& subject, const Terms& terms, Effort effort, std::uint64_t seed, const CampaignOptions& options = {}, Material material = {});
+Report certify(Subject& subject, const Terms& terms, Effort effort, std::uint64_t seed,
+               const CampaignOptions& options = {}, Material material = {});
 
 }  // namespace nucert::harness

@@ -25,15 +25,29 @@ struct Charge {
   const Sighting* smallest = nullptr;
 };
 
+Property likeliest(Properties suspects) {
+  const std::vector<Property> members = suspects.members();
+  return *std::max_element(members.begin(), members.end(), [](Property a, Property b) {
+    return info(a).specificity < info(b).specificity;
+  });
+}
+
 Charge charge_of(Property property, const std::vector<const FailureGroup*>& groups) {
+  // The best example is short, and points to this property when it is replayed alone.
+  const auto awkwardness = [&](const Sighting& sighting) {
+    return std::tuple(sighting.values > kFewTokens,
+                      likeliest(sighting.failure.suspects) != property, sighting.values,
+                      sighting.index);
+  };
   Charge charge{property};
   for (const FailureGroup* group : groups) {
     if (!group->first.failure.suspects.has(property)) continue;
     charge.count += group->count;
     charge.common = charge.common & group->first.failure.suspects;
-    if (charge.first == nullptr || group->first.index < charge.first->index) charge.first = &group->first;
-    const Sighting& small = group->smallest;
-    if (charge.smallest == nullptr || std::tie(small.values, small.index) < std::tie(charge.smallest->values, charge.smallest->index)) charge.smallest = &small;
+    if (charge.first == nullptr || group->first.index < charge.first->index)
+      charge.first = &group->first;
+    if (charge.smallest == nullptr || awkwardness(group->smallest) < awkwardness(*charge.smallest))
+      charge.smallest = &group->smallest;
   }
   return charge;
 }
@@ -53,29 +67,34 @@ std::vector<Charge> charges_for(const Tally& tally, Properties waived) {
     Charge best{};
     for (const Property property : (eligible.empty() ? waived : eligible).members()) {
       const Charge charge = charge_of(property, left);
-      if (std::pair(charge.count, info(property).specificity) > std::pair(best.count, info(best.property).specificity)) best = charge;
+      if (std::pair(charge.count, info(property).specificity) >
+          std::pair(best.count, info(best.property).specificity))
+        best = charge;
     }
     best.common = waived.has(best.property) ? Properties{best.property} : best.common - waived;
     charges.push_back(best);
-    std::erase_if(left, [&](const FailureGroup* group) { return group->first.failure.suspects.has(best.property); });
+    std::erase_if(left, [&](const FailureGroup* group) {
+      return group->first.failure.suspects.has(best.property);
+    });
   }
   return charges;
-}
-
-Property likeliest(Properties suspects) {
-  const std::vector<Property> members = suspects.members();
-  return *std::max_element(members.begin(), members.end(), [](Property a, Property b) { return info(a).specificity < info(b).specificity; });
 }
 
 class Investigator {
  public:
   Investigator(const TrialAt& trial_at, Subject& subject, const Terms& terms, bool cut_short)
-      : trial_at_(trial_at), subject_(subject), terms_(terms), unsent_to_search_(cut_short ? kTrialsSearchedForShorter : 0) {}
+      : trial_at_(trial_at),
+        subject_(subject),
+        terms_(terms),
+        unsent_to_search_(cut_short ? kTrialsSearchedForShorter : 0) {}
 
   // `finding` starts as it was seen and is improved in place, so an interruption loses nothing.
   void pursue(Finding& finding, const Charge& charge, Properties other_charges) {
     wanted_ = charge.common;
     symptom_ = finding.failure.symptom;
+    // Shrinking must slide neither to another fault nor to a case that reads like one.
+    for (const Property other : Properties::all().members())
+      other_charges.add_if(other, info(other).specificity > info(charge.property).specificity);
     unwanted_ = other_charges - finding.failure.suspects;
     const bool hang = symptom_ == Reply::Kind::kHang;
     if ((hang || symptom_ == Reply::Kind::kCrash) && !subject_.restart()) return;
@@ -87,9 +106,13 @@ class Investigator {
       finding.property = *unstable_;
     } else if (failures > 0 || !find_history(finding, *charge.first)) {
       finding.property = Property::kRepeatability;
-      finding.failure.got += "; but it failed in only " + std::to_string(failures) + " of " + std::to_string(hang ? 1 : kReruns) + " re-runs, so the subject is flaky";
+      finding.failure.got += "; but it failed in only " + std::to_string(failures) + " of " +
+                             std::to_string(hang ? 1 : kReruns) +
+                             " re-runs, so the subject is flaky";
     }
-    if (finding.property == Property::kRepeatability || finding.property == Property::kCallIndependence) unstable_ = finding.property;
+    if (finding.property == Property::kRepeatability ||
+        finding.property == Property::kCallIndependence)
+      unstable_ = finding.property;
   }
 
  private:
@@ -101,10 +124,12 @@ class Investigator {
     // A history is only there to set the scene, so just its last case is judged.
     const std::size_t skipped = last_only_ ? trial.size() - 1 : 0;
     if (replies.size() <= skipped) return std::nullopt;
-    Assessment assessment = last_only_ ? assess({trial.back()}, std::span(replies).last(1), terms_) : assess(trial, replies, terms_);
+    Assessment assessment = last_only_ ? assess({trial.back()}, std::span(replies).last(1), terms_)
+                                       : assess(trial, replies, terms_);
     for (Failure& failure : assessment.failures) {
       failure.case_index += skipped;
-      const bool same_fault = last_only_ || (failure.suspects.has_any(wanted_) && !failure.suspects.has_any(unwanted_));
+      const bool same_fault =
+          last_only_ || (failure.suspects.has_any(wanted_) && !failure.suspects.has_any(unwanted_));
       if (same_fault && failure.symptom == symptom_) return std::move(failure);
     }
     return std::nullopt;
@@ -119,7 +144,9 @@ class Investigator {
   // Returns whether the result was confirmed on a fresh subject.
   bool shrink_with(Finding& finding, bool afresh, ShrinkBudget budget) {
     subject_.hurry(true);
-    const Trial small = shrink(finding.counterexample, terms_, [&](const Trial& trial) { return show(trial, afresh).has_value(); }, budget);
+    const Trial small = shrink(
+        finding.counterexample, terms_,
+        [&](const Trial& trial) { return show(trial, afresh).has_value(); }, budget);
     subject_.hurry(false);
     std::optional<Failure> failure = show(small, true);
     if (!failure) return false;
@@ -129,7 +156,8 @@ class Investigator {
   }
 
   static bool is_long(const Trial& trial) {
-    return std::any_of(trial.begin(), trial.end(), [](const Case& request) { return request.longest_row() > kFewTokens; });
+    return std::any_of(trial.begin(), trial.end(),
+                       [](const Case& request) { return request.longest_row() > kFewTokens; });
   }
 
   // Dropping tokens moves the boundaries that a case was aimed at. So a run that stopped early
@@ -189,13 +217,16 @@ class Investigator {
     symptom_ = sighting.failure.symptom;
     last_only_ = true;
     bool found = false;
-    for (std::uint64_t back = 0; !found && back < sighting.history && value_count(trial) < kMostHistoryValues;) {
+    for (std::uint64_t back = 0;
+         !found && back < sighting.history && value_count(trial) < kMostHistoryValues;) {
       Trial longer;
       const std::uint64_t further = std::min(4 * back + 1, sighting.history);
       for (std::uint64_t steps = further; steps > back; --steps) {
-        for (Case& earlier : trial_at_(sighting.index - steps * sighting.stride).value_or(Trial())) longer.push_back(std::move(earlier));
+        for (Case& earlier : trial_at_(sighting.index - steps * sighting.stride).value_or(Trial()))
+          longer.push_back(std::move(earlier));
       }
-      trial.insert(trial.begin(), std::make_move_iterator(longer.begin()), std::make_move_iterator(longer.end()));
+      trial.insert(trial.begin(), std::make_move_iterator(longer.begin()),
+                   std::make_move_iterator(longer.end()));
       back = further;
       found = show(trial, true) && failures_in_reruns(trial, kReruns) == kReruns;
     }
@@ -221,7 +252,9 @@ class Investigator {
 
 }  // namespace
 
-std::vector<Finding> investigate(const Tally& tally, const TrialAt& trial_at, Subject& subject, const Terms& terms, Properties waived, const std::function<bool()>& interrupted) {
+std::vector<Finding> investigate(const Tally& tally, const TrialAt& trial_at, Subject& subject,
+                                 const Terms& terms, Properties waived,
+                                 const std::function<bool()>& interrupted) {
   const std::vector<Charge> charges = charges_for(tally, waived);
   Properties charged;
   for (const Charge& charge : charges) charged.add(charge.property);
@@ -229,7 +262,8 @@ std::vector<Finding> investigate(const Tally& tally, const TrialAt& trial_at, Su
   Investigator investigator(trial_at, subject, terms, tally.cut_short);
   std::vector<Finding> findings;
   for (const Charge& charge : charges) {
-    Finding finding{charge.property, charge.count, trial_at(charge.smallest->index).value_or(Trial()), charge.smallest->failure};
+    Finding finding{charge.property, charge.count,
+                    trial_at(charge.smallest->index).value_or(Trial()), charge.smallest->failure};
     try {
       if (!interrupted || !interrupted()) investigator.pursue(finding, charge, charged);
     } catch (const Interrupted&) {
@@ -237,7 +271,9 @@ std::vector<Finding> investigate(const Tally& tally, const TrialAt& trial_at, Su
     }
     // A known failure does not become a new one by turning out to be flaky.
     if (waived.has(charge.property)) finding.property = charge.property;
-    const auto same = std::find_if(findings.begin(), findings.end(), [&](const Finding& known) { return known.property == finding.property; });
+    const auto same = std::find_if(findings.begin(), findings.end(), [&](const Finding& known) {
+      return known.property == finding.property;
+    });
     if (same == findings.end()) {
       findings.push_back(std::move(finding));
     } else {

@@ -21,6 +21,8 @@ using TrialAt = std::function<std::optional<Trial>(std::uint64_t)>;
 
 // Charges the fewest properties that explain every failure. Once `interrupted` says so, the
 // subject is left alone and findings stay as they were seen.
-std::vector<Finding> investigate(const Tally& tally, const TrialAt& trial_at, Subject& subject, const Terms& terms, Properties waived, const std::function<bool()>& interrupted);
+std::vector<Finding> investigate(const Tally& tally, const TrialAt& trial_at, Subject& subject,
+                                 const Terms& terms, Properties waived,
+                                 const std::function<bool()>& interrupted);
 
 }  // namespace nucert::harness

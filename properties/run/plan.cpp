@@ -29,16 +29,20 @@ constexpr std::array<std::uint64_t, 3> kTrialsOnUserRow = {1, 4, 16};
 Plan::Plan(Terms terms, Effort effort, std::uint64_t seed, Material material)
     : terms_(std::move(terms)), effort_(effort), seed_(seed), material_(std::move(material)) {
   const auto level = static_cast<std::size_t>(effort);
-  for (const FamilySize family : family_sizes(terms_, effort)) add(Source::kGenerated, family.family, family.count);
+  for (const FamilySize family : family_sizes(terms_, effort))
+    add(Source::kGenerated, family.family, family.count);
   add(Source::kStored, 0, material_.stored.size());
-  add(Source::kRealRows, 0, material_.real_rows.count * kTrialsOnRealRow.at(level) / (effort == Effort::kQuick ? kQuickRowStride : 1));
+  add(Source::kRealRows, 0,
+      material_.real_rows.count * kTrialsOnRealRow.at(level) /
+          (effort == Effort::kQuick ? kQuickRowStride : 1));
   add(Source::kUserRows, 0, material_.user_rows.count * kTrialsOnUserRow.at(level));
   // Steps of the golden ratio spread every part over the whole run, so each fault shows early.
   stride_ = static_cast<std::uint64_t>(static_cast<double>(size_) / std::numbers::phi);
   while (std::gcd(stride_, size_) != 1) ++stride_;
 }
 
-Plan::Plan(Terms terms, std::vector<Trial> stored) : terms_(std::move(terms)), material_{std::move(stored)} {
+Plan::Plan(Terms terms, std::vector<Trial> stored)
+    : terms_(std::move(terms)), material_{std::move(stored)} {
   add(Source::kStored, 0, material_.stored.size());
 }
 
@@ -46,7 +50,8 @@ void Plan::add(Source source, std::size_t family, std::uint64_t count) {
   parts_.push_back({source, family, count});
   size_ += count;
   if (size_ > kMostTrials) {
-    throw std::invalid_argument("a run is limited to " + std::to_string(kMostTrials) + " cases; give fewer rows or cases, or lower --effort");
+    throw std::invalid_argument("a run is limited to " + std::to_string(kMostTrials) +
+                                " cases; give fewer rows or cases, or lower --effort");
   }
 }
 
@@ -58,17 +63,23 @@ Planned Plan::at(std::uint64_t index) const {
 }
 
 std::optional<Trial> Plan::make(const Part& part, std::uint64_t ordinal) const {
-  if (part.source == Source::kGenerated) return expand(family_recipe(part.family, ordinal, seed_, effort_), terms_);
+  if (part.source == Source::kGenerated)
+    return expand(family_recipe(part.family, ordinal, seed_, effort_), terms_);
   if (part.source == Source::kStored) {
     Trial trial;
     for (const Case& stored : material_.stored[ordinal]) {
-      if (std::optional<Case> fitted = fit_to_subject(stored, terms_)) trial.push_back(std::move(*fitted));
+      if (std::optional<Case> fitted = fit_to_subject(stored, terms_))
+        trial.push_back(std::move(*fitted));
     }
     return trial.empty() ? std::nullopt : std::optional(std::move(trial));
   }
-  const GivenRows& rows = part.source == Source::kRealRows ? material_.real_rows : material_.user_rows;
-  const std::uint64_t row = part.count < rows.count ? ordinal * kQuickRowStride + seed_ % kQuickRowStride : ordinal % rows.count;
-  return expand_on_row(recipe_for_given_row(ordinal, seed_), rows.row(row), ordinal < rows.count, terms_);
+  const GivenRows& rows =
+      part.source == Source::kRealRows ? material_.real_rows : material_.user_rows;
+  const std::uint64_t row = part.count < rows.count
+                                ? ordinal * kQuickRowStride + seed_ % kQuickRowStride
+                                : ordinal % rows.count;
+  return expand_on_row(recipe_for_given_row(ordinal, seed_), rows.row(row), ordinal < rows.count,
+                       terms_);
 }
 
 }  // namespace harness

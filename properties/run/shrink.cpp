@@ -11,13 +11,17 @@ namespace {
 
 template <class T>
 void erase_range(std::vector<T>& items, std::size_t first, std::size_t count) {
-  const auto at = [&](std::size_t index) { return items.begin() + static_cast<std::ptrdiff_t>(std::min(index, items.size())); };
+  const auto at = [&](std::size_t index) {
+    return items.begin() + static_cast<std::ptrdiff_t>(std::min(index, items.size()));
+  };
   items.erase(at(first), at(first + count));
 }
 
 // Equality under which NaN equals itself, so that invalid cases settle too.
 bool identical(Trial a, Trial b) {
-  const auto replace_nan = [](double& value) { value = std::isnan(value) ? -0x1.23456789p999 : value; };
+  const auto replace_nan = [](double& value) {
+    value = std::isnan(value) ? -0x1.23456789p999 : value;
+  };
   for (Trial* trial : {&a, &b}) {
     for (Case& request : *trial) {
       for (Case& member : request.members()) {
@@ -36,7 +40,9 @@ void remove_compensating(Case& request, std::size_t first, std::size_t count) {
   Values& row = request.rows.front();
   const double before = std::accumulate(row.begin(), row.end(), 0.0);
   erase_range(row, first, count);
-  if (request.settings.top_k > 1) request.settings.top_k = std::max<std::int64_t>(request.settings.top_k - static_cast<std::int64_t>(count), 1);
+  if (request.settings.top_k > 1)
+    request.settings.top_k =
+        std::max<std::int64_t>(request.settings.top_k - static_cast<std::int64_t>(count), 1);
   if (request.settings.input != Input::kProbs || row.empty()) return;
   double& top = *std::max_element(row.begin(), row.end());
   top = round_to(request.dtype, top + before - std::accumulate(row.begin(), row.end(), 0.0));
@@ -47,7 +53,8 @@ Values heaviest_and_lightest(Values logits, double drop, Dtype dtype) {
   std::erase(logits, -INFINITY);
   std::sort(logits.begin(), logits.end(), std::greater<>());
   if (logits.size() > kFewTokens) erase_range(logits, 1, logits.size() - kFewTokens);
-  for (std::size_t id = 1; id < logits.size(); ++id) logits[id] = round_to(dtype, logits[id] - drop);
+  for (std::size_t id = 1; id < logits.size(); ++id)
+    logits[id] = round_to(dtype, logits[id] - drop);
   return logits;
 }
 
@@ -55,26 +62,35 @@ Values heaviest_and_lightest(Values logits, double drop, Dtype dtype) {
 Values rounder_than(double value, Dtype dtype) {
   Values candidates;
   if (!std::isfinite(value)) return candidates;
-  const double magnitude = std::abs(value) >= 100 || (value != 0 && std::abs(value) < 0.01) ? std::pow(10.0, std::floor(std::log10(std::abs(value)))) : 1;
+  const double magnitude = std::abs(value) >= 100 || (value != 0 && std::abs(value) < 0.01)
+                               ? std::pow(10.0, std::floor(std::log10(std::abs(value))))
+                               : 1;
   // Narrow types hold binary fractions, which then print short; doubles hold decimals well enough.
-  const Values parts = dtype == Dtype::kF64 ? Values{1, 2, 4, 10, 100, 1e3, 1e5} : Values{1, 2, 4, 8, 32, 256, 4096};
+  const Values parts =
+      dtype == Dtype::kF64 ? Values{1, 2, 4, 10, 100, 1e3, 1e5} : Values{1, 2, 4, 8, 32, 256, 4096};
   for (const double part : parts) {
-    const double rounded = round_to(dtype, std::round(value / magnitude * part) / part * magnitude) + 0.0;
+    const double rounded =
+        round_to(dtype, std::round(value / magnitude * part) / part * magnitude) + 0.0;
     if (rounded == value) break;
-    if (std::isfinite(rounded) && (candidates.empty() || rounded != candidates.back())) candidates.push_back(rounded);
+    if (std::isfinite(rounded) && (candidates.empty() || rounded != candidates.back()))
+      candidates.push_back(rounded);
   }
   return candidates;
 }
 
 class Shrinker {
  public:
-  Shrinker(Trial trial, const Terms& terms, const std::function<bool(const Trial&)>& still_fails, ShrinkBudget budget)
+  Shrinker(Trial trial, const Terms& terms, const std::function<bool(const Trial&)>& still_fails,
+           ShrinkBudget budget)
       : trial_(std::move(trial)), terms_(terms), still_fails_(still_fails), budget_(budget) {}
 
   Trial run() {
     for (Trial before; !identical(before, trial_) && !spent();) {
       before = trial_;
-      remove_chunks([&] { return trial_.size(); }, 1, [](Trial& trial, std::size_t first, std::size_t count) { erase_range(trial, first, count); });
+      remove_chunks([&] { return trial_.size(); }, 1,
+                    [](Trial& trial, std::size_t first, std::size_t count) {
+                      erase_range(trial, first, count);
+                    });
       trade_length_for_draws(trial_.size() - 1);
       shrink_lengths_together();
       for (std::size_t index = 0; index < trial_.size() && !spent(); ++index) shrink_case(index);
@@ -90,7 +106,10 @@ class Shrinker {
     Case& in(Trial& trial) const { return trial[index].members()[member]; }
   };
 
-  bool spent() const { return budget_.calls == 0 || budget_.work == 0 || std::chrono::steady_clock::now() - start_ > budget_.time; }
+  bool spent() const {
+    return budget_.calls == 0 || budget_.work == 0 ||
+           std::chrono::steady_clock::now() - start_ > budget_.time;
+  }
 
   template <class Edit>
   bool attempt(const Edit& edit) {
@@ -101,7 +120,9 @@ class Shrinker {
     for (Case& request : candidate) {
       for (Case& member : request.members()) {
         if (!renormalise(member)) return false;
-        for (const Values& row : member.rows) work += row.size() * (member.generates() ? 1 : std::max<std::size_t>(member.tokens_due(), 1));
+        for (const Values& row : member.rows)
+          work +=
+              row.size() * (member.generates() ? 1 : std::max<std::size_t>(member.tokens_due(), 1));
       }
       std::optional<Case> fitted = fit_to_subject(request, terms_);
       if (!fitted) return false;
@@ -120,7 +141,9 @@ class Shrinker {
     if (request.settings.input != Input::kProbs) return true;
     const Form form{&terms_, request.op, Input::kProbs, request.dtype, request.settings.scan};
     for (Values& row : request.rows) {
-      if (!std::all_of(row.begin(), row.end(), [](double value) { return value >= 0 && std::isfinite(value); })) continue;
+      if (!std::all_of(row.begin(), row.end(),
+                       [](double value) { return value >= 0 && std::isfinite(value); }))
+        continue;
       const Sketch weights(row.begin(), row.end());
       const reference::Mass sum = reference::running_sums(weights).back();
       if (sum == 0) return false;
@@ -132,7 +155,8 @@ class Shrinker {
   // Delta debugging: drops ever smaller chunks, from the end first so that IDs keep their meaning.
   template <class Size, class Remove>
   void remove_chunks(const Size& size, std::size_t least, const Remove& remove) {
-    for (std::size_t chunk = (size() + 1) / 2; chunk > 0 && !spent(); chunk = chunk == 1 ? 0 : (chunk + 1) / 2) {
+    for (std::size_t chunk = (size() + 1) / 2; chunk > 0 && !spent();
+         chunk = chunk == 1 ? 0 : (chunk + 1) / 2) {
       // A long list that hardly shrinks would otherwise use the whole budget.
       int misses = 0;
       for (std::size_t end = size(); end > 0 && size() > least && misses < 24;) {
@@ -145,8 +169,12 @@ class Shrinker {
 
   void shrink_case(std::size_t index) {
     if (trial_[index].op == Op::kBatch) {
-      remove_chunks([&] { return trial_[index].requests.size(); }, 1, [&](Trial& trial, std::size_t first, std::size_t count) { erase_range(trial[index].requests, first, count); });
-      if (trial_[index].requests.size() == 1) attempt([&](Trial& trial) { trial[index] = Case(trial[index].requests.front()); });
+      remove_chunks([&] { return trial_[index].requests.size(); }, 1,
+                    [&](Trial& trial, std::size_t first, std::size_t count) {
+                      erase_range(trial[index].requests, first, count);
+                    });
+      if (trial_[index].requests.size() == 1)
+        attempt([&](Trial& trial) { trial[index] = Case(trial[index].requests.front()); });
     }
     // Options go first, since on a long row the budget may not last until the end.
     attempt_at({index, 0}, [](Case& request) { request.settings.top_k = 0; });
@@ -159,7 +187,9 @@ class Shrinker {
     }
     for (std::size_t member = 0; member < trial_[index].members().size() && !spent(); ++member) {
       simplify_settings({index, member});
-      for (std::size_t row = 0; row < Address{index, member}.in(trial_).rows.size() && !spent(); ++row) simplify_row({index, member}, row);
+      for (std::size_t row = 0; row < Address{index, member}.in(trial_).rows.size() && !spent();
+           ++row)
+        simplify_row({index, member}, row);
     }
   }
 
@@ -169,7 +199,9 @@ class Shrinker {
     const Case model = trial[index].members().front();
     for (std::size_t other = 0; other < trial.size(); ++other) {
       for (Case& member : trial[other].members()) {
-        if (other == index || ((model.seeded() || model.uniform_draws) && member.op == model.op && member.rows == model.rows)) edit(member);
+        if (other == index || ((model.seeded() || model.uniform_draws) && member.op == model.op &&
+                               member.rows == model.rows))
+          edit(member);
       }
     }
   }
@@ -182,7 +214,9 @@ class Shrinker {
       if (!model.seeded() && !model.uniform_draws) return;
       for (Case& request : trial) {
         for (Case& member : request.members()) {
-          if (&member != &address.in(trial) && member.op == model.op && member.rows == model.rows && member.settings == model.settings && member.draws.size() == model.draws.size()) edit(member);
+          if (&member != &address.in(trial) && member.op == model.op && member.rows == model.rows &&
+              member.settings == model.settings && member.draws.size() == model.draws.size())
+            edit(member);
         }
       }
     });
@@ -193,7 +227,8 @@ class Shrinker {
     const auto remove = [&](Trial& trial, std::size_t first, std::size_t count) {
       edit_alike(trial, index, [&](Case& member) {
         erase_range(member.draws, first, count);
-        if (member.seeded()) member.count = std::max<std::int64_t>(member.count - static_cast<std::int64_t>(count), 1);
+        if (member.seeded())
+          member.count = std::max<std::int64_t>(member.count - static_cast<std::int64_t>(count), 1);
       });
     };
     const Case& model = trial_[index].members().front();
@@ -203,16 +238,23 @@ class Shrinker {
     }
     // Picking among random draws would bias them, so they are only cut short, unless they stop
     // claiming to be random.
-    while (due() > 1 && attempt([&](Trial& trial) { remove(trial, due() / 2, due() - due() / 2); })) {
+    while (due() > 1 &&
+           attempt([&](Trial& trial) { remove(trial, due() / 2, due() - due() / 2); })) {
     }
-    if (attempt([&](Trial& trial) { edit_alike(trial, index, [](Case& member) { member.uniform_draws = false; }); })) remove_chunks(due, 1, remove);
+    if (attempt([&](Trial& trial) {
+          edit_alike(trial, index, [](Case& member) { member.uniform_draws = false; });
+        }))
+      remove_chunks(due, 1, remove);
   }
 
   // A bias that many rare tokens showed together may show in a few, given more draws.
   void trade_length_for_draws(std::size_t index) {
     constexpr std::int64_t kManyDraws = 400'000;
     const Case& request = trial_[index];
-    if (request.op != Op::kSampleSeeded || request.settings.input != Input::kLogits || request.count < 16 || request.longest_row() <= kFewTokens || reference::refusal(request.rows.front(), Input::kLogits)) return;
+    if (request.op != Op::kSampleSeeded || request.settings.input != Input::kLogits ||
+        request.count < 16 || request.longest_row() <= kFewTokens ||
+        reference::refusal(request.rows.front(), Input::kLogits))
+      return;
     for (const double drop : {0, 1}) {
       const bool traded = attempt([&](Trial& trial) {
         trial = {Case(trial[index])};
@@ -225,24 +267,30 @@ class Shrinker {
 
   // Cases that fail only after one another often need rows of one length.
   void shrink_lengths_together() {
-    const auto same_length = [&](const Case& request) { return request.longest_row() == trial_.back().longest_row(); };
+    const auto same_length = [&](const Case& request) {
+      return request.longest_row() == trial_.back().longest_row();
+    };
     if (trial_.size() == 1 || !std::all_of(trial_.begin(), trial_.end(), same_length)) return;
-    remove_chunks([&] { return trial_.back().longest_row(); }, terms_.subject.least_vocab, [](Trial& trial, std::size_t first, std::size_t count) {
-      for (Case& request : trial) {
-        for (Case& member : request.members()) {
-          for (Values& row : member.rows) erase_range(row, first, count);
-        }
-      }
-    });
+    remove_chunks([&] { return trial_.back().longest_row(); }, terms_.subject.least_vocab,
+                  [](Trial& trial, std::size_t first, std::size_t count) {
+                    for (Case& request : trial) {
+                      for (Case& member : request.members()) {
+                        for (Values& row : member.rows) erase_range(row, first, count);
+                      }
+                    }
+                  });
   }
 
   void shrink_lengths(std::size_t index) {
     const auto remove_tokens = [&](const auto& remove) {
-      remove_chunks([&] { return trial_[index].longest_row(); }, terms_.subject.least_vocab, [&](Trial& trial, std::size_t first, std::size_t count) {
-        edit_alike(trial, index, [&](Case& member) { remove(member, first, count); });
-      });
+      remove_chunks([&] { return trial_[index].longest_row(); }, terms_.subject.least_vocab,
+                    [&](Trial& trial, std::size_t first, std::size_t count) {
+                      edit_alike(trial, index, [&](Case& member) { remove(member, first, count); });
+                    });
     };
-    remove_tokens([](Case& member, std::size_t first, std::size_t count) { erase_range(member.rows.front(), first, count); });
+    remove_tokens([](Case& member, std::size_t first, std::size_t count) {
+      erase_range(member.rows.front(), first, count);
+    });
     const Settings settings = trial_[index].members().front().settings;
     if (settings.top_k > 1 || settings.input == Input::kProbs) remove_tokens(remove_compensating);
   }
@@ -253,34 +301,50 @@ class Shrinker {
     const auto remove_steps = [&](Case& request, std::size_t first, std::size_t count) {
       erase_range(request.rows, first, count);
       erase_range(request.draws, first, count);
-      if (request.max_new_tokens > static_cast<std::int64_t>(first)) request.max_new_tokens = std::max<std::int64_t>(request.max_new_tokens - static_cast<std::int64_t>(count), static_cast<std::int64_t>(first));
+      if (request.max_new_tokens > static_cast<std::int64_t>(first))
+        request.max_new_tokens =
+            std::max<std::int64_t>(request.max_new_tokens - static_cast<std::int64_t>(count),
+                                   static_cast<std::int64_t>(first));
     };
     attempt_at(address, [](Case& request) { request.uniform_draws = false; });
     if (trial_[index].seeded() || trial_[index].uniform_draws) {
-      while (steps() > 1 && attempt_at(address, [&, half = steps() / 2](Case& request) { remove_steps(request, half, half + 1); })) {
+      while (steps() > 1 && attempt_at(address, [&, half = steps() / 2](Case& request) {
+               remove_steps(request, half, half + 1);
+             })) {
       }
     }
     // Many equal rows are a stream, which shrinks only as a whole.
     const std::vector<Values>& rows = trial_[index].rows;
-    if (steps() >= 16 && std::equal(rows.begin() + 1, rows.end(), rows.begin()) && (trial_[index].seeded() || trial_[index].uniform_draws)) {
-      remove_chunks([&] { return trial_[index].rows.front().size(); }, terms_.subject.least_vocab, [&](Trial& trial, std::size_t first, std::size_t count) {
-        edit_alike(trial, index, [&](Case& member) {
-          for (Values& row : member.rows) erase_range(row, first, count);
-        });
-      });
+    if (steps() >= 16 && std::equal(rows.begin() + 1, rows.end(), rows.begin()) &&
+        (trial_[index].seeded() || trial_[index].uniform_draws)) {
+      remove_chunks([&] { return trial_[index].rows.front().size(); }, terms_.subject.least_vocab,
+                    [&](Trial& trial, std::size_t first, std::size_t count) {
+                      edit_alike(trial, index, [&](Case& member) {
+                        for (Values& row : member.rows) erase_range(row, first, count);
+                      });
+                    });
       return;
     }
-    remove_chunks(steps, 0, [&](Trial& trial, std::size_t first, std::size_t count) { remove_steps(trial[index], first, count); });
+    remove_chunks(steps, 0, [&](Trial& trial, std::size_t first, std::size_t count) {
+      remove_steps(trial[index], first, count);
+    });
     attempt_at(address, [](Case& request) { request.eos_token_id = -1; });
-    attempt_at(address, [](Case& request) { request.max_new_tokens = static_cast<std::int64_t>(request.rows.size()); });
-    attempt_at(address, [](Case& request) { request.draws.resize(std::min(request.draws.size(), request.rows.size())); });
+    attempt_at(address, [](Case& request) {
+      request.max_new_tokens = static_cast<std::int64_t>(request.rows.size());
+    });
+    attempt_at(address, [](Case& request) {
+      request.draws.resize(std::min(request.draws.size(), request.rows.size()));
+    });
     for (std::size_t step = 0; step < steps() && !spent(); ++step) {
-      remove_chunks([&] { return trial_[index].rows[step].size(); }, terms_.subject.least_vocab, [&](Trial& trial, std::size_t first, std::size_t count) {
-        Case& request = trial[index];
-        const bool renumbers = request.eos_token_id >= static_cast<Id>(first + count) && request.eos_token_id < static_cast<Id>(request.rows[step].size());
-        if (renumbers) request.eos_token_id -= static_cast<Id>(count);
-        erase_range(request.rows[step], first, count);
-      });
+      remove_chunks([&] { return trial_[index].rows[step].size(); }, terms_.subject.least_vocab,
+                    [&](Trial& trial, std::size_t first, std::size_t count) {
+                      Case& request = trial[index];
+                      const bool renumbers =
+                          request.eos_token_id >= static_cast<Id>(first + count) &&
+                          request.eos_token_id < static_cast<Id>(request.rows[step].size());
+                      if (renumbers) request.eos_token_id -= static_cast<Id>(count);
+                      erase_range(request.rows[step], first, count);
+                    });
     }
   }
 
@@ -302,11 +366,18 @@ class Shrinker {
   void simplify_settings(Address address) {
     const Dtype arithmetic = terms_.subject.arithmetic_for(address.in(trial_).dtype);
     attempt_at(address, [](Case& request) { request.settings.top_k = 0; });
-    simplify(address, [](Case& request) -> double& { return request.settings.temperature; }, {1, 2, 0.5}, arithmetic);
-    simplify(address, [](Case& request) -> double& { return request.settings.top_p; }, {1, 0.5}, arithmetic);
+    simplify(
+        address, [](Case& request) -> double& { return request.settings.temperature; }, {1, 2, 0.5},
+        arithmetic);
+    simplify(
+        address, [](Case& request) -> double& { return request.settings.top_p; }, {1, 0.5},
+        arithmetic);
     if (address.in(trial_).uniform_draws) return;
-    for (std::size_t draw = 0; draw < std::min<std::size_t>(address.in(trial_).draws.size(), 8); ++draw) {
-      simplify(address, [draw](Case& request) -> double& { return request.draws[draw]; }, {0.5}, arithmetic);
+    for (std::size_t draw = 0; draw < std::min<std::size_t>(address.in(trial_).draws.size(), 8);
+         ++draw) {
+      simplify(
+          address, [draw](Case& request) -> double& { return request.draws[draw]; }, {0.5},
+          arithmetic);
     }
   }
 
@@ -323,14 +394,21 @@ class Shrinker {
         for (double& value : values) value = change(value, top);
       });
     };
-    if (logits) transform([](double value, double top) { return std::isfinite(top) ? value - top : value; });
-    if (logits) transform([](double value, double top) { return value < top - 15 ? std::floor(top) - 100 : value; });
+    if (logits)
+      transform([](double value, double top) { return std::isfinite(top) ? value - top : value; });
+    if (logits)
+      transform([](double value, double top) {
+        return value < top - 15 ? std::floor(top) - 100 : value;
+      });
     // All at once keeps ties.
     for (const double part : logits ? Values{0.25, 1, 2, 8} : Values{4, 16}) {
-      if (transform([&](double value, double) { return std::round(value * part) / part + 0.0; })) break;
+      if (transform([&](double value, double) { return std::round(value * part) / part + 0.0; }))
+        break;
     }
     for (std::size_t token = 0; logits && length <= 16 && token < length; ++token) {
-      simplify(address, [row, token](Case& edited) -> double& { return edited.rows[row][token]; }, {0}, dtype);
+      simplify(
+          address, [row, token](Case& edited) -> double& { return edited.rows[row][token]; }, {0},
+          dtype);
     }
   }
 
@@ -343,7 +421,8 @@ class Shrinker {
 
 }  // namespace
 
-Trial shrink(Trial trial, const Terms& terms, const std::function<bool(const Trial&)>& still_fails, ShrinkBudget budget) {
+Trial shrink(Trial trial, const Terms& terms, const std::function<bool(const Trial&)>& still_fails,
+             ShrinkBudget budget) {
   return Shrinker(std::move(trial), terms, still_fails, budget).run();
 }
 

@@ -20,6 +20,7 @@ struct ShrinkBudget {
 
 // Returns the simplest trial found for which still_fails holds. Every trial that it tries is one
 // that the subject has declared it can take.
-Trial shrink(Trial trial, const Terms& terms, const std::function<bool(const Trial&)>& still_fails, ShrinkBudget budget);
+Trial shrink(Trial trial, const Terms& terms, const std::function<bool(const Trial&)>& still_fails,
+             ShrinkBudget budget);
 
 }  // namespace nucert::harness

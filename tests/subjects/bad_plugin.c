@@ -21,6 +21,7 @@ static void nucleus(const nucert_batch* batch, uint8_t* kept) {
 }
 
 const nucert_plugin* nucert_plugin_v1(void) {
-  static const nucert_plugin plugin = {.description = "{\"dtype\": \"f32\", \"vocab\": [1, 1]}", .nucleus = nucleus};
+  static const nucert_plugin plugin = {.description = "{\"dtype\": \"f32\", \"vocab\": [1, 1]}",
+                                       .nucleus = nucleus};
   return &plugin;
 }

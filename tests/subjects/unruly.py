@@ -46,4 +46,6 @@ for calls, line in enumerate(sys.stdin):
         reply = {"unsupported": "not today"}
     elif (HOW == "flaky" and random.random() < 0.02) or (HOW == "wears-out" and calls == 40):
         reply = {"error": "not this time"}
-    print(misbehave(reply) if len(request.get("logits", [])) == 5 else json.dumps(reply), flush=True)
+    print(
+        misbehave(reply) if len(request.get("logits", [])) == 5 else json.dumps(reply), flush=True
+    )

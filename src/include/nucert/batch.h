@@ -14,11 +14,13 @@ namespace nucert {
 // Rows of one length. `stride` is the number of elements from the start of one to the next.
 class BatchView {
  public:
-  BatchView(RowView first_row, std::size_t rows, std::size_t stride) : first_(first_row), rows_(rows), stride_(stride) {}
+  BatchView(RowView first_row, std::size_t rows, std::size_t stride)
+      : first_(first_row), rows_(rows), stride_(stride) {}
 
   std::size_t size() const { return rows_; }
   RowView operator[](std::size_t row) const {
-    return {static_cast<const std::byte*>(first_.data()) + row * stride_ * first_.element_bytes(), first_.size(), first_.type()};
+    return {static_cast<const std::byte*>(first_.data()) + row * stride_ * first_.element_bytes(),
+            first_.size(), first_.type()};
   }
 
  private:
@@ -38,12 +40,14 @@ class BatchSampler {
 
   // Each span has one element for each row. A bad row fails alone: its token is -1 and its error
   // says why. The other errors are cleared. Returns the number of rows that failed.
-  std::size_t sample(BatchView rows, std::span<const Settings> settings, std::span<const double> draws,
-                     std::span<Token> tokens, std::span<std::string> errors);
+  std::size_t sample(BatchView rows, std::span<const Settings> settings,
+                     std::span<const double> draws, std::span<Token> tokens,
+                     std::span<std::string> errors);
 
   // Calls work(sampler, row) for each of errors.size() rows: a batch of any other Sampler call.
   // Errors are as above.
-  std::size_t for_each_row(std::span<std::string> errors, const std::function<void(Sampler&, std::size_t)>& work);
+  std::size_t for_each_row(std::span<std::string> errors,
+                           const std::function<void(Sampler&, std::size_t)>& work);
 
  private:
   class Pool;

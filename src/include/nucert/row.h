@@ -39,7 +39,9 @@ class RowView {
   const void* data() const { return data_; }
   std::size_t size() const { return size_; }
   Type type() const { return type_; }
-  std::size_t element_bytes() const { return type_ == Type::kFloat64 ? 8 : type_ == Type::kFloat32 ? 4 : 2; }
+  std::size_t element_bytes() const {
+    return type_ == Type::kFloat64 ? 8 : type_ == Type::kFloat32 ? 4 : 2;
+  }
 
  private:
   template <RowElement T>
