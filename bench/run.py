@@ -138,9 +138,7 @@ def main() -> None:
     text = tables(results)
     (arguments.output / "results.md").write_text(text)
     plot(results, sets, arguments.output / "results.png")
-    print(
-        f"\nMicroseconds a row, and ratios:\n\n{text}\nThe plot is {arguments.output / 'results.png'}"
-    )
+    print(f"\nMicroseconds a row, and ratios:\n\n{text}\nThe plot is in {arguments.output}")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "properties/catalogue/catalogue.h"
+#include "properties/generate/stored.h"
 #include "properties/judge/statistics.h"
 #include "properties/model/text.h"
 #include "properties/run/certify.h"
@@ -75,6 +76,20 @@ TEST(Judge, LetsUnderflowingTokensStayOrGoBelowExact) {
   EXPECT_TRUE(allows(request, {0, 2}));
   EXPECT_TRUE(allows(request, {0, 1, 2}));
   EXPECT_FALSE(allows(request, {0, 2}, terms_for(Level::kExact)));
+}
+
+TEST(Judge, AllowsVastLogitsToMergeWhenDividedFirst) {
+  EXPECT_TRUE(allows(
+      filter({7516193792, 7516194304}, {.top_p = 0.25, .temperature = 1.5}, Dtype::kF32), {0}));
+  EXPECT_FALSE(allows(filter({7e9, 8e9}, {.top_p = 0.25, .temperature = 1.5}, Dtype::kF32), {0}));
+}
+
+TEST(StoredCases, AreSkippedIfTheyNeedWhatIsNotDeclared) {
+  const Terms terms{
+      {.ops = {Op::kNucleus}, .dtypes = {Dtype::kF32}, .features = {Feature::kValidation}}};
+  EXPECT_TRUE(fit_to_subject(filter({0, 1}, {.top_p = 1.5}), terms));
+  EXPECT_FALSE(fit_to_subject(filter({0, 1}, {.top_p = 1 + 1e-15}), terms));
+  EXPECT_FALSE(fit_to_subject(filter({-INFINITY}, {}), terms));
 }
 
 TEST(Judge, HonoursEachDepartureAndNothingMore) {

@@ -1,9 +1,9 @@
 // The tokens still in play, and the question that every stage answers about them.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <limits>
-#include <optional>
 #include <span>
 
 #include <hwy/aligned_allocator.h>
@@ -20,8 +20,10 @@ class Scratch {
   // Room for `size` elements and the kernels' spare ones. Growing loses the contents.
   T* reserve(std::size_t size) {
     if (size + kSpare > capacity_) {
-      memory_ = hwy::AllocateAligned<T>(size + kSpare);
-      capacity_ = memory_ ? size + kSpare : 0;
+      // Doubling keeps growth rare when sizes vary. Pages that are never touched cost nothing.
+      const std::size_t wanted = std::bit_ceil(size) + kSpare;
+      memory_ = hwy::AllocateAligned<T>(wanted);
+      capacity_ = memory_ ? wanted : 0;
       if (!memory_) throw std::bad_alloc();
     }
     return memory_.get();
@@ -36,7 +38,7 @@ class Scratch {
 template <class T>
 struct Candidates {
   std::span<const T> keys;
-  const T* block_tops = nullptr;
+  const T* block_tops = nullptr;  // Needed only for questions in rank order.
   T top = 0;
   Input input = Input::kLogits;
   double temperature = 1;
@@ -48,8 +50,7 @@ struct Candidates {
 // probability is at least `threshold`? (round(c) > draw is round(c) >= the double after draw.)
 struct Question {
   Scan order;
-  double threshold;                // In (0, 1].
-  std::optional<double> near_key;  // An earlier stage's guess, in rank order. Only saves time.
+  double threshold;  // In (0, 1].
 };
 
 // The answer. In rank order it is the nth (from 1) token whose key is `key`; in ID order it is

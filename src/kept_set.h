@@ -21,6 +21,13 @@ class KeptSet {
     return reinterpret_cast<std::uint8_t*>(words_.data());
   }
 
+  void copy(const KeptSet& other) {
+    words_ = {memory_.reserve(other.words_.size()), other.words_.size()};
+    std::copy(other.words_.begin(), other.words_.end(), words_.begin());
+  }
+
+  std::size_t capacity() const { return words_.size() * 64; }
+
   // Where the kept token with this index, from 0, stood before.
   std::size_t position_of(std::size_t index) const {
     return kernel_set().nth_set_bit(words_.data(), index);
@@ -37,6 +44,29 @@ class KeptSet {
  private:
   Scratch<std::uint64_t> memory_;
   std::span<std::uint64_t> words_;
+};
+
+// Some of a list of keys, in their order.
+template <class T>
+struct Sublist {
+  // Takes the keys above edge, and the first `ties` (or kAllTies) that equal it.
+  void take(std::span<const T> from, const T* block_tops, T edge, std::size_t ties) {
+    T* const out = memory.reserve(from.size());
+    keys = {out,
+            kernels<T>().keep(from, block_tops, edge, ties, out, positions.reset(from.size()))};
+    lowest = edge;
+  }
+
+  void copy(const Sublist& other) {
+    T* const out = memory.reserve(other.positions.capacity());
+    keys = {out, std::copy(other.keys.begin(), other.keys.end(), out)};
+    positions.copy(other.positions);
+  }
+
+  std::span<const T> keys;
+  T lowest = 0;
+  KeptSet positions;
+  Scratch<T> memory;
 };
 
 }  // namespace nucert::detail

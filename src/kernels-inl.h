@@ -268,6 +268,16 @@ Portion sample_at_most(std::span<const T> keys, const T* weights, T bound) {
   return {hn::GetLane(hn::SumOfLanes(tag, sum)), count};
 }
 
+template <class T>
+HWY_FLATTEN std::size_t count_equal(std::span<const T> keys, T value) {
+  const Tag<T> tag;
+  std::size_t count = 0;
+  for_each_group<1>(keys, kNan<T>, [&](const T* at, std::size_t) HWY_ATTR {
+    count += hn::CountTrue(tag, hn::Eq(hn::LoadU(tag, at), hn::Set(tag, value)));
+  });
+  return count;
+}
+
 // Not CompressStore: on some AMD processors its direct-to-memory form is many times slower.
 template <class T, class Mask>
 HWY_INLINE void store_chosen(Vector<T> vector, Mask chosen, T* out) {

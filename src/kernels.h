@@ -68,6 +68,7 @@ struct Kernels {
   void (*weigh)(Keys keys, const Weighing<T>& weighing, T* weights);
   // The rough mass, and the number, of keys up to bound. Their number is a multiple of kBlock.
   Portion (*sample_at_most)(Keys keys, const T* weights, T bound);
+  std::size_t (*count_equal)(Keys keys, T value);
   // Copies the keys in [low, high] and counts them. block_tops may be null; it skips blocks.
   std::size_t (*gather)(Keys keys, const T* block_tops, T low, T high, T* out);
   // Copies the keys above edge, and the first `ties` (or kAllTies) that equal it. Sets their bits

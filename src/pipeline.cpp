@@ -14,7 +14,10 @@ Crossing Stages::answer(const Candidates<float>& candidates, Question question) 
     ++counts_.float32;
     return attempt.crossing;
   }
-  if (attempt.crossing.nth > 0) question.near_key = attempt.crossing.key;
+  if (const Attempt second = float64_.refine(candidates, question, attempt.crossing); second.sure) {
+    ++counts_.float64;
+    return second.crossing;
+  }
   return answer(widen(candidates), question);
 }
 
@@ -34,8 +37,13 @@ Candidates<double> Stages::widen(const Candidates<float>& candidates) {
   double* const keys = wide_keys_.reserve(size);
   double* const tops = wide_tops_.reserve(block_count(size));
   kernel_set().widen_float32(candidates.keys, keys);
-  kernel_set().widen_float32({candidates.block_tops, block_count(size)}, tops);
-  return {{keys, size}, tops, candidates.top, candidates.input, candidates.temperature};
+  if (candidates.block_tops != nullptr)
+    kernel_set().widen_float32({candidates.block_tops, block_count(size)}, tops);
+  return {{keys, size},
+          candidates.block_tops != nullptr ? tops : nullptr,
+          candidates.top,
+          candidates.input,
+          candidates.temperature};
 }
 
 template <class T>
@@ -48,17 +56,19 @@ void Pipeline<T>::select(std::span<const T> keys, const Settings& settings, Inde
   validate_values(candidates_, may_hold_nan, step);
 
   if (settings.temperature == 0 && settings.input == Input::kLogits) {
-    keep_through({.key = candidates_.top, .nth = 1});
+    keep_through([&] { return Crossing{.key = candidates_.top, .nth = 1}; }, false);
     return;
   }
   const auto top_k = static_cast<std::size_t>(settings.top_k);
-  if (top_k > 0 && top_k < keys.size()) {
-    const Crossing last = stages_.kth(candidates_, top_k);
-    if (last.key != candidates_.mask()) keep_through(last);
-  }
+  if (top_k > 0 && top_k < keys.size())
+    keep_through([&] { return stages_.first_for<T>().kth(candidates_, top_k); }, true);
   // top_p = 1 keeps everything. Masked tokens may stay, since they weigh nothing.
   if (settings.top_p < 1 && candidates_.keys.size() > 1) {
-    keep_through(stages_.answer(candidates_, {Scan::kRank, settings.top_p}));
+    keep_through(
+        [&] {
+          return stages_.answer(candidates_, {Scan::kRank, settings.top_p});
+        },
+        settings.scan == Scan::kRank);
   }
 }
 
@@ -99,9 +109,9 @@ std::span<const Token> Pipeline<T>::nucleus() {
     if (candidates_.keys[id] != candidates_.mask()) add(id);
   }
   if (narrowings_ > 0) kept_[0].positions.for_each_position(add);
-  if (narrowings_ > 1) {
+  for (std::size_t level = 1; level < narrowings_; ++level) {
     count = 0;
-    kept_[1].positions.for_each_position(
+    kept_[level].positions.for_each_position(
         [&](std::size_t position) { ids[count++] = ids[position]; });
   }
   return {ids, count};
@@ -119,13 +129,23 @@ bool Pipeline<T>::survey(std::span<const T> keys) {
 }
 
 template <class T>
-void Pipeline<T>::keep_through(Crossing last) {
-  Kept& kept = kept_.at(narrowings_++);
-  T* const keys = kept.keys.reserve(candidates_.keys.size());
-  std::uint8_t* const positions = kept.positions.reset(candidates_.keys.size());
-  survey(
-      {keys, kernels<T>().keep(candidates_.keys, candidates_.block_tops, static_cast<T>(last.key),
-                               last.last_of_ties ? kAllTies : last.nth, keys, positions)});
+template <class Find>
+void Pipeline<T>::keep_through(const Find& find_last, bool will_rank) {
+  Sublist<T>& head = stages_.first_for<T>().head();
+  head.keys = {};
+  const Crossing last = find_last();
+  if (last.key == candidates_.mask()) return;
+  if (!head.keys.empty() && last.key >= head.lowest) {
+    kept_.at(narrowings_).copy(head);
+    survey(kept_[narrowings_++].keys);
+  }
+  Sublist<T>& kept = kept_.at(narrowings_++);
+  kept.take(candidates_.keys, candidates_.block_tops, static_cast<T>(last.key),
+            last.last_of_ties ? kAllTies : last.nth);
+  // The top stays what it was, and only ranking needs the tops of blocks.
+  candidates_.keys = kept.keys;
+  candidates_.block_tops = nullptr;
+  if (will_rank) survey(kept.keys);
 }
 
 template <class T>

@@ -16,11 +16,13 @@ class Stages {
  public:
   Crossing answer(const Candidates<float>& candidates, Question question);
   Crossing answer(const Candidates<double>& candidates, Question question);
-  Crossing kth(const Candidates<float>& candidates, std::size_t k) {
-    return float32_.kth(candidates, k);
-  }
-  Crossing kth(const Candidates<double>& candidates, std::size_t k) {
-    return float64_.kth(candidates, k);
+  template <class T>
+  VectorStage<T>& first_for() {
+    if constexpr (sizeof(T) == sizeof(float)) {
+      return float32_;
+    } else {
+      return float64_;
+    }
   }
   const StageCounts& counts() const { return counts_; }
 
@@ -43,6 +45,7 @@ class Pipeline {
 
   // Finds the nucleus. The keys must outlive the calls that follow.
   void select(std::span<const T> keys, const Settings& settings, Index step);
+  // The order is that of the settings.
   Token draw(double draw, Scan order) { return id_at(draw_position(draw, order)); }
   std::span<const Token> nucleus();
 
@@ -52,19 +55,15 @@ class Pipeline {
   double log_probability(std::size_t position);
 
  private:
-  // What one narrowing kept, and where each token stood before it.
-  struct Kept {
-    Scratch<T> keys;
-    KeptSet positions;
-  };
-
   bool survey(std::span<const T> keys);
-  void keep_through(Crossing last);
+  template <class Find>
+  void keep_through(const Find& find_last, bool will_rank);
 
   Stages& stages_;
   Candidates<T> candidates_;
   Scratch<T> block_tops_;
-  std::array<Kept, 2> kept_;  // After top-k, then after the cut.
+  // Top-k and the cut each narrow the candidates, perhaps by way of the head of the ranking.
+  std::array<Sublist<T>, 4> kept_;
   std::size_t narrowings_ = 0;
   std::size_t row_length_ = 0;
   Scratch<Token> ids_;

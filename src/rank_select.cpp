@@ -45,6 +45,7 @@ class Search {
 
   // Keeps the keys above, inside or below the bracket, whichever hold the target.
   void narrow(Bracket<T> bracket) {
+    if (bracket.low == ceiling_) bracket.high = ceiling_;
     narrow(bracket, bracket.high < ceiling_ ? kernel_.portion_above(pool_, bracket.high, weighing_)
                                             : Portion{0, 0});
   }
@@ -54,21 +55,26 @@ class Search {
       take(gather(std::nextafter(bracket.high, kInfinity<T>), kInfinity<T>), 0, above.mass);
       return;
     }
-    const std::span<const T> inside = gather(bracket.low, bracket.high);
     const bool one_value = bracket.low == bracket.high;
+    const std::span<const T> inside =
+        one_value ? std::span<const T>() : gather(bracket.low, bracket.high);
+    const std::size_t count = one_value ? kernel_.count_equal(pool_, bracket.low) : inside.size();
     const double weight = one_value ? weight_of(bracket.low) : 0;
     const double inside_mass =
-        one_value ? weight * static_cast<double>(inside.size()) : kernel_.mass(inside, weighing_);
+        one_value ? weight * static_cast<double>(count) : kernel_.mass(inside, weighing_);
     const double passed = above.mass + inside_mass;
-    if (before_ + passed < target_ && above.count + inside.size() < pool_.size()) {
+    if (before_ + passed < target_ && above.count + count < pool_.size()) {
       take(gather(-kInfinity<T>, std::nextafter(bracket.low, -kInfinity<T>)), passed,
            pool_mass_ - passed);
     } else if (one_value) {
-      settle(bracket.low, inside.size(), before_ + above.mass, weight);
+      settle(bracket.low, count, before_ + above.mass, weight);
     } else {
       take(inside, above.mass, inside_mass);
     }
   }
+
+  // If the first narrowing takes the head of the ranking, it goes here.
+  void keep_head_in(Sublist<T>& head) { head_ = &head; }
 
   // Quickselect. If the pivots keep failing, the true median takes over.
   RankedPlace<T> finish() {
@@ -81,6 +87,10 @@ class Search {
 
  private:
   std::span<const T> gather(T low, T high) {
+    if (head_ != nullptr && block_tops_ != nullptr && high == kInfinity<T>) {
+      head_->take(pool_, block_tops_, low, kAllTies);
+      return head_->keys;
+    }
     return {buffers_[0], kernel_.gather(pool_, block_tops_, low, high, buffers_[0])};
   }
 
@@ -133,6 +143,7 @@ class Search {
   T ceiling_;  // No key is above it.
   double before_ = 0;
   std::array<T*, 2> buffers_;  // The first is free; the second may hold the pool.
+  Sublist<T>* head_ = nullptr;
   std::optional<RankedPlace<T>> place_;
 };
 
@@ -162,6 +173,7 @@ class Sample {
     };
     const Split lower =
         split([&](double mass, double weight) { return mass + slack(mass, weight) < wanted; });
+    if (lower.first_failing == top && lower.count_behind == 0) return {top, top};
     // Weighing the whole pool again to trim the upper end pays only if that end is large.
     if (lower.count_behind > kSampleSize * 3 / 4) return {lower.last_passing, kInfinity<T>};
     const Split upper =
@@ -223,21 +235,16 @@ double mass_of_tops(const Candidates<T>& candidates, const Weighing<T>& weighing
 // A bracket, holding at least one key, that can be had before the total is known.
 template <class T>
 std::optional<Bracket<T>> early_bracket(const Candidates<T>& candidates,
-                                        const Weighing<T>& weighing, Question question,
+                                        const Weighing<T>& weighing, double share,
                                         double tops_mass) {
   const bool logits = candidates.input == Input::kLogits;
-  if (question.near_key) {
-    const double reach = (logits ? candidates.temperature : *question.near_key) / 256;
-    return Bracket<T>{static_cast<T>(*question.near_key - reach),
-                      static_cast<T>(*question.near_key + reach)};
-  }
   // If no few tokens hold much of the mass, a sample estimates the total as well.
   if (candidates.keys.size() <= kSampledPool || tops_mass < 32 * (logits ? 1 : candidates.top))
     return std::nullopt;
   const Sample<T> sample(candidates.keys, weighing);
   const double total = sample.pool_mass();
   if (total < 4 * tops_mass) return std::nullopt;
-  const Bracket<T> bracket = sample.bracket((1 - question.threshold) * total, candidates.top);
+  const Bracket<T> bracket = sample.bracket((1 - share) * total, candidates.top);
   return bracket.high < kInfinity<T> ? std::optional(bracket) : std::nullopt;
 }
 
@@ -245,19 +252,24 @@ std::optional<Bracket<T>> early_bracket(const Candidates<T>& candidates,
 
 template <class T>
 RankedPlace<T> RankSelector<T>::at_share(const Candidates<T>& candidates,
-                                         const Weighing<T>& weighing, Question question) {
+                                         const Weighing<T>& weighing, double share) {
   const double tops_mass = mass_of_tops(candidates, weighing);
-  const std::optional<Bracket<T>> bracket =
-      early_bracket(candidates, weighing, question, tops_mass);
+  const std::optional<Bracket<T>> bracket = early_bracket(candidates, weighing, share, tops_mass);
   if (!bracket) {
     const double total = kernels<T>().mass(candidates.keys, weighing);
-    return select(candidates, weighing, total, question.threshold * total, tops_mass);
+    return select(candidates, weighing, total, share * total, tops_mass);
   }
   // One pass then weighs both the whole and what is above the bracket.
   const Masses masses = kernels<T>().both_masses(candidates.keys, bracket->high, weighing);
-  Search<T> search(candidates, weighing, masses.all, question.threshold * masses.all, pools_);
+  Search<T> search(candidates, weighing, masses.all, share * masses.all, pools_);
   search.narrow(*bracket, masses.above);
   return finish_by_samples(search, weighing, candidates.top);
+}
+
+template <class T>
+RankedPlace<T> RankSelector<T>::at_mass(const Candidates<T>& candidates,
+                                        const Weighing<T>& weighing, double target) {
+  return select(candidates, weighing, kernels<T>().mass(candidates.keys, weighing), target, 0);
 }
 
 template <class T>
@@ -271,6 +283,7 @@ template <class T>
 RankedPlace<T> RankSelector<T>::select(const Candidates<T>& candidates, const Weighing<T>& weighing,
                                        double total, double target, double tops_mass) {
   Search<T> search(candidates, weighing, total, target, pools_);
+  if (candidates.keys.size() > kSampledPool) search.keep_head_in(head_);
   // Block tops are tokens too. If they alone reach the target, the place is no lower than theirs.
   if (tops_mass > 0 && tops_mass >= target) {
     const Candidates<T> tops{

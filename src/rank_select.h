@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "src/candidates.h"
+#include "src/kept_set.h"
 
 namespace nucert::detail {
 
@@ -24,18 +25,26 @@ struct RankedPlace {
 template <class T>
 class RankSelector {
  public:
-  // Where the mass reaches question.threshold of the total. Rounding may put the place a little
+  // Where the mass reaches this share of the total. Rounding may put the place a little
   // off, so callers verify it; the masses that come with it are always within summation_error.
   RankedPlace<T> at_share(const Candidates<T>& candidates, const Weighing<T>& weighing,
-                          Question question);
+                          double share);
+  // The same for a given mass. The candidates need no block tops.
+  RankedPlace<T> at_mass(const Candidates<T>& candidates, const Weighing<T>& weighing,
+                         double target);
 
   // The place of the token with this rank, from 1. Counting is exact.
   RankedPlace<T> at_count(const Candidates<T>& candidates, std::size_t count);
+
+  // A selection often copies out the head of the ranking. Whoever empties this beforehand can then
+  // cut that copy, and spare a pass over the whole row.
+  Sublist<T>& head() { return head_; }
 
  private:
   RankedPlace<T> select(const Candidates<T>& candidates, const Weighing<T>& weighing, double total,
                         double target, double tops_mass);
 
+  Sublist<T> head_;
   std::array<Scratch<T>, 2> pools_;
   std::array<Scratch<T>, 2> top_pools_;
 };

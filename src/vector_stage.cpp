@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <type_traits>
 
 #include "src/float_environment.h"
 #include "src/weight_bounds.h"
@@ -18,9 +19,9 @@ namespace {
 template <class T>
 class Comparison {
  public:
-  Comparison(const Candidates<T>& candidates, double total, double threshold)
-      : tokens_(candidates.keys.size()),
-        exact_weights_(candidates.input == Input::kProbabilities),
+  Comparison(std::size_t tokens, Input input, double total, double threshold)
+      : tokens_(tokens),
+        exact_weights_(input == Input::kProbabilities),
         total_(total),
         threshold_(threshold) {}
 
@@ -69,14 +70,35 @@ struct Guess {
   double total;
 };
 
-template <class T>
-Guess guess_in_id_order(std::span<const T> keys, const Weighing<T>& weighing, double threshold,
+// Reads keys as T, up to a run at a time. Widening a whole row would push it out of the cache.
+template <class T, class Key>
+class Reader {
+ public:
+  Reader(std::span<const Key> keys, Scratch<T>& scratch) : keys_(keys), scratch_(scratch) {}
+
+  std::size_t size() const { return keys_.size(); }
+
+  std::span<const T> operator()(std::size_t start, std::size_t most) const {
+    const std::span<const Key> part = keys_.subspan(start, std::min(most, size() - start));
+    if constexpr (std::is_same_v<T, Key>) {
+      return part;
+    } else {
+      T* const wide = scratch_.reserve(part.size());
+      kernel_set().widen_float32(part, wide);
+      return {wide, part.size()};
+    }
+  }
+
+ private:
+  std::span<const Key> keys_;
+  Scratch<T>& scratch_;
+};
+
+template <class T, class Key>
+Guess guess_in_id_order(const Reader<T, Key>& part, const Weighing<T>& weighing, double threshold,
                         Scratch<double>& scratch) {
   const Kernels<T>& kernel = kernels<T>();
-  const auto part = [&](std::size_t start, std::size_t size) {
-    return keys.subspan(start, std::min(size, keys.size() - start));
-  };
-  const std::size_t runs = (keys.size() + kRun - 1) / kRun;
+  const std::size_t runs = (part.size() + kRun - 1) / kRun;
   double* const run_masses = scratch.reserve(runs);
   double total = 0;
   for (std::size_t run = 0; run < runs; ++run) {
@@ -92,7 +114,7 @@ Guess guess_in_id_order(std::span<const T> keys, const Weighing<T>& weighing, do
     before += run_masses[run];
     start += kRun;
   }
-  for (const std::size_t end = std::min(start + kRun, keys.size()); start + kBlock < end;
+  for (const std::size_t end = std::min(start + kRun, part.size()); start + kBlock < end;
        start += kBlock) {
     const double block_mass = kernel.mass(part(start, kBlock), weighing);
     if (before + block_mass >= target) break;
@@ -108,10 +130,15 @@ Guess guess_in_id_order(std::span<const T> keys, const Weighing<T>& weighing, do
 }
 
 template <class T>
-Guess guess_in_rank_order(const Candidates<T>& candidates, const Weighing<T>& weighing,
-                          Question question, RankSelector<T>& selector) {
-  const RankedPlace<T> place = selector.at_share(candidates, weighing, question);
+Guess guess_from(const RankedPlace<T>& place) {
   return {place.crossing(), place.mass_before, place.mass_before + place.weight, place.total};
+}
+
+template <class T>
+Attempt verified(const Guess& guess, std::size_t tokens, Input input, double threshold) {
+  const Comparison<T> comparison(tokens, input, guess.total, threshold);
+  return {comparison.surely_falls_short(guess.before) && comparison.surely_reaches(guess.through),
+          guess.crossing};
 }
 
 }  // namespace
@@ -134,11 +161,50 @@ Attempt VectorStage<T>::answer(const Candidates<T>& candidates, Question questio
   if (!weighing) return {};
   const Guess guess =
       question.order == Scan::kId
-          ? guess_in_id_order(candidates.keys, *weighing, question.threshold, chunk_masses_)
-          : guess_in_rank_order(candidates, *weighing, question, selector_);
-  const Comparison<T> comparison(candidates, guess.total, question.threshold);
-  return {comparison.surely_falls_short(guess.before) && comparison.surely_reaches(guess.through),
-          guess.crossing};
+          ? guess_in_id_order(Reader<T, T>(candidates.keys, wide_keys_), *weighing,
+                              question.threshold, run_masses_)
+          : guess_from(selector_.at_share(candidates, *weighing, question.threshold));
+  return verified<T>(guess, candidates.keys.size(), candidates.input, question.threshold);
+}
+
+template <>
+Attempt VectorStage<double>::refine(const Candidates<float>& candidates, Question question,
+                                    Crossing guessed) {
+  const std::size_t tokens = candidates.keys.size();
+  const Candidates<double> settings{
+      {}, nullptr, candidates.top, candidates.input, candidates.temperature};
+  const std::optional<Weighing<double>> weighing = weighing_for(settings);
+  const Reader<double, float> part(candidates.keys, wide_keys_);
+  if (!weighing || (question.order == Scan::kRank && guessed.nth == 0)) return {};
+  if (question.order == Scan::kId) {
+    return verified<double>(guess_in_id_order(part, *weighing, question.threshold, run_masses_),
+                            tokens, candidates.input, question.threshold);
+  }
+
+  // Only tokens of about the guessed weight are ranked. If the place is not among them, the guess
+  // that comes out fails verification.
+  const double reach =
+      (candidates.input == Input::kLogits ? candidates.temperature : guessed.key) / 256;
+  const auto low = static_cast<float>(std::max(guessed.key - reach, -double{FLT_MAX}));
+  const auto high = static_cast<float>(std::min(guessed.key + reach, double{candidates.top}));
+  double total = 0;
+  double above = 0;
+  for (std::size_t start = 0; start < tokens; start += kRun) {
+    const Masses run = kernels<double>().both_masses(part(start, kRun), high, *weighing);
+    total += run.all;
+    above += run.above.mass;
+  }
+  float* const near = near_keys_.reserve(tokens);
+  const std::size_t count =
+      kernels<float>().gather(candidates.keys, candidates.block_tops, low, high, near);
+  if (count == 0) return {};
+  const Candidates<double> pool{Reader<double, float>({near, count}, wide_keys_)(0, count), nullptr,
+                                high};
+  RankedPlace<double> place =
+      selector_.at_mass(pool, *weighing, question.threshold * total - above);
+  place.mass_before += above;
+  place.total = total;
+  return verified<double>(guess_from(place), tokens, candidates.input, question.threshold);
 }
 
 template std::optional<Weighing<double>> weighing_for(const Candidates<double>&);

@@ -23,15 +23,26 @@ class VectorStage {
  public:
   Attempt answer(const Candidates<T>& candidates, Question question);
 
+  // For the float64 stage: a quick second look where the float32 stage was unsure of its guess.
+  Attempt refine(const Candidates<float>& candidates, Question question, Crossing guessed);
+
   // The place of the kth token in the ranking. Counting is exact, so this is never unsure.
   Crossing kth(const Candidates<T>& candidates, std::size_t k) {
     return selector_.at_count(candidates, k).crossing();
   }
 
+  Sublist<T>& head() { return selector_.head(); }
+
  private:
   RankSelector<T> selector_;
-  Scratch<double> chunk_masses_;
+  Scratch<double> run_masses_;
+  Scratch<T> wide_keys_;
+  Scratch<float> near_keys_;
 };
+
+template <>
+Attempt VectorStage<double>::refine(const Candidates<float>& candidates, Question question,
+                                    Crossing guessed);
 
 // Tests scale a stage's error bound, to show that the properties notice when it is too small.
 template <class T>

@@ -54,7 +54,8 @@ inline constexpr double kExponentError = (sizeof(T) == sizeof(float) ? 3.03 : 4.
 
 // A sum of positive terms errs by at most u times the depth of its tree. Two levels are in T (four
 // vectors are added pairwise), the rest in double: a run, its lanes, and then the runs in turn.
-// The stages add partial sums to that over at most 200 rounds of selection and 200 single tokens.
+// The stages add partial sums to that over at most 200 rounds of selection or 200 blocks and
+// tokens.
 template <class T>
 constexpr double summation_error(std::size_t tokens) {
   const std::size_t depth = kRun / 4 + 16 + tokens / kRun + 400;

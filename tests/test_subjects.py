@@ -90,6 +90,11 @@ def test_misbehaviour_is_a_finding_with_its_case(certify, how, failed, words):
     assert words in outcome.text
 
 
+def test_subject_that_does_not_start_again_is_still_rejected(certify, tmp_path):
+    outcome = certify("--cmd", f"mkdir {tmp_path}/lock && {unruly('crash')}", "--jobs", 1)
+    assert (outcome.code, "could not be started again" in outcome.text) == (1, True)
+
+
 def test_replying_twice_is_rejected(certify):
     assert certify("--cmd", unruly("twice"), "--fail-fast").code == 1
 

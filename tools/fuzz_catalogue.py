@@ -15,7 +15,13 @@ LEAST_SHARE = 0.9
 
 
 def seconds_to_find(fuzzer: Path, fault: str) -> float | None:
-    command = [fuzzer.resolve(), f"--subject={fault}", "-seed=1", "-entropic=0", "-max_len=2048"]
+    command = [
+        str(fuzzer.resolve()),
+        f"--subject={fault}",
+        "-seed=1",
+        "-entropic=0",
+        "-max_len=2048",
+    ]
     with tempfile.TemporaryDirectory() as empty:
         start = time.monotonic()
         result = subprocess.run(

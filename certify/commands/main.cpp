@@ -1,4 +1,7 @@
 // The command line of `nucert`.
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <iostream>
 
 #include <CLI/CLI.hpp>
@@ -268,6 +271,10 @@ int complain(const std::exception& error, int exit_code) {
 
 int main(int argc, char** argv) {
   using namespace nucert::harness;
+  // If a standard stream is closed, a subject's pipe would take its number.
+  for (int stream = 0; stream <= STDERR_FILENO; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
   try {
     return run(argc, argv);
   } catch (const InputError& error) {

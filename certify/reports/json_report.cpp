@@ -218,6 +218,7 @@ std::string write_tally(const Tally& tally) {
   Json object = {{"cases", tally.counts.cases},
                  {"draws", tally.counts.draws},
                  {"cut_short", tally.cut_short},
+                 {"lost", tally.lost},
                  {"groups", Json::array()}};
   write_counts(tally.counts, object);
   for (const auto& [suspects, group] : tally.groups) {
@@ -230,7 +231,9 @@ std::string write_tally(const Tally& tally) {
 
 Tally read_tally(std::string_view text) {
   const Json object = parse_json(text);
-  Tally tally{.counts = to_counts(object), .cut_short = flag_at(object, "cut_short")};
+  Tally tally{.counts = to_counts(object),
+              .cut_short = flag_at(object, "cut_short"),
+              .lost = text_at(object, "lost")};
   object.at("cases").get_to(tally.counts.cases);
   object.at("draws").get_to(tally.counts.draws);
   for (const Json& group : object.at("groups")) {

@@ -1,4 +1,4 @@
-// The JSON report (docs/reports.md), and a job's tally in the same vocabulary.
+// The JSON report (docs/certifying.md), and a job's tally in the same vocabulary.
 #pragma once
 
 #include <string>

@@ -60,6 +60,18 @@ Description ProcessSubject::start() {
   }
 }
 
+void ProcessSubject::start_again() {
+  if (launch_.descriptors) throw SubjectLost("the host program is gone");
+  try {
+    Description again = start();
+    again.name = description_.name;
+    if (again != description_) throw InputError("it described itself differently");
+  } catch (const InputError& error) {
+    stop();
+    throw SubjectLost(std::string("the subject could not be started again: ") + error.what());
+  }
+}
+
 std::string ProcessSubject::why_no_reply(const LineChannel::Result& result, double seconds) {
   switch (result.end) {
     case End::kTimeout:
@@ -76,11 +88,11 @@ std::string ProcessSubject::why_no_reply(const LineChannel::Result& result, doub
 }
 
 Reply ProcessSubject::answer(const Case& request) {
-  if (!channel_ && launch_.descriptors)
-    return Reply::failure(Reply::Kind::kUnsupported, "the host is gone");
-  if (!channel_ && start() != description_)
-    throw InputError("the subject described itself differently when it was started again");
-  const double seconds = hurried_ ? std::min(launch_.timeout, kHurriedSeconds) : launch_.timeout;
+  if (!channel_) start_again();
+  // A host that is given up on cannot be started again.
+  const double seconds = hurried_ && !launch_.descriptors
+                             ? std::min(launch_.timeout, kHurriedSeconds)
+                             : launch_.timeout;
   const LineChannel::Result result =
       channel_->exchange(write_request(request), seconds, longest_reply(request));
   const Reply::Kind kind = result.end == End::kClosed    ? Reply::Kind::kCrash

@@ -34,6 +34,7 @@ class ProcessSubject : public Subject {
 
  private:
   Description start();
+  void start_again();
   std::string why_no_reply(const LineChannel::Result& result, double seconds);
   void stop();
 

@@ -68,13 +68,17 @@ std::optional<Case> fit_single(Case request, const Terms& terms, EnumSet<Op> off
     return std::nullopt;
   }
   bool holds_invalid = !valid_settings;
-  if (valid_settings) settings = {form.top_p_near(settings.top_p), temperature, settings.top_k};
+  settings.temperature = temperature;
+  settings.top_p = valid_settings ? form.top_p_near(settings.top_p)
+                                  : round_to(form.arithmetic(), settings.top_p);
+  // Rounding may make an invalid number valid, and then the case has lost its point.
+  if (!valid_settings && !reference::refusal(settings)) return std::nullopt;
   settings.input = form.input;
   settings.scan = form.scan;
   request.dtype = form.dtype;
   for (double& draw : request.draws) {
     holds_invalid = holds_invalid || reference::refusal(draw);
-    if (!reference::refusal(draw)) draw = form.draw_near(draw);
+    draw = reference::refusal(draw) ? round_to(form.arithmetic(), draw) : form.draw_near(draw);
   }
   for (Values& row : request.rows) {
     holds_invalid = holds_invalid || reference::refusal(row, given);
@@ -92,17 +96,18 @@ std::optional<Values> fit_row(const Values& row, Input input, double temperature
                               const Form& form) {
   Values rounded = row;
   for (double& value : rounded) value = round_to(form.dtype, value);
-  if (reference::refusal(row, input)) {
-    const bool fits =
-        form.input == input && form.length_near(std::max<std::size_t>(row.size(), 1)) ==
-                                   std::max<std::size_t>(row.size(), 1);
-    return fits && reference::refusal(rounded, input) ? std::optional(rounded) : std::nullopt;
-  }
   const double mask = reference::mask_value(input);
   const bool has_masks = std::find(row.begin(), row.end(), mask) != row.end();
-  if (form.length_near(row.size()) != row.size() ||
-      (has_masks && !form.terms->has(Feature::kMasks)))
+  const std::size_t length = std::max<std::size_t>(row.size(), 1);
+  if (form.length_near(length) != length || (has_masks && !form.terms->has(Feature::kMasks)))
     return std::nullopt;
+  if (reference::refusal(row, input)) {
+    const auto too_large = [&](double value) {
+      return std::isfinite(value) && std::abs(value) > form.terms->subject.max_logit;
+    };
+    const bool fits = form.input == input && std::none_of(row.begin(), row.end(), too_large);
+    return fits && reference::refusal(rounded, input) ? std::optional(rounded) : std::nullopt;
+  }
 
   Sketch sketch(row.begin(), row.end());
   if (input == Input::kProbs) {

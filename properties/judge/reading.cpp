@@ -113,14 +113,17 @@ Fit Reading::fit_kept(std::span<const Id> ids) const {
   std::vector<bool> kept(basis_.for_cut->first_underflow);
   std::size_t size = 0;
   std::size_t last_kept = 0;
+  bool may_be_top = false;
   for (const Id id : ids) {
     const std::optional<std::size_t> place = row.place_of(id);
+    may_be_top = may_be_top || (place && near_[*place].first == 0);
     if (!place || *place >= kept.size()) continue;
     kept[*place] = true;
     last_kept = std::max(last_kept, *place);
     ++size;
   }
-  if (size == 0) return kImpossible;
+  // Among vast logits, rounding may merge a token that underflows with the top one.
+  if (size == 0) return may_be_top ? Fit{allows_size(1), size_shift(1)} : kImpossible;
   for (std::size_t dropped = 0; dropped < last_kept; ++dropped) {
     if (kept[dropped]) continue;
     const bool passed_over_for_tie =

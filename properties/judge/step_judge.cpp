@@ -11,6 +11,8 @@
 namespace nucert::harness {
 namespace {
 
+constexpr std::size_t kMostSurvivorCounts = 8;
+
 Rules rules_for(const Settings& settings, const Terms& terms) {
   Rules rules{.top_p = settings.top_p,
               .scan = settings.scan,
@@ -72,10 +74,10 @@ void StepJudge::set_top_p(double top_p) {
   exact_.reset();
 }
 
-std::vector<Reading> StepJudge::readings_under(const Rules& rules) const {
+std::vector<Reading> StepJudge::readings_under(const Rules& given) const {
   const std::size_t k = reference::survivors(row_.size(), settings_);
   std::vector<std::size_t> survivor_counts = {k};
-  if (rules.departures.has(Departure::kTopKKeepsTies) && k < row_.size()) {
+  if (given.departures.has(Departure::kTopKKeepsTies) && k < row_.size()) {
     // Scaling may merge near ties, so the group that stays may end after any of them.
     const Mass floor = row_.logits[k - 1] - 2 * rounding_.blur(row_, weighed_, k - 1);
     for (std::size_t end = k - 1;
@@ -85,6 +87,16 @@ std::vector<Reading> StepJudge::readings_under(const Rules& rules) const {
     }
     if (k > weighed_.first_underflow && survivor_counts.back() < row_.size())
       survivor_counts.push_back(row_.size());
+  }
+  // So many near ties cannot each have a reading. The first and last are read, with a tolerance
+  // that covers the mass between them.
+  Rules rules = given;
+  if (survivor_counts.size() > kMostSurvivorCounts) {
+    const Mass between = static_cast<Mass>(survivor_counts.back() - k) / static_cast<Mass>(k);
+    rules.least_tolerance =
+        std::max(rules.least_tolerance, std::min(static_cast<double>(between), 1.0));
+    rules.most_tolerance = std::max(rules.most_tolerance, rules.least_tolerance);
+    survivor_counts = {k, survivor_counts[1], survivor_counts.back()};
   }
   std::vector<Reading> readings;
   for (const Weighed* for_cut : {&weighed_, untempered_ ? &*untempered_ : nullptr}) {

@@ -50,7 +50,7 @@ class StepJudge {
   reference::ExactStep& exact();
 
  private:
-  std::vector<Reading> readings_under(const Rules& rules) const;
+  std::vector<Reading> readings_under(const Rules& given) const;
   bool fits_exactly(const Observation& seen);
   bool departure_applies();
 

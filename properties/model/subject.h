@@ -3,6 +3,7 @@
 
 #include <limits>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,11 @@ struct Description {
 
 // Every op, form and feature of the contract, with doubles for top_p and the draws.
 Description whole_contract(std::string name);
+
+// From Subject::answer, when a subject that had started can answer no more.
+class SubjectLost : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 class Subject {
  public:

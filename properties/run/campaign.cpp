@@ -82,7 +82,11 @@ class Campaign {
       }
     } catch (const Interrupted&) {
       tally_.cut_short = true;
+    } catch (const SubjectLost& error) {
+      tally_.cut_short = true;
+      tally_.lost = error.what();
     }
+    subject_.hurry(false);
     return std::move(tally_);
   }
 
@@ -108,6 +112,8 @@ class Campaign {
     trials_since_failure_ += failures_ > 0 ? 1 : 0;
 
     if (!replies.back().needs_restart()) return;
+    // Hangs that are waived may be many, so the rest are not waited for in full.
+    if (replies.back().kind == Reply::Kind::kHang) subject_.hurry(true);
     if (failed) crashes_ += replies.back().kind == Reply::Kind::kHang ? kMostCrashes : 1;
     lost_ = crashes_ < kMostCrashes && !subject_.restart();
     history_ = ~std::uint64_t{0};  // The loop's increment makes it 0.

@@ -13,7 +13,8 @@ void conclude(Report& report, const Tally& tally, const Plan& plan, Subject& sub
       },
       subject, plan.terms(), report.setup.waived, interrupted);
   if (tally.cut_short && !report.interrupted)
-    report.gaps.emplace_back("the run stopped early, after failures");
+    report.gaps.push_back(tally.lost.empty() ? "the run stopped early, after failures"
+                                             : tally.lost);
 }
 
 Report certify(Subject& subject, const Terms& terms, Effort effort, std::uint64_t seed,

@@ -268,6 +268,8 @@ std::vector<Finding> investigate(const Tally& tally, const TrialAt& trial_at, Su
       if (!interrupted || !interrupted()) investigator.pursue(finding, charge, charged);
     } catch (const Interrupted&) {
       subject.hurry(false);
+    } catch (const SubjectLost&) {
+      subject.hurry(false);
     }
     // A known failure does not become a new one by turning out to be flaky.
     if (waived.has(charge.property)) finding.property = charge.property;

@@ -60,6 +60,7 @@ void Tally::add(const Tally& other) {
   counts.add(other.counts);
   for (const auto& [suspects, group] : other.groups) add(group);
   cut_short = cut_short || other.cut_short;
+  if (lost.empty()) lost = other.lost;
 }
 
 }  // namespace harness

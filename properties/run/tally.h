@@ -63,6 +63,7 @@ struct Tally {
   Counts counts;
   std::map<std::uint64_t, FailureGroup> groups;  // By the bits of their suspects.
   bool cut_short = false;
+  std::string lost;  // Why the subject could answer no more, if that is what cut it short.
 
   void add(const FailureGroup& group);
   void add(const Tally& other);

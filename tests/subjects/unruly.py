@@ -8,7 +8,6 @@ import sys
 import time
 from pathlib import Path
 
-sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).parents[2] / "examples"))
 from sampler import answer
 
