@@ -141,7 +141,6 @@ void register_rows(const std::string& argument) {
   const harness::RowFile file =
       harness::read_row_file(harness::open_file(argument.substr(second + 1)), {});
   const auto add = [&](const std::string& what, const std::function<void(benchmark::State&)>& run) {
-    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns it.
     benchmark::RegisterBenchmark((argument.substr(0, first) + "/" + what).c_str(), run)
         ->UseManualTime()
         ->Unit(benchmark::kMicrosecond);

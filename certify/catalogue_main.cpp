@@ -124,8 +124,8 @@ int run(const std::vector<std::string>& words) {
     }
     return matrix.finish();
   }
-  for (const Guise& guise : guises()) {
-    if (word(0, "") != "serve" || guise.description.name != word(1, "")) continue;
+  if (word(0, "") == "serve") {
+    const Guise guise = guise_named(word(1, ""));
     MortalSampler sampler(guise.description, guise.change);
     serve(sampler, stdout);
     return 0;

@@ -11,15 +11,13 @@
 namespace nucert::harness::fuzz {
 
 SamplerTarget make_sampler_target(const std::vector<std::string>& arguments) {
-  const std::string name = flag_value(arguments, "--subject").value_or("");
-  const bool list = std::find(arguments.begin(), arguments.end(), "--list") != arguments.end();
-  for (const catalogue::Guise& guise : catalogue::guises()) {
-    if (guise.description.name == name)
-      return {std::make_unique<catalogue::PlainSampler>(guise.description, guise.change),
-              guise.level};
-    if (list && guise.faulty && guise.has_all_ops()) std::puts(guise.description.name.c_str());
+  if (std::find(arguments.begin(), arguments.end(), "--list") == arguments.end()) {
+    const std::string name = flag_value(arguments, "--subject").value_or("");
+    return {catalogue::make_sampler(name), catalogue::guise_named(name).level};
   }
-  if (!list) throw std::invalid_argument("--subject=NAME must name a sampler of the catalogue");
+  for (const catalogue::Guise& guise : catalogue::guises()) {
+    if (guise.faulty && guise.has_all_ops()) std::puts(guise.description.name.c_str());
+  }
   std::fflush(stdout);
   _exit(0);
 }

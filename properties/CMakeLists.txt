@@ -42,3 +42,8 @@ find_package(hwy REQUIRED CONFIG)
 nucert_test(production_test SOURCES production_test.cpp
   LINK nucert::gtest nucert::formats nucert::production_subject hwy::hwy)
 nucert_test(harness_test SOURCES harness_test.cpp LINK nucert::generators nucert::catalogue)
+nucert_test(faulty_test SOURCES gtest/faulty_test.cpp LINK nucert::gtest nucert::catalogue)
+if(NUCERT_TESTS)
+  set_tests_properties(faulty_test PROPERTIES
+    PASS_REGULAR_EXPRESSION "FAILED  . Faulty.tie_break_order" FAIL_REGULAR_EXPRESSION "FAILED  . Faulty.[^t]")
+endif()

@@ -211,12 +211,8 @@ TEST(Generators, KeepToWhatIsDeclaredAndStillReachEveryProperty) {
 }
 
 Report report_on(const std::string& name, Properties waived = {}) {
-  for (const catalogue::Guise& guise : catalogue::guises()) {
-    if (guise.description.name != name) continue;
-    catalogue::PlainSampler sampler(guise.description, guise.change);
-    return certify(sampler, {guise.description}, Effort::kQuick, 1, {.waived = waived});
-  }
-  throw std::invalid_argument(name);
+  const std::unique_ptr<Subject> sampler = catalogue::make_sampler(name);
+  return certify(*sampler, {sampler->description()}, Effort::kQuick, 1, {.waived = waived});
 }
 
 TEST(HeadlineProperties, EachFailsAloneOnItsOwnFault) {

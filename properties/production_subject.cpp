@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "nucert/batch.h"
 #include "properties/model/counting_generator.h"
 #include "properties/model/native_row.h"
 
@@ -81,31 +82,93 @@ std::vector<Token> tokens_for(const Case& request, const Buffers& buffers, Sampl
   return sampler.generate(rows, draws, settings, request.eos_token_id, request.max_new_tokens);
 }
 
+// The protocol has no op for these calls, so on short rows they are held to the judged answer.
+bool other_calls_agree(const Case& request, const Buffers& buffers, Sampler& sampler,
+                       const std::vector<Token>& tokens) {
+  if (request.generates() || request.seeded() || tokens.empty() || request.longest_row() > 4096)
+    return true;
+  const RowView row = buffers.views().front();
+  if (request.op == Op::kSample) {
+    const DetailedSample detail =
+        sampler.sample_in_detail(row, native(request.settings), request.draws.front());
+    return detail.token == tokens.front() && detail.log_probability <= 1e-12 &&
+           std::ranges::binary_search(detail.nucleus, detail.token);
+  }
+  const std::size_t width = row.element_bytes();
+  std::vector<std::byte> filtered = buffers.rows.front();
+  std::vector<std::byte> expected(filtered.size());
+  write_native(Values(row.size(), reference::mask_value(request.settings.input)), request.dtype,
+               expected.data());
+  for (const Token token : tokens)
+    std::copy_n(&filtered[token * width], width, &expected[token * width]);
+  return sampler.filter(row, native(request.settings), filtered.data()) == tokens.size() &&
+         filtered == expected;
+}
+
 }  // namespace
 
 Reply ProductionSubject::answer(const Case& request) {
-  Reply reply;
-  if (request.op == Op::kBatch) {
-    for (const Case& member : request.requests) reply.replies.push_back(answer(member));
-    return reply;
-  }
+  if (request.op == Op::kBatch) return answer_batch(request.requests);
+  // The sampler sees only these copies. top_p_sampling reads the rows of `asked` itself.
   const Buffers buffers(request);
-  const Buffers original = buffers;
-  const Case asked = request;
+  const Case asked = request;  // NOLINT(performance-unnecessary-copy-initialization)
   CountingGenerator generator(request.seeded() ? request.seed : 0);
+  Reply reply;
   try {
     const ScopedFloatMode mode(float_mode_);
     const std::vector<Token> tokens = tokens_for(asked, buffers, sampler_, generator);
     reply.tokens.assign(tokens.begin(), tokens.end());
     if (request.op == Op::kSampleSeeded) reply.draws_used = generator.uses();
+    if (!other_calls_agree(asked, buffers, sampler_, tokens))
+      reply = Reply::failure(Reply::Kind::kError,
+                             "filter or sample_in_detail disagrees with this answer");
   } catch (const InvalidInput& error) {
     reply = Reply::failure(Reply::Kind::kError, error.what());
   } catch (const PrecisionLimit& error) {
     reply = Reply::failure(Reply::Kind::kUnsupported, error.what());
   }
-  // top_p_sampling reads the rows of `asked` itself.
+  const Buffers original(request);
   reply.input_changed = !buffers.same_bytes(original) ||
                         (request.generates() && !Buffers(asked).same_bytes(original));
+  return reply;
+}
+
+// Draws from rows of one dtype go through BatchSampler, with a gap between the rows.
+Reply ProductionSubject::answer_batch(const std::vector<Case>& requests) {
+  const Case& first = requests.front();
+  Reply reply;
+  if (first.op != Op::kSample || first.draws.empty() ||
+      std::ranges::any_of(requests, [&](const Case& row) { return row.dtype != first.dtype; })) {
+    for (const Case& request : requests) reply.replies.push_back(answer(request));
+    return reply;
+  }
+  const std::size_t length = first.rows.front().size();
+  const std::size_t stride = length + 3;
+  std::vector<std::byte> memory(requests.size() * stride * byte_width(first.dtype),
+                                std::byte{0x7F});
+  std::vector<nucert::Settings> settings;
+  for (const Case& request : requests) {
+    write_native(request.rows.front(), first.dtype,
+                 memory.data() + settings.size() * stride * byte_width(first.dtype));
+    settings.push_back(native(request.settings));
+  }
+  const BatchView rows({memory.data(), length, native(first.dtype)}, requests.size(), stride);
+  Values draws(requests.size());
+  std::vector<Token> tokens(requests.size());
+  std::vector<std::string> errors(requests.size());
+  reply.replies.resize(requests.size());
+  const ScopedFloatMode mode(float_mode_);
+  // Not kept between calls, since jobs fork this subject and threads do not survive that.
+  BatchSampler sampler(requests.size() > 4 ? 2 : 1);
+  for (std::size_t draw = 0; draw < first.draws.size(); ++draw) {
+    for (std::size_t row = 0; row < requests.size(); ++row) draws[row] = requests[row].draws[draw];
+    sampler.sample(rows, settings, draws, tokens, errors);
+    for (std::size_t row = 0; row < requests.size(); ++row) {
+      reply.replies[row].tokens.push_back(tokens[row]);
+      if (!errors[row].empty())
+        reply.replies[row] = Reply::failure(Reply::Kind::kError, errors[row]);
+    }
+  }
   return reply;
 }
 

@@ -18,6 +18,8 @@ class ProductionSubject : public Subject {
   const StageCounts& stage_counts() const { return sampler_.stage_counts(); }
 
  private:
+  Reply answer_batch(const std::vector<Case>& requests);
+
   Description description_ = whole_contract("nucert");
   Sampler sampler_;
   FloatMode float_mode_ = FloatMode::kDefault;

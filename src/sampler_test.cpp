@@ -17,8 +17,8 @@ std::size_t allocations = 0;
 }  // namespace
 
 // Counts every allocation of this program; operator new and Highway both end here.
-extern "C" void* __libc_malloc(
-    std::size_t size);  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" void* __libc_malloc(std::size_t size);
 extern "C" void* malloc(std::size_t size) noexcept {
   __atomic_fetch_add(&allocations, 1, __ATOMIC_RELAXED);
   return __libc_malloc(size);

@@ -133,6 +133,7 @@ def test_ambiguity_names_the_flag_that_settles_it(tmp_path):
         (b"1,2,3\n4,x,6\n", 'rows:2:3: "x" is not a number'),
         (b"1,2o,3\n4,5,6\n", 'rows:1:3: "2o" is not a number'),
         (b"1,2,3\n4,,6\n", "rows:2:3: an empty cell"),
+        (b",2.5,3\n4,5,6\n", "rows:1:1: an empty cell"),
         (b"1,2\n#NAME?,6\n", "rows:2:1:"),
         (b"1,234;2.5\n", "one decimal mark"),
         (b"1,nan\n", "step 0: logits: token 1 is NaN"),

@@ -22,5 +22,5 @@ END
 # The analyzer's default budget goes mostly on Boost, JSON and GoogleTest internals.
 tracked '*.c' '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build/lint \
   --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=10000 \
-  2>&1 | { grep -v ' warnings\? generated\.$' || true; }
+  2>&1 | { grep --line-buffered -v ' warnings\? generated\.$' || true; }
 echo "Lint passed."

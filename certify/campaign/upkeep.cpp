@@ -29,7 +29,7 @@ void minimise(const FuzzTarget& target, bool promote) {
   // Without counters an input stays only for an edge of its own, which keeps the corpus small.
   std::vector<std::string> arguments = {
       target.program,
-      "-merge=1",
+      "-set_cover_merge=1",
       "-use_counters=0",
       "-close_fd_mask=1",
       "-artifact_prefix=" + fs::absolute(target.artifacts).string() + "/",

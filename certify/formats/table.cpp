@@ -117,6 +117,11 @@ bool is_value_like(const Cell& cell) {
          std::find(std::begin(kMissing), std::end(kMissing), cell.text) != std::end(kMissing);
 }
 
+// No column is named so, so a row that has one and lacks its first value is not pandas' header.
+bool is_fraction(const Cell& cell) {
+  return cell.text.find_first_of(".,") != kNone && to_number(cell.text);
+}
+
 class TableReader {
  public:
   TableReader(std::string_view text, const std::string& name, const RowFileOptions& options)
@@ -166,7 +171,7 @@ class TableReader {
       const std::vector<Cell> cells = split(lines_[skipped].text, delimiter_);
       const bool pandas = cells.size() > 1 &&
                           (cells.front().text.empty() || cells.front().text == "Unnamed: 0") &&
-                          !has_header;
+                          !has_header && std::none_of(cells.begin(), cells.end(), is_fraction);
       if (pandas && !has_index_) has_index_ = true;
       if (pandas || is_heading(cells)) {
         // One line of words may be a title; it is the header if it is as wide as the row below.
@@ -204,9 +209,7 @@ class TableReader {
       labels = labels && cells.size() > 1 && !cells.front().text.empty() &&
                !is_value_like(cells.front());
       counts = counts && cells.size() > 1 && cells.front().text == std::to_string(first + i);
-      fractions = fractions || std::any_of(cells.begin(), cells.end(), [](const Cell& cell) {
-                    return cell.text.find_first_of(".,") != kNone;
-                  });
+      fractions = fractions || std::any_of(cells.begin(), cells.end(), is_fraction);
     }
     if (labels || (counts && fractions)) {
       fail(lines_.front(), 1,

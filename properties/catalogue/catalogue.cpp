@@ -16,6 +16,18 @@ Description describe(const std::string& name, std::string_view ops_name, EnumSet
 
 }  // namespace
 
+Guise guise_named(const std::string& name) {
+  for (Guise& guise : guises()) {
+    if (guise.description.name == name) return std::move(guise);
+  }
+  throw std::invalid_argument("the catalogue has no sampler named \"" + name + "\"");
+}
+
+std::unique_ptr<Subject> make_sampler(const std::string& name) {
+  const Guise guise = guise_named(name);
+  return std::make_unique<PlainSampler>(guise.description, guise.change);
+}
+
 bool needs_many_tokens(const Guise& guise) {
   constexpr std::string_view kNames[] = {"shortlist-of-1024/",      "ids-in-16-bits/",
                                          "unstable-sort/",          "tail-skipped/",

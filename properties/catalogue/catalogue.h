@@ -1,6 +1,7 @@
 // Samplers that the harness must reject, and samplers that it must certify.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -63,6 +64,10 @@ struct Guise {
 // A fault appears with all its ops in float64, and with each op alone in float32. An honest
 // sampler appears with all its ops, in both.
 std::vector<Guise> guises();
+
+// Throws std::invalid_argument if no guise has this name.
+Guise guise_named(const std::string& name);
+std::unique_ptr<Subject> make_sampler(const std::string& name);
 
 // Whether the fault cannot be shown on a row of 8 tokens or fewer.
 bool needs_many_tokens(const Guise& guise);
