@@ -1,7 +1,13 @@
 # Objects, since nothing but libFuzzer refers to the entry points and an archive would drop them.
-add_library(nucert_fuzz_entry OBJECT decoder.cpp mutator.cpp sampler_target.cpp)
+add_library(nucert_fuzz_entry OBJECT compared_lengths.cpp decoder.cpp mutator.cpp sampler_target.cpp)
 nucert_configure(nucert_fuzz_entry)
 target_link_libraries(nucert_fuzz_entry PUBLIC nucert::formats)
+foreach(hook const_cmp4 const_cmp8 switch)
+  target_link_options(nucert_fuzz_entry INTERFACE LINKER:--wrap=__sanitizer_cov_trace_${hook})
+endforeach()
+# With counters of its own, as under ClusterFuzzLite, this file would call itself without end.
+set_source_files_properties(compared_lengths.cpp PROPERTIES COMPILE_OPTIONS
+  "-fno-sanitize=fuzzer-no-link;-fno-sanitize-coverage=trace-cmp")
 
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()

@@ -13,7 +13,7 @@ namespace nucert::harness::fuzz {
 // The start of an input, little-endian. What follows is edits. Short inputs are padded with zeros.
 // The committed corpus depends on this layout.
 struct Header {
-  // As it is, up to kLongestRow, so that libFuzzer can plant a length that it saw compared.
+  // As it is, up to kLongestRow; any other value stands for a short row.
   std::uint64_t length;
   std::uint64_t seed;
   std::uint8_t structure;

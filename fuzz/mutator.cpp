@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "fuzz/compared_lengths.h"
 #include "fuzz/decoder.h"
 #include "properties/generate/random.h"
 
@@ -54,6 +55,11 @@ std::size_t mutate(std::uint8_t* data, std::size_t size, std::size_t capacity, R
   credit = std::min(credit + kValuesEarned, kValuesEarned * 1000);
   if (row_length(header) > kFreeLength && credit < 0)
     header.length = random.between(1, kFreeLength);
+  // Half of what is spent on long rows goes to the lengths that the subject itself looks for.
+  const std::span<const std::uint32_t> compared = compared_lengths();
+  if (row_length(header) > kFreeLength && !compared.empty() && random.one_in(2)) {
+    header.length = compared[random.below(compared.size())] + random.pick({0, 0, 0, 1, -1});
+  }
   if (row_length(header) > kFreeLength) credit -= row_length(header);
   // Costly structures are rich in coverage, and would otherwise take over the campaign.
   if (!random.one_in(4)) header.structure = static_cast<std::uint8_t>(random.next());

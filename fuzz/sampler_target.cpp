@@ -9,6 +9,7 @@
 #include "certify/formats/file_bytes.h"
 #include "certify/formats/protocol.h"
 #include "certify/formats/serve.h"
+#include "fuzz/compared_lengths.h"
 #include "fuzz/decoder.h"
 #include "properties/judge/assessment.h"
 #include "properties/model/text.h"
@@ -33,7 +34,9 @@ class Fuzzer {
   void run(std::span<const std::uint8_t> bytes) {
     const Trial trial = trial_of(bytes);
     use_variant(variant_of(bytes));
+    watch_length(trial.back().longest_row());
     const std::vector<Reply> replies = ask(*target_.subject, trial);
+    watch_length(0);
     for (const Failure& failure : assess(trial, replies, terms_).failures) {
       if (failure.suspects.has_any(known_)) continue;
       std::fprintf(

@@ -5,6 +5,7 @@ import re
 import shlex
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from conftest import BUILD, NUCERT, run
@@ -69,17 +70,18 @@ def test_finding_is_shrunk_replayed_kept_and_promoted(fuzz, tmp_path):
     assert len((tmp_path / "corpus/cases/regressions.jsonl").read_text().splitlines()) == 1
 
 
-def test_fuzzer_finds_the_magic_size_that_certify_misses(fuzz, certify):
-    assert certify("--plugin", BUILD / "plugins/magic_size.so").code == 0
-    # Counted in inputs, not seconds, so that a slow machine finds it too.
+def test_fuzzer_finds_the_magic_size_that_certify_misses(fuzz, certify, tmp_path):
+    assert certify("--plugin", BUILD / "plugins/magic_size.so", "--effort", "standard").code == 0
+    # Counted in inputs, not seconds, so that a slow machine finds it too. The campaign then picks
+    # the input up, as it would after being killed.
     target = FUZZERS / "magic_size_fuzzer"
-    found = subprocess.run(
-        [target, "-seed=1", "-runs=2000000", "-artifact_prefix=/dev/null/"],
-        capture_output=True,
-        text=True,
-    )
-    assert (found.returncode != 0, "nucert: a failure" in found.stderr) == (True, True)
-    assert fuzz(target, "--time", 0)[0].returncode == 0
+    artifacts = tmp_path / "work/artifacts" / target.name
+    artifacts.mkdir(parents=True)
+    flags = ["-seed=1", "-runs=300000", "-entropic=0", "-max_len=2048"]
+    subprocess.run([target, *flags], cwd=artifacts, capture_output=True)
+    result, summary = fuzz(target, "--time", 0)
+    assert result.returncode == 1
+    assert len(json.loads(Path(summary["finding_files"][0]).read_text())["logits"]) == 7919
 
 
 @pytest.mark.parametrize(

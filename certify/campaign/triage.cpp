@@ -31,8 +31,7 @@ struct Decoded {
 
 // Nothing for a parser's target, whose input is a file and not a recipe.
 std::optional<Decoded> decode(const FuzzTarget& target, const fs::path& input) {
-  FuzzerRun run(
-      {target.program, "--decode=" + input.string(), "-runs=0", "-artifact_prefix=/dev/null/"});
+  FuzzerRun run({target.program, "--decode=" + input.string(), "-help=1"});
   run.finish();
   constexpr std::string_view kMark = "nucert-variant ";
   const std::size_t start = run.output.find(kMark);

@@ -205,7 +205,12 @@ constexpr Family kFamilies[] = {
     {{},
      {280, 600, 6000},
      kSmallRows,
-     [](const Slot& slot) { slot.recipe.structure = Structure::kHistory; }},
+     [](const Slot& slot) {
+       slot.recipe.structure = Structure::kHistory;
+       // A cache may look at only part of a row, so some rows must be longer than that part.
+       if (slot.ordinal % 4 == 0)
+         slot.recipe.length += static_cast<std::uint32_t>(slot.recipe.seed % 160);
+     }},
     {{Property::kBatchInvariance},
      {160, 800, 8000},
      kSmallRows,

@@ -14,7 +14,7 @@ constexpr std::size_t kMostHistoryValues = 20'000'000;
 // Starting a process costs as much as many calls, and each hang is waited for.
 constexpr ShrinkBudget kRestartingBudget = {.calls = 600};
 constexpr ShrinkBudget kHangBudget = {.calls = 200, .time = std::chrono::seconds(6)};
-constexpr std::uint64_t kTrialsSearchedForShorter = 4000;
+constexpr std::uint64_t kTrialsSearchedForShorter = 10000;
 
 // A property, and the failures that it was chosen to explain.
 struct Charge {
@@ -166,7 +166,9 @@ class Investigator {
     subject_.hurry(true);
     for (std::uint64_t index = 0; index < unsent_to_search_; ++index) {
       const std::optional<Trial> trial = trial_at_(index);
-      if (!trial || trial->size() > 1 || is_long(*trial) || !show(*trial, false)) continue;
+      if (!trial || (trial->size() > 1 && !finding.failure.across_cases) || is_long(*trial) ||
+          !show(*trial, false))
+        continue;
       if (std::optional<Failure> failure = show(*trial, true)) {
         finding.counterexample = *trial;
         finding.failure = std::move(*failure);
@@ -188,7 +190,7 @@ class Investigator {
       trial = alone;
       finding.failure.case_index = 0;
     }
-    if (is_long(trial) && !wanted_.has(Property::kLongRows)) take_shorter_from_plan(finding);
+    if (is_long(trial)) take_shorter_from_plan(finding);
     if (symptom_ == Reply::Kind::kHang || symptom_ == Reply::Kind::kCrash) {
       shrink_with(finding, false, symptom_ == Reply::Kind::kHang ? kHangBudget : kRestartingBudget);
     } else if (!shrink_with(finding, false, {})) {
