@@ -84,6 +84,12 @@ TEST(Judge, AllowsVastLogitsToMergeWhenDividedFirst) {
   EXPECT_FALSE(allows(filter({7e9, 8e9}, {.top_p = 0.25, .temperature = 1.5}, Dtype::kF32), {0}));
 }
 
+TEST(Judge, AllowsANearTieToTakeTheTiedGroupsPlaceInTopK) {
+  const Terms terms = terms_for(Level::kFaithful, {kAnyTie, kTopKKeepsTies});
+  EXPECT_TRUE(allows(filter({-1e-20, 0, -1e-20}, {.top_k = 1}), {0, 2}, terms));
+  EXPECT_FALSE(allows(filter({-1e-3, 0, -1e-3}, {.top_k = 1}), {0, 2}, terms));
+}
+
 TEST(StoredCases, AreSkippedIfTheyNeedWhatIsNotDeclared) {
   const Terms terms{
       {.ops = {Op::kNucleus}, .dtypes = {Dtype::kF32}, .features = {Feature::kValidation}}};

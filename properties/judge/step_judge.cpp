@@ -78,13 +78,18 @@ std::vector<Reading> StepJudge::readings_under(const Rules& given) const {
   const std::size_t k = reference::survivors(row_.size(), settings_);
   std::vector<std::size_t> survivor_counts = {k};
   if (given.departures.has(Departure::kTopKKeepsTies) && k < row_.size()) {
-    // Scaling may merge near ties, so the group that stays may end after any of them.
-    const Mass floor = row_.logits[k - 1] - 2 * rounding_.blur(row_, weighed_, k - 1);
-    for (std::size_t end = k - 1;
-         end < row_.size() && (row_.logits[end] >= floor || end == k - 1);) {
-      end = row_.tie_end(end);
-      if (end > k) survivor_counts.push_back(end);
-    }
+    const auto near = [&](std::size_t place) {
+      return std::abs(row_.logits[place] - row_.logits[k - 1]) <=
+             2 * rounding_.blur(row_, weighed_, k - 1);
+    };
+    std::size_t first = k - 1;
+    std::size_t end = k;
+    while (first > 0 && near(first - 1)) --first;
+    while (end < row_.size() && near(end)) ++end;
+    // Near ties may merge, or rank either way, so among them the group may have any size.
+    const bool all_equal = row_.value(first) == row_.value(end - 1);
+    for (std::size_t count = all_equal ? std::max(end, k + 1) : k + 1; count <= end; ++count)
+      survivor_counts.push_back(count);
     if (k > weighed_.first_underflow && survivor_counts.back() < row_.size())
       survivor_counts.push_back(row_.size());
   }

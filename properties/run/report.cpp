@@ -114,7 +114,7 @@ Decision decide(const Report& report) {
   const bool is_shard = report.shard.count > 1;
   if (decision.doubts.empty() && is_whole_run(report))
     decision.stale_waivers = report.setup.waived & passed;
-  if (!starved.empty() && decision.doubts.empty())
+  if (!starved.empty() && decision.doubts.empty() && !failed)
     decision.doubts.push_back("too few cases reached " + names_text(starved));
   if (const Properties missed = report.setup.required & unchecked; !missed.empty() && !is_shard) {
     decision.doubts.push_back("required but not checked: " + names_text(missed));
