@@ -3,6 +3,11 @@
 #include "src/float_environment.h"
 #include "src/vector_targets.h"
 
+// GCC 12 crashes when it compiles these kernels for SVE, so Arm uses NEON.
+#if defined(__aarch64__) && !defined(HWY_DISABLED_TARGETS)
+#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+#endif
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "src/kernels.cpp"
 #include <hwy/foreach_target.h>
