@@ -39,8 +39,9 @@ struct Buffers {
   }
 
   bool same_bytes(const Buffers& other) const {
-    return rows == other.rows && std::ranges::equal(std::as_bytes(std::span(draws)),
-                                                    std::as_bytes(std::span(other.draws)));
+    const auto mine = std::as_bytes(std::span(draws));
+    const auto theirs = std::as_bytes(std::span(other.draws));
+    return rows == other.rows && std::equal(mine.begin(), mine.end(), theirs.begin(), theirs.end());
   }
 
   std::vector<std::vector<std::byte>> rows;
@@ -92,7 +93,7 @@ bool other_calls_agree(const Case& request, const Buffers& buffers, Sampler& sam
     const DetailedSample detail =
         sampler.sample_in_detail(row, native(request.settings), request.draws.front());
     return detail.token == tokens.front() && detail.log_probability <= 1e-12 &&
-           std::ranges::binary_search(detail.nucleus, detail.token);
+           std::binary_search(detail.nucleus.begin(), detail.nucleus.end(), detail.token);
   }
   const std::size_t width = row.element_bytes();
   std::vector<std::byte> filtered = buffers.rows.front();
@@ -138,7 +139,8 @@ Reply ProductionSubject::answer_batch(const std::vector<Case>& requests) {
   const Case& first = requests.front();
   Reply reply;
   if (first.op != Op::kSample || first.draws.empty() ||
-      std::ranges::any_of(requests, [&](const Case& row) { return row.dtype != first.dtype; })) {
+      std::any_of(requests.begin(), requests.end(),
+                  [&](const Case& row) { return row.dtype != first.dtype; })) {
     for (const Case& request : requests) reply.replies.push_back(answer(request));
     return reply;
   }

@@ -19,7 +19,8 @@ bool is_random(const Case& request) {
 
 bool same_answer(const Reply& a, const Reply& b) {
   return a.kind == b.kind && a.tokens == b.tokens &&
-         std::ranges::equal(a.replies, b.replies, same_answer);
+         std::equal(a.replies.begin(), a.replies.end(), b.replies.begin(), b.replies.end(),
+                    same_answer);
 }
 
 StoredCase to_stored(const Json& object) {
