@@ -41,7 +41,7 @@ Reply reply_with(std::int32_t status, std::vector<Id> tokens) {
 bool is_declared(const Case& request, const Description& subject) {
   const Case& first = request.members().front();
   return subject.ops.has(request.op) &&
-         std::ranges::all_of(request.members(), [&](const Case& member) {
+         std::all_of(request.members().begin(), request.members().end(), [&](const Case& member) {
            return subject.ops.has(member.op) && subject.dtypes.has(member.dtype) &&
                   subject.inputs.has(member.settings.input) && member.dtype == first.dtype &&
                   member.settings.input == first.settings.input &&
