@@ -15,7 +15,7 @@ namespace {
 
 // Each input earns this many row values, and a longer row must be paid for. So rows of any length
 // are run, but long ones take a bounded share of the time.
-constexpr std::int64_t kValuesEarned = 8;
+constexpr std::int64_t kValuesEarned = 3;
 constexpr std::uint32_t kFreeLength = 24;
 
 std::uint64_t telling_length(Random& random) {

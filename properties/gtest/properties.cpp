@@ -37,7 +37,8 @@ class PropertyTest : public testing::Test {
              << result.finding->failure.got << "\n"
              << info(property_).likely_mistake;
     }
-    ASSERT_FALSE(result.starved) << result.note;
+    // A fault spoils other properties' cases too, and its own test already fails.
+    ASSERT_FALSE(result.starved && report->findings.empty()) << result.note;
     if (result.status == Status::kNotChecked) GTEST_SKIP() << result.note;
   }
 
