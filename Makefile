@@ -1,5 +1,6 @@
 # A thin front over the CMake presets. `make help` lists the targets.
 TIME ?= 60
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 PYTHON := build/venv/bin/python
 VENV := build/venv/installed
@@ -8,17 +9,25 @@ VENV := build/venv/installed
 build = { test -f $(2)/Makefile -o -f $(2)/build.ninja || cmake --preset $(1); } && \
 	MAKEFLAGS=--no-print-directory cmake --build $(2) --parallel $(JOBS) $(3)
 
-.PHONY: nucert certify test test-full fuzz coverage bench lint help everything fuzzers
+.PHONY: nucert install wheel engines certify test test-full fuzz coverage bench lint help everything fuzzers package
 .NOTPARALLEL:
 
-nucert: ## Build build/bin/nucert
+nucert: ## Build build/bin/nucert and the libraries
 	@tools/dependencies.sh build
-	@$(call build,default,build,--target nucert)
+	@$(call build,default,build,--target nucert_installed)
+
+install: nucert ## Install them under PREFIX
+	cmake --install build --prefix "$(PREFIX)"
+
+wheel: $(VENV) ## Build the Python wheel, in build/wheel/dist
+	rm -rf build/wheel/dist
+	$(PYTHON) -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build/wheel/dist \
+		--config-settings build-dir=build/wheel $(WHEEL_FLAGS) .
 
 certify: nucert ## Certify the production sampler
 	build/bin/nucert certify
 
-test: everything fuzzers $(VENV) ## Run the tests, replay the fuzz corpus and fuzz briefly
+test: everything fuzzers package ## Run the tests, replay the fuzz corpus and fuzz briefly
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
 	rm -rf build/fuzz/test
 	build/bin/nucert fuzz --time 40 --seed 1 --work build/fuzz/test
@@ -54,6 +63,9 @@ everything:
 fuzzers:
 	@tools/dependencies.sh build test
 	@$(call build,fuzz,build/fuzz)
+
+package: wheel
+	$(PYTHON) -m pip install --quiet --no-deps --force-reinstall build/wheel/dist/*.whl
 
 $(VENV): requirements-dev.txt
 	@tools/dependencies.sh build test

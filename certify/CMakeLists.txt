@@ -1,15 +1,17 @@
-find_package(nlohmann_json 3.10 REQUIRED CONFIG)
+nucert_require(nlohmann-json3-dev nlohmann_json 3.10)
 
 nucert_library(formats
   SOURCES formats/binary_rows.cpp formats/case_file.cpp formats/file_bytes.cpp formats/json.cpp
           formats/protocol.cpp formats/row_file.cpp formats/serve.cpp formats/table.cpp
   PUBLIC nucert::checks
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 # Only the header of the plugin ABI.
 add_library(nucert_plugin INTERFACE)
 add_library(nucert::plugin ALIAS nucert_plugin)
-target_include_directories(nucert_plugin INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}/include")
+set_target_properties(nucert_plugin PROPERTIES EXPORT_NAME plugin)
+target_include_directories(nucert_plugin INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
+  "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 
 nucert_library(plugin_subject
   SOURCES plugin/input_memory.cpp plugin/plugin_subject.cpp
@@ -20,8 +22,8 @@ if(NUCERT_FUZZ)
   return()
 endif()
 
-find_package(CLI11 2.1 REQUIRED CONFIG)
-find_package(fmt 8 REQUIRED CONFIG)
+nucert_require(libcli11-dev CLI11 2.1)
+nucert_require(libfmt-dev fmt 8)
 
 nucert_library(runner
   SOURCES runner/child_process.cpp runner/corpus.cpp runner/interrupt.cpp runner/jobs.cpp
@@ -41,7 +43,8 @@ nucert_program(nucert
           commands/main.cpp commands/publish.cpp commands/sample.cpp commands/step_input.cpp
   LINK nucert::runner nucert::plugin_subject nucert::production_subject CLI11::CLI11 fmt::fmt)
 target_compile_definitions(nucert PRIVATE NUCERT_VERSION="${nucert_VERSION}")
+add_executable(nucert::nucert ALIAS nucert)
 
-nucert_program(nucert-catalogue
-  SOURCES catalogue_main.cpp
-  LINK nucert::runner nucert::catalogue fmt::fmt)
+if(NUCERT_TESTS)
+  nucert_program(nucert-catalogue SOURCES catalogue_main.cpp LINK nucert::runner nucert::catalogue fmt::fmt)
+endif()

@@ -1,5 +1,14 @@
 # How every target of the project is declared.
 
+# nucert_require(debian-package Package [version]) is find_package with an error that says what to do.
+macro(nucert_require debian package)
+  find_package(${package} ${ARGN} QUIET CONFIG)
+  if(NOT ${package}_FOUND)
+    message(FATAL_ERROR "nucert needs ${package} ${ARGN}: install ${debian} (its name on Debian and Ubuntu), "
+      "or add its prefix to CMAKE_PREFIX_PATH. tools/dependencies.sh build installs all that is needed.")
+  endif()
+endmacro()
+
 # Language level, warnings, and includes that start at the root ("reference/exact.h").
 function(nucert_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
@@ -16,6 +25,7 @@ function(nucert_library name)
   add_library(nucert_${name} STATIC ${arg_SOURCES})
   add_library(nucert::${name} ALIAS nucert_${name})
   nucert_configure(nucert_${name})
+  set_target_properties(nucert_${name} PROPERTIES EXPORT_NAME ${name})
   target_link_libraries(nucert_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 

@@ -26,6 +26,8 @@ foreach(name cases replies text_rows npy safetensors)
   nucert_fuzz_target(${name} parser_target.cpp nucert::formats nucert::production_subject)
 endforeach()
 
+nucert_add_fuzzer(fuzz_c_api SOURCES ../tests/subjects/c_api.c LINK nucert::sampler LEVEL exact)
+
 # Not named fuzz_*, since a campaign should not run samplers that are faulty on purpose.
 nucert_program(catalogue_fuzzer SOURCES catalogue_target.cpp LINK nucert_fuzz_entry nucert::catalogue)
 nucert_link_fuzzer(catalogue_fuzzer)
@@ -37,6 +39,6 @@ nucert_guide_fuzzer(nucert_catalogue)
 nucert_guide_fuzzer(nucert_sampler -fno-sanitize-coverage=trace-cmp)
 nucert_guide_fuzzer(nucert_reference -fno-sanitize-coverage=trace-cmp)
 
-add_custom_target(sampler_fuzzers DEPENDS fuzz_step fuzz_probs fuzz_loop fuzz_batch fuzz_invalid)
+add_custom_target(sampler_fuzzers DEPENDS fuzz_step fuzz_probs fuzz_loop fuzz_batch fuzz_invalid fuzz_c_api)
 add_custom_target(all_fuzzers
   DEPENDS sampler_fuzzers fuzz_cases fuzz_replies fuzz_text_rows fuzz_npy fuzz_safetensors)

@@ -19,12 +19,13 @@ nucert_library(catalogue
   SOURCES catalogue/catalogue.cpp catalogue/honest_samplers.cpp catalogue/plain_sampler.cpp
           catalogue/shipped_faults.cpp catalogue/unseen_faults.cpp catalogue/unseen_honest.cpp
   PUBLIC nucert::checks)
+set_target_properties(nucert_catalogue PROPERTIES EXCLUDE_FROM_ALL ON)
 
 if(NUCERT_FUZZ)
   return()
 endif()
 
-find_package(rapidcheck REQUIRED CONFIG)
+nucert_require(librapidcheck-dev rapidcheck)
 nucert_library(generators
   SOURCES generate/families.cpp run/campaign.cpp run/certify.cpp run/findings.cpp run/plan.cpp
           run/report.cpp run/tally.cpp
@@ -33,17 +34,17 @@ nucert_library(generators
 
 if(TARGET GTest::gtest)
   nucert_library(gtest
-    SOURCES gtest/properties.cpp
-    PUBLIC nucert::generators GTest::gtest
+    SOURCES gtest/function_subject.cpp gtest/properties.cpp
+    PUBLIC nucert::generators nucert::plugin GTest::gtest
     PRIVATE nucert::formats)
+  target_include_directories(nucert_gtest PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/gtest/include>")
 endif()
 
 find_package(hwy REQUIRED CONFIG)
 nucert_test(production_test SOURCES production_test.cpp
   LINK nucert::gtest nucert::formats nucert::production_subject hwy::hwy)
 nucert_test(harness_test SOURCES harness_test.cpp LINK nucert::generators nucert::catalogue)
-nucert_test(faulty_test SOURCES gtest/faulty_test.cpp LINK nucert::gtest nucert::catalogue)
+nucert_test(function_test SOURCES gtest/function_test.cpp LINK nucert::gtest nucert::sampler)
 if(NUCERT_TESTS)
-  set_tests_properties(faulty_test PROPERTIES
-    PASS_REGULAR_EXPRESSION "FAILED  . Faulty.tie_break_order" FAIL_REGULAR_EXPRESSION "FAILED  . Faulty.[^t]")
+  nucert_program(faulty_test SOURCES gtest/faulty_test.cpp LINK nucert::gtest nucert::sampler GTest::gtest_main)
 endif()

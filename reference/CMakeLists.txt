@@ -1,11 +1,14 @@
-find_package(Boost 1.74 REQUIRED CONFIG)
+nucert_require(libboost-dev Boost 1.74)
 foreach(library mpfi mpfr gmp)
-  find_library(NUCERT_${library}_LIBRARY ${library} REQUIRED)
+  find_library(NUCERT_${library}_LIBRARY ${library})
+  if(NOT NUCERT_${library}_LIBRARY)
+    message(FATAL_ERROR "nucert needs ${library}: install lib${library}-dev (its name on Debian and Ubuntu)")
+  endif()
   list(APPEND interval_libraries "${NUCERT_${library}_LIBRARY}")
 endforeach()
 
 add_library(nucert_intervals INTERFACE)
-target_link_libraries(nucert_intervals INTERFACE Boost::headers ${interval_libraries})
+target_link_libraries(nucert_intervals INTERFACE $<BUILD_INTERFACE:Boost::headers> ${interval_libraries})
 
 nucert_library(reference
   SOURCES exact.cpp masses.cpp plain.cpp step.cpp

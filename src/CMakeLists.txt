@@ -1,15 +1,32 @@
-find_package(hwy 1.0 REQUIRED CONFIG)
-find_package(Boost 1.74 REQUIRED CONFIG)
+nucert_require(libhwy-dev hwy 1.0)
+nucert_require(libboost-dev Boost 1.74)
 find_package(Threads REQUIRED)
 
+set(headers "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+
 nucert_library(sampler
-  SOURCES batch.cpp big_exp.cpp exact_stage.cpp kernels.cpp pipeline.cpp rank_select.cpp sampler.cpp
-          validate.cpp vector_stage.cpp
-  PRIVATE hwy::hwy Boost::headers Threads::Threads)
-target_include_directories(nucert_sampler PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/include")
+  SOURCES batch.cpp big_exp.cpp c_api.cpp exact_stage.cpp kernels.cpp pipeline.cpp rank_select.cpp
+          sampler.cpp validate.cpp vector_stage.cpp
+  PRIVATE hwy::hwy $<BUILD_INTERFACE:Boost::headers> Threads::Threads)
+target_include_directories(nucert_sampler PUBLIC ${headers})
 # Highway then builds its scalar target too, so that the tests can run it on any CPU.
 set_source_files_properties(kernels.cpp PROPERTIES COMPILE_DEFINITIONS HWY_COMPILE_ALL_ATTAINABLE)
 
+if(NUCERT_FUZZ)
+  return()
+endif()
+
+# libnucert.so: the C API alone, for projects without a C++ compiler and for other languages.
+add_library(nucert_c SHARED c_api.cpp)
+add_library(nucert::c ALIAS nucert_c)
+nucert_configure(nucert_c)
+set_target_properties(nucert_c PROPERTIES EXPORT_NAME c OUTPUT_NAME nucert VERSION ${nucert_VERSION}
+  SOVERSION 0 INTERFACE_COMPILE_FEATURES "")
+target_include_directories(nucert_c PUBLIC ${headers})
+target_link_libraries(nucert_c PRIVATE nucert::sampler)
+target_link_options(nucert_c PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/c_api.map")
+
 nucert_test(sampler_test SOURCES sampler_test.cpp LINK nucert::sampler)
 nucert_test(batch_test SOURCES batch_test.cpp LINK nucert::sampler)
+nucert_test(c_api_test SOURCES c_api_test.cpp LINK nucert::c)
 nucert_test(bounds_test SOURCES bounds_test.cpp LINK nucert::sampler hwy::hwy nucert_intervals)

@@ -4,6 +4,9 @@ if(NUCERT_FUZZ)
 endif()
 
 nucert_plugin(bad_plugin subjects/bad_plugin.c)
+nucert_plugin(c_api subjects/c_api.c)
+target_link_libraries(c_api PRIVATE nucert::c)
+nucert_add_certification(c_api_is_exact PLUGIN c_api LEVEL exact EFFORT quick)
 
 foreach(which honest faulty)
   add_test(NAME catalogue_${which} COMMAND nucert-catalogue matrix ${which})

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include <CLI/CLI.hpp>
@@ -193,6 +194,9 @@ int run(int argc, char** argv) {
                  "nucert certify --cmd 'python3 my_sampler.py' --effort quick --json report.json");
   add_judge_flags(certify, judge);
   add_certify_flags(certify, certify_flags);
+  std::vector<std::string> program;
+  certify.add_option("PROGRAM", program, "After --, the words of a command: --cmd with no quoting")
+      ->excludes("--cmd", "--plugin", "--fds");
 
   CLI::App& replay = subcommand(app, "replay", "Judge a subject on stored cases",
                                 "nucert replay report.json --cmd 'python3 my_sampler.py'");
@@ -250,6 +254,12 @@ int run(int argc, char** argv) {
     return app.exit(done);
   } catch (const CLI::ParseError& error) {
     throw InputError(std::string(error.what()) + "\nRun with --help for more.");
+  }
+  if (!program.empty()) {
+    if (std::find(judge.command.begin(), judge.command.end(), "--") == judge.command.end())
+      throw InputError("the argument " + program.front() +
+                       " was not expected; a subject's command goes after --");
+    judge.subject.command = shell_words(program);
   }
   if (certify) return certify_command(judge, certify_flags);
   if (replay) return replay_command(judge, files);

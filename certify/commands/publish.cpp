@@ -27,6 +27,8 @@ std::string_view environment(const char* name) {
 // Short cases travel in the command itself. Long ones are in the JSON report, or else are saved.
 std::string replay_command(const Finding& finding, const Report& report,
                            const OutputFlags& output) {
+  if (!report.subject_arguments.empty() && report.subject_arguments.front() == "--fds")
+    return "from the program that hosts the subject (in Python, with nucert.replay)";
   std::vector<std::string> print = {"printf", "%s\\n"};
   std::string lines;
   for (const Case& request : finding.counterexample) {

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "certify/formats/protocol.h"
+#include "properties/model/text.h"
 #include "properties/run/certify.h"
 
 namespace nucert::harness {
@@ -25,20 +26,26 @@ class PropertyTest : public testing::Test {
     if (!report) {
       const PropertySuite& suite = run_->suite;
       const std::unique_ptr<Subject> subject = suite.make_subject();
-      report = certify(*subject, {subject->description(), suite.level}, suite.effort, suite.seed);
+      report = certify(*subject, {subject->description(), suite.level}, suite.effort, suite.seed,
+                       {.waived = suite.waived});
     }
     const Decision decision = decide(*report);
     const PropertyResult& result = decision.properties.at(static_cast<std::size_t>(property_));
+    if (result.status == Status::kWaived) GTEST_SKIP() << "It fails, but is waived.";
     if (result.finding != nullptr) {
       std::string cases;
       for (const Case& request : result.finding->counterexample)
         cases += "case    " + write_request(request).substr(0, 2000) + "\n";
       FAIL() << cases << "allowed " << result.finding->failure.allowed << "\ngot     "
              << result.finding->failure.got << "\n"
-             << info(property_).likely_mistake;
+             << info(property_).likely_mistake
+             << (decision.would_certify.empty()
+                     ? ""
+                     : "\nThese departures would explain every failure: " +
+                           names_text(decision.would_certify));
     }
     // A fault spoils other properties' cases too, and its own test already fails.
-    ASSERT_FALSE(result.starved && report->findings.empty()) << result.note;
+    ASSERT_FALSE(result.starved && decision.verdict == Verdict::kInconclusive) << result.note;
     if (result.status == Status::kNotChecked) GTEST_SKIP() << result.note;
   }
 
@@ -55,7 +62,7 @@ bool register_properties(const PropertySuite& suite) {
     std::string name(name_of(property));
     std::replace(name.begin(), name.end(), '-', '_');
     testing::RegisterTest(
-        suite.name.c_str(), name.c_str(), nullptr, nullptr, __FILE__, __LINE__,
+        suite.name.c_str(), name.c_str(), nullptr, nullptr, suite.file, suite.line,
         [run, property]() -> testing::Test* { return new PropertyTest(run, property); });
   }
   return true;

@@ -16,6 +16,9 @@ struct PropertySuite {
   Level level = Level::kFaithful;
   Effort effort = Effort::kQuick;
   std::uint64_t seed = 1;
+  Properties waived = {};
+  const char* file = __FILE__;  // Where the tests are said to be.
+  int line = __LINE__;
 };
 
 // Registers one test for each property; call it before RUN_ALL_TESTS. The first of them to run

@@ -16,9 +16,12 @@
 extern "C" {
 #endif
 
-enum { NUCERT_F64, NUCERT_F32, NUCERT_BF16, NUCERT_F16 };     /* dtype */
-enum { NUCERT_LOGITS, NUCERT_PROBS };                         /* input */
-enum { NUCERT_SCAN_ID, NUCERT_SCAN_RANK };                    /* scan */
+#ifndef NUCERT_ROW_CONSTANTS /* nucert.h, which stands alone, has them too. */
+#define NUCERT_ROW_CONSTANTS
+enum { NUCERT_F64, NUCERT_F32, NUCERT_BF16, NUCERT_F16 }; /* dtype */
+enum { NUCERT_LOGITS, NUCERT_PROBS };                     /* input */
+enum { NUCERT_SCAN_ID, NUCERT_SCAN_RANK };                /* scan */
+#endif
 enum { NUCERT_ANSWERED, NUCERT_REFUSED, NUCERT_UNSUPPORTED }; /* status */
 
 typedef struct nucert_settings {
