@@ -16,6 +16,38 @@ BUILD = Path(os.environ.get("NUCERT_BUILD", ROOT / "build")).resolve()
 NUCERT = str(BUILD / "bin/nucert")
 
 
+def shell(command, folder, **environment):
+    """Run commands as a user would type them, and return what they print."""
+    result = subprocess.run(
+        ["bash", "-euo", "pipefail", "-c", command],
+        cwd=folder,
+        env={**os.environ, **{key: str(value) for key, value in environment.items()}},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=900,
+    )
+    assert result.returncode == 0, result.stdout
+    return result.stdout
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    """An installation, moved after it was made."""
+    folder = tmp_path_factory.mktemp("prefix")
+    shell('cmake --install "$BUILD" --prefix made && mv made moved', folder, BUILD=BUILD)
+    return folder / "moved"
+
+
+@pytest.fixture(scope="session")
+def clean_venv(tmp_path_factory):
+    """The programs of a new virtual environment that has only the wheel and pytest."""
+    folder = tmp_path_factory.mktemp("venv")
+    install = '"$PYTHON" -m venv . && bin/pip install --quiet "$BUILD"/wheel/dist/*.whl pytest'
+    shell(install, folder, PYTHON=sys.executable, BUILD=BUILD)
+    return folder / "bin"
+
+
 def schema(name):
     return json.loads((ROOT / f"schemas/{name}.schema.json").read_text())
 

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.22)
+project(my_engine C)
+find_package(nucert REQUIRED)
+add_executable(my_engine main.c)
+target_link_libraries(my_engine PRIVATE nucert::c)

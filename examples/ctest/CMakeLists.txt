@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.22)
+project(my_tests C)
+find_package(nucert REQUIRED COMPONENTS command)
+add_library(my_plugin MODULE ../plugin.c)
+target_link_libraries(my_plugin PRIVATE nucert::plugin m)
+enable_testing()
+nucert_add_certification(my_plugin_is_faithful PLUGIN my_plugin EFFORT quick)
+nucert_add_certification(my_script_is_faithful COMMAND python3 "${PROJECT_SOURCE_DIR}/../sampler.py" EFFORT quick)

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.22)
+project(my_tests CXX)
+find_package(nucert REQUIRED COMPONENTS gtest)
+add_executable(top_p_test top_p_test.cpp)
+target_link_libraries(top_p_test PRIVATE nucert::gtest GTest::gtest_main)
+enable_testing()
+add_test(NAME top_p COMMAND top_p_test)

@@ -1,0 +1,42 @@
+"""A correctly rounded top-p (nucleus) sampler, and a certifier for yours.
+
+>>> import nucert
+>>> nucert.top_p_sampling([[0.0, 0.0, 0.0, 0.0]], [0.5], 0.5, eos_token_id=9, max_new_tokens=1)
+[1]
+"""
+
+from importlib.metadata import version
+
+from ._batches import BatchError, nucleus_mask, sample_batch
+from ._certify import HarnessError, Options, certify, replay, serve
+from ._core import PrecisionLimit
+from ._result import Failure, Result
+from ._sampling import (
+    DetailedSample,
+    nucleus,
+    sample,
+    sample_in_detail,
+    top_p_sample,
+    top_p_sampling,
+)
+
+__version__ = version("nucert")
+__all__ = [
+    "BatchError",
+    "DetailedSample",
+    "Failure",
+    "HarnessError",
+    "Options",
+    "PrecisionLimit",
+    "Result",
+    "certify",
+    "nucleus",
+    "nucleus_mask",
+    "replay",
+    "sample",
+    "sample_batch",
+    "sample_in_detail",
+    "serve",
+    "top_p_sample",
+    "top_p_sampling",
+]

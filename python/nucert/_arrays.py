@@ -1,0 +1,137 @@
+"""The kinds of array in which a user's function may be given its rows."""
+
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+DTYPES = {"f64": "float64", "f32": "float32", "bf16": "bfloat16", "f16": "float16"}
+
+
+def dtype_name(dtype: object) -> str:
+    """The protocol's name for "f32", "float32", numpy.float32, torch.float32 and the like."""
+    text = getattr(dtype, "__name__", str(dtype)).rpartition(".")[2]
+    for short, long in DTYPES.items():
+        if text in (short, long) or (short, text) == ("f64", "float"):
+            return short
+    raise ValueError(f"dtype must be one of {', '.join(DTYPES)}, but is {dtype!r}")
+
+
+def to_numpy(value: Any) -> NDArray[Any]:
+    """What a function returned, from any device. Floats are widened to float64."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        return np.asarray(value.double() if value.is_floating_point() else value)
+    array = np.asarray(list(value) if isinstance(value, set | frozenset) else value)
+    return array.astype(np.float64) if array.dtype.kind in "fV" else array
+
+
+class NumPyArrays:
+    name = "numpy"
+    usual_dtype = "f64"
+
+    def make(self, values: NDArray[Any], dtype: str) -> Any:
+        """A new array of that dtype, which may also be "int64"."""
+        if dtype == "bf16":
+            import ml_dtypes  # noqa: F401 (it teaches NumPy the name)
+        return values.astype(DTYPES.get(dtype, dtype), order="C")
+
+    def snapshot(self, array: Any) -> object:
+        """Equal before and after only if the array is unchanged, NaNs included."""
+        return array.shape, array.tobytes()
+
+    def generator(self, seed: int) -> Any:
+        return np.random.default_rng(seed)
+
+
+class Lists(NumPyArrays):
+    name = "list"
+
+    def make(self, values: NDArray[Any], dtype: str) -> Any:
+        return values.tolist()
+
+    def snapshot(self, array: Any) -> object:
+        # A list takes an object to equal itself, even a NaN.
+        return [list(row) for row in array] if array and type(array[0]) is list else list(array)
+
+
+class TorchTensors(NumPyArrays):
+    name = "torch"
+    usual_dtype = "f32"
+
+    def __init__(self, device: object) -> None:
+        import torch
+
+        self._torch = torch
+        try:
+            self._device = torch.zeros(1, device=device or "cpu").device
+        except (RuntimeError, AssertionError, TypeError) as error:
+            raise ValueError(f"the device {device!r} cannot be used: {error}") from None
+
+    def make(self, values: NDArray[Any], dtype: str) -> Any:
+        tensor = self._torch.from_numpy(np.array(values, order="C"))
+        return tensor.to(getattr(self._torch, DTYPES.get(dtype, dtype))).to(self._device)
+
+    def snapshot(self, array: Any) -> object:
+        return array.shape, array.detach().cpu().contiguous().view(
+            self._torch.uint8
+        ).numpy().tobytes()
+
+    def generator(self, seed: int) -> Any:
+        return self._torch.Generator(self._device).manual_seed(seed)
+
+
+def candidates(arrays: str | None, device: object, annotation: object) -> Iterator[NumPyArrays]:
+    """The kinds to try, in order."""
+    if arrays not in (None, "numpy", "torch", "list"):
+        raise ValueError(f"arrays must be 'numpy', 'torch' or 'list', but is {arrays!r}")
+    if device is not None and arrays not in (None, "torch"):
+        raise ValueError("only arrays='torch' has a device")
+    hint = str(annotation).lower()
+    if arrays or device is not None:
+        names = [arrays or "torch"]
+    else:
+        names = ["numpy", "torch", "list"] if "torch" in sys.modules else ["numpy", "list"]
+        hinted = "torch" if "tensor" in hint else "numpy" if "array" in hint else "list"
+        if hinted != "list" or "list" in hint or "sequence" in hint:
+            names.sort(key=lambda name: name != hinted)
+    for name in names:
+        yield (
+            TorchTensors(device)
+            if name == "torch"
+            else Lists()
+            if name == "list"
+            else NumPyArrays()
+        )
+
+
+def seed_globals(seed: int) -> None:
+    """For a sampler that takes no generator."""
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
+@contextmanager
+def globals_restored() -> Iterator[None]:
+    """Leaves the global generators as it found them."""
+    torch = sys.modules.get("torch")
+    pairs: list[Any] = [
+        (random.getstate, random.setstate),
+        (np.random.get_state, np.random.set_state),
+    ]
+    if torch:
+        pairs.append((torch.get_rng_state, torch.set_rng_state))
+        if torch.cuda.is_initialized():
+            pairs.append((torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all))
+    states = [get() for get, _ in pairs]
+    try:
+        yield
+    finally:
+        for (_, restore), state in zip(pairs, states, strict=True):
+            restore(state)

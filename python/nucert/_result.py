@@ -1,0 +1,107 @@
+"""The engine's report, as Python objects."""
+
+import keyword
+import pprint
+import tempfile
+import textwrap
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from json import dumps
+from pathlib import Path
+from typing import Any, Literal
+
+_LONGEST_PASTED_CASES = 4000
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A property that failed, with its shrunk counterexample and a pytest test that replays it."""
+
+    property: str
+    cases: list[dict[str, Any]]
+    allowed: str
+    got: str
+    likely_mistake: str
+    regression_test: str
+
+
+class Result:
+    """True only if the sampler was certified. Printing it gives the whole report."""
+
+    def __init__(
+        self, report: dict[str, Any], text: str, name: str, options: Mapping[str, Any]
+    ) -> None:
+        self._report = report
+        self._failures = {
+            entry["id"]: _failure(entry, name, options)
+            for entry in report["properties"]
+            if entry["status"] == "failed"
+        }
+        tests = "\n\n".join(failure.regression_test for failure in self._failures.values())
+        self._text = text.rstrip() + (f"\n\nRegression tests to paste:\n\n{tests}" if tests else "")
+        self._examined = False
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The JSON report of `nucert certify`."""
+        self._examined = True
+        return self._report
+
+    @property
+    def verdict(self) -> Literal["certified", "rejected", "inconclusive"]:
+        return self.report["verdict"]  # type: ignore[no-any-return]
+
+    @property
+    def certified(self) -> bool:
+        return self.verdict == "certified"
+
+    @property
+    def failures(self) -> dict[str, Failure]:
+        """By property ID. Waived ones are left out."""
+        self._examined = True
+        return self._failures
+
+    def check(self) -> None:
+        """Raise AssertionError, with the whole report, unless it was certified."""
+        __tracebackhide__ = True
+        if not self.certified:
+            raise AssertionError(f"{self.verdict}: {', '.join(self._failures)}\n{self}")
+
+    def __bool__(self) -> bool:
+        return self.certified
+
+    def __str__(self) -> str:
+        self._examined = True
+        return self._text
+
+    __repr__ = __str__
+
+    def __del__(self) -> None:
+        # A test that forgot its assert would otherwise pass in silence.
+        if not getattr(self, "_examined", True) and self._report["verdict"] != "certified":
+            message = f"nucert's verdict was {self._report['verdict']!r}, but nothing looked at it"
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
+def _failure(entry: dict[str, Any], name: str, options: Mapping[str, Any]) -> Failure:
+    cases = entry["counterexample"]
+    source = textwrap.indent(
+        pprint.pformat(cases, width=84, compact=True, sort_dicts=False), " " * 12
+    ).lstrip()
+    if len(source) > _LONGEST_PASTED_CASES:
+        path = Path(tempfile.mkdtemp(prefix="nucert-"), entry["id"] + ".jsonl")
+        path.write_text("".join(dumps(case) + "\n" for case in cases))
+        source = f"{str(path)!r}  # Too long to paste: move this file beside the test."
+    usable = name.isidentifier() and not keyword.iskeyword(name)
+    arguments = [name if usable else "sampler", "cases"]
+    arguments += [f"{key}={value!r}" for key, value in options.items()]
+    test = (
+        f"def test_{entry['id'].replace('-', '_')}():\n"
+        f"    cases = {source}\n"
+        f"    assert nucert.replay({', '.join(arguments)})"
+    )
+    details = entry["failure"]
+    return Failure(
+        entry["id"], cases, details["allowed"], details["got"], entry["likely_mistake"], test
+    )

@@ -1,0 +1,116 @@
+"""The production sampler, one row at a time.
+
+A row is a list, a NumPy array or a CPU tensor of float64, float32, float16 or bfloat16. None is
+written, and a contiguous one is not copied. The GIL is released while the sampler runs. A bad value
+raises ValueError and a bad type TypeError; each names the argument.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+from ._rows import Input, Row, Scan, Tensor, as_integer, as_options, as_real, as_rows
+
+
+class DetailedSample(NamedTuple):
+    """A token, its natural log-probability within the nucleus (to about 1e-12), and the nucleus."""
+
+    token: int
+    log_probability: float
+    nucleus: NDArray[np.int64]
+
+
+def top_p_sampling(
+    step_logits: Iterable[Row] | Tensor,
+    random_values: Iterable[float] | Tensor,
+    top_p: float,
+    eos_token_id: int,
+    max_new_tokens: int,
+) -> list[int]:
+    """Generate tokens: step t samples row t with draw t, scanning the nucleus in ID order.
+
+    It stops after `eos_token_id` (which is returned), after `max_new_tokens`, or when the rows or
+    the draws run out. Rows may differ in length. Whatever follows the last step may hold anything.
+    """
+    options = as_options(top_p, 1.0, 0, "logits", "id")
+    eos = as_integer(eos_token_id, "eos_token_id")
+    steps = range(as_integer(max_new_tokens, "max_new_tokens"))
+    given = _each(step_logits, "step_logits"), _each(random_values, "random_values")
+    rows, draws, unusable = [], [], None
+    for step, row, draw in zip(steps, *given, strict=False):
+        try:
+            draws.append(as_real(draw, f"random_values at step {step}"))
+            rows.append(as_rows(row, f"step_logits at step {step}", 1))
+        except (TypeError, ValueError) as error:
+            unusable = error
+            break
+    tokens = _core.generate(rows, draws, options, eos)
+    if unusable and tokens[-1:] != [eos]:
+        raise unusable
+    return tokens
+
+
+def _each(values: Any, name: str) -> Iterator[Any]:
+    if isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0:
+        return iter(values)
+    if hasattr(values, "__dlpack_device__"):
+        array = as_rows(values, name, 2 if name == "step_logits" else 1)
+        return iter(array)
+    raise TypeError(f"{name} must be a list, an array or a tensor, not {type(values).__name__}")
+
+
+def top_p_sample(probs: Row, p: float, rng: np.random.Generator) -> int:
+    """Return one index into `probs`, scanning the nucleus in rank order.
+
+    It calls `rng.random()` once, or not at all if it refuses its input. So, away from rounding
+    boundaries, it gives the token of the usual NumPy code and leaves `rng` in the same state.
+    """
+    row, top_p = as_rows(probs, "probs", 1), as_real(p, "p")
+    if not 0 < top_p <= 1:
+        raise ValueError(f"p (top_p) must be above 0 and at most 1, but is {top_p}")
+    if not callable(getattr(rng, "random", None)):
+        raise TypeError(f"rng must be a numpy.random.Generator, not {type(rng).__name__}")
+    _core.sample(row, (top_p, 1.0, 1, True, True), 0.0)  # With top_k 1, this only validates.
+    return _core.sample(row, (top_p, 1.0, 0, True, True), as_real(rng.random(), "rng.random()"))
+
+
+def sample(
+    row: Row,
+    top_p: float,
+    draw: float,
+    *,
+    temperature: float = 1.0,
+    top_k: int = 0,
+    input: Input = "logits",
+    scan: Scan = "id",
+) -> int:
+    """Return the token that a draw in [0, 1) selects. Temperature 0 is greedy; top_k 0 is off."""
+    options = as_options(top_p, temperature, top_k, input, scan)
+    return _core.sample(as_rows(row, input, 1), options, as_real(draw, "draw"))
+
+
+def sample_in_detail(
+    row: Row,
+    top_p: float,
+    draw: float,
+    *,
+    temperature: float = 1.0,
+    top_k: int = 0,
+    input: Input = "logits",
+    scan: Scan = "id",
+) -> DetailedSample:
+    """As `sample`, with what a reinforcement-learning trainer needs besides the token."""
+    options = as_options(top_p, temperature, top_k, input, scan)
+    array = as_rows(row, input, 1)
+    return DetailedSample(*_core.sample_in_detail(array, options, as_real(draw, "draw")))
+
+
+def nucleus(
+    row: Row, top_p: float, *, temperature: float = 1.0, top_k: int = 0, input: Input = "logits"
+) -> NDArray[np.int64]:
+    """Return the IDs of the kept tokens, in increasing order."""
+    options = as_options(top_p, temperature, top_k, input, "id")
+    return _core.nucleus(as_rows(row, input, 1), options)

@@ -1,0 +1,121 @@
+"""Small C and C++ projects, built outside the tree as their authors would build them."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+from conftest import BUILD, ROOT, shell
+
+BUILD_IT = 'cmake -S . -B build $FLAGS >&2 && cmake --build build --parallel "$(nproc)" >&2'
+HARNESS_PACKAGES = ["GTest", "rapidcheck", "CLI11", "fmt", "nlohmann_json", "benchmark"]
+
+
+def without(*packages):
+    return " ".join(f"-DCMAKE_DISABLE_FIND_PACKAGE_{package}=ON" for package in packages)
+
+
+@pytest.fixture
+def examples(tmp_path):
+    return shutil.copytree(ROOT / "examples", tmp_path / "my examples")
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def answer_of(project):
+    return shell("build/my_engine", project).strip()
+
+
+@pytest.mark.parametrize("language", ["cpp", "c"])
+def test_the_installed_sampler_needs_only_highway(language, examples, prefix):
+    project = examples / language
+    shell(BUILD_IT, project, CMAKE_PREFIX_PATH=prefix, FLAGS=without("Boost", *HARNESS_PACKAGES))
+    assert answer_of(project) == "1"
+    assert "mpfr" not in shell("ldd build/my_engine", project)
+
+
+@pytest.mark.parametrize(
+    ("language", "lines"),
+    [
+        ("c", f'add_subdirectory("{ROOT}" nucert EXCLUDE_FROM_ALL)'),
+        (
+            "cpp",
+            f'include(FetchContent)\nFetchContent_Declare(nucert SOURCE_DIR "{ROOT}")\n'
+            "FetchContent_MakeAvailable(nucert)",
+        ),
+    ],
+    ids=["add_subdirectory", "FetchContent"],
+)
+def test_the_sampler_builds_from_source_without_the_harness(language, lines, examples):
+    project = examples / language
+    edit(project / "CMakeLists.txt", "find_package(nucert REQUIRED)", lines)
+    shell(BUILD_IT, project, FLAGS=without(*HARNESS_PACKAGES))
+    assert answer_of(project) == "1"
+    assert "mpfr" not in (project / "build/CMakeCache.txt").read_text()
+
+
+@pytest.mark.parametrize("compile_it", ["cc -std=c99 c/main.c", "c++ -std=c++20 cpp/main.cpp"])
+def test_pkg_config(compile_it, examples, prefix):
+    (folder,) = prefix.glob("lib*/**/pkgconfig")
+    command = f"{compile_it} $(pkg-config --cflags --libs nucert) && ./a.out"
+    assert shell(command, examples, PKG_CONFIG_PATH=folder).strip() == "1"
+
+
+def test_the_shared_library_exports_just_the_c_api(prefix):
+    (library,) = prefix.glob("lib*/**/libnucert.so")
+    exported = shell(f"nm -D --defined-only --format=just-symbols '{library}'", prefix).split()
+    header = (prefix / "include/nucert/nucert.h").read_text()
+    assert set(exported) == set(re.findall(r"(nucert_\w+)\(", header))
+
+
+def test_the_installed_command_uses_the_installed_corpus(prefix, tmp_path):
+    copy = shutil.copytree(prefix, tmp_path / "copy", symlinks=True)
+    case = '{"op":"nucleus","logits":[0,0],"top_p":0.5,"expect":{"ids":[1]}}\n'
+    (copy / "share/nucert/corpus/cases/wrong.jsonl").write_text(case)
+    result = subprocess.run([copy / "bin/nucert", "certify"], capture_output=True, text=True)
+    assert (result.returncode, "wrong.jsonl" in result.stderr) == (2, True)
+
+
+def test_googletest_route_passes_and_then_fails_on_a_fault(examples, prefix):
+    project = examples / "gtest"
+    shell(BUILD_IT, project, CMAKE_PREFIX_PATH=prefix, FLAGS="-DCMAKE_BUILD_TYPE=Release")
+    assert "[       OK ] MyTopP.nucleus_minimality" in shell("build/top_p_test", project)
+    edit(project / "my_top_p.h", "mass < top_p", "mass <= top_p")
+    output = shell("cmake --build build && ! ctest --test-dir build --output-on-failure", project)
+    assert "[  FAILED  ] MyTopP.inclusive_threshold" in output
+    assert "explain every failure: strict-threshold" in output
+
+
+def test_each_shape_of_function_can_fail_in_googletest():
+    output = shell("! bin/faulty_test", BUILD)
+    assert set(re.findall(r"\[  FAILED  \] (\w+\.\w+)", output)) == {
+        "Ties.tie_break_order",
+        "Misspelt.options",
+        "Writes.no_input_mutation",
+        "Throws.valid_reply",
+        "Biased.frequencies",
+        "RunsPastEos.eos_stop",
+    }
+    assert 'departures has "any_tie", which is none of: any-tie' in output
+    assert "not written yet" in output
+
+
+def test_ctest_route_passes_and_then_fails_on_a_fault(examples, prefix):
+    project = examples / "ctest"
+    shell(BUILD_IT, project, CMAKE_PREFIX_PATH=prefix, FLAGS="")
+    assert "0 tests failed out of 2" in shell("ctest --test-dir build", project)
+    edit(examples / "plugin.c", "a->id < b->id", "a->id > b->id")
+    shell("cmake --build build && ! ctest --test-dir build -R plugin", project)
+    report = json.loads((project / "build/my_plugin_is_faithful.json").read_text())
+    assert (report["verdict"], report["would_certify_with"]) == ("rejected", ["any-tie"])
+    edit(project / "CMakeLists.txt", "PLUGIN my_plugin", "PLUGIN my_plugin ALLOW any-tie in-place")
+    shell("cmake --build build && ctest --test-dir build -R plugin", project)
+
+
+def test_a_missing_package_is_named(tmp_path):
+    output = shell(f"! cmake -S '{ROOT}' -B . -DNUCERT_TESTS=OFF {without('rapidcheck')}", tmp_path)
+    assert "librapidcheck-dev" in output

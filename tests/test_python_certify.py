@@ -1,0 +1,284 @@
+"""nucert.certify on each shape of function, honest and faulty."""
+
+import gc
+import random
+import sys
+
+import numpy as np
+import pytest
+from conftest import shell, validate_report
+
+import nucert
+
+EVERYTHING = ["masks", "temperature", "greedy", "top_k", "validation"]
+
+
+def quickly(function, **options):
+    result = nucert.certify(function, **{"effort": "quick", "vocab": (1, 5000), **options})
+    validate_report(result.report)
+    return result
+
+
+def passed(result):
+    assert result
+    return {entry["id"] for entry in result.report["properties"] if entry["status"] == "passed"}
+
+
+def kept(logits, top_p):
+    return nucert.nucleus_mask([logits], top_p)[0]
+
+
+def masked(logits, top_p):
+    return np.where(kept(logits, top_p), logits, -np.inf)
+
+
+def renormalised(logits, top_p):
+    weights = np.exp(masked(logits, top_p) - logits.max())
+    return weights / weights.sum()
+
+
+def in_place(logits, top_p):
+    logits[~kept(logits, top_p)] = -np.inf
+
+
+def of_probs(probs, p):
+    return probs * nucert.nucleus_mask([probs], p, input="probs")[0]
+
+
+def of_lists(logits, top_p):
+    return set(nucert.nucleus(logits + [], top_p).tolist())  # noqa: RUF005 (an array would fail)
+
+
+def from_global_state(logits, top_p):
+    return nucert.sample(logits, top_p, random.random())
+
+
+def from_seed(logits, top_p, seed):
+    return nucert.sample(logits, top_p, random.Random(seed).random())
+
+
+def gumbel(logits, top_p, rng):
+    noise = rng.gumbel(size=logits.shape)
+    return np.argmax(
+        np.where(nucert.nucleus_mask(logits, top_p), logits - logits.max(1, keepdims=True), -np.inf)
+        + noise,
+        axis=1,
+    )
+
+
+def seeded_loop(step_logits, rng, top_p, eos_token_id, max_new_tokens):
+    draws = rng.random(len(step_logits))
+    return nucert.top_p_sampling(step_logits, draws, top_p, eos_token_id, max_new_tokens)
+
+
+def usual_numpy(probs, p, rng):
+    order = np.argsort(-probs, kind="stable")
+    ids = order[: np.searchsorted(np.cumsum(probs[order]), p) + 1]
+    return rng.choice(ids, p=probs[ids] / probs[ids].sum())
+
+
+def ties_reversed(logits, top_p):
+    return masked(logits[::-1], top_p)[::-1]
+
+
+@pytest.mark.parametrize(
+    ("function", "sign"),
+    [
+        (kept, "tie-break-order"),
+        (masked, "masks"),
+        (renormalised, "inclusive-threshold"),
+        (in_place, "nucleus-minimality"),
+        (of_probs, "no-input-mutation"),
+        (of_lists, "no-input-mutation"),
+        (from_global_state, "seeding"),
+        (from_seed, "frequencies"),
+        (gumbel, "token-independence"),
+        (seeded_loop, "eos-stop"),
+        (usual_numpy, "strict-draw"),
+    ],
+)
+def test_the_usual_shapes_need_no_adapter(function, sign):
+    assert sign in passed(quickly(function))
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "sign"),
+    [
+        (nucert.top_p_sampling, {"features": ["masks", "validation"]}, "eos-stop"),
+        (nucert.top_p_sample, {"features": ["masks", "validation"]}, "one-draw-per-token"),
+        (nucert.sample, {"features": EVERYTHING, "dtype": ["f64", np.float16, "bf16"]}, "greedy"),
+        (nucert.nucleus_mask, {"features": EVERYTHING, "dtype": "float32"}, "batch-invariance"),
+        (nucert.sample_batch, {"batched": "per-row"}, "batch-invariance"),
+    ],
+)
+def test_the_packages_own_functions_are_exact(function, options, sign):
+    assert sign in passed(quickly(function, level="exact", **options))
+
+
+def scales_in_place(logits, top_p, draw):
+    token = nucert.sample(logits, top_p, draw)
+    logits -= logits.max()
+    return token
+
+
+def pops_draws(step_logits: list, random_values, top_p, eos_token_id, max_new_tokens):
+    tokens = nucert.top_p_sampling(step_logits, random_values, top_p, eos_token_id, max_new_tokens)
+    del random_values[: len(tokens)]
+    return tokens
+
+
+def wastes_a_draw(probs, p, rng):
+    rng.random()
+    return nucert.top_p_sample(probs, p, rng)
+
+
+def first_rows_top_p(logits, top_p):
+    return nucert.nucleus_mask(logits, top_p[0])
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "failure"),
+    [
+        (ties_reversed, {}, "tie-break-order"),
+        (scales_in_place, {}, "no-input-mutation"),
+        (pops_draws, {}, "no-input-mutation"),
+        (wastes_a_draw, {}, "one-draw-per-token"),
+        (first_rows_top_p, {"batched": "per-row"}, "batch-invariance"),
+        (lambda logits, top_p, temperature: masked(logits, top_p), {}, "temperature"),
+        (
+            lambda logits, top_p, rng: nucert.sample(logits, top_p, rng.random() ** 1.2),
+            {},
+            "frequencies",
+        ),
+        (
+            lambda logits, p, seed: nucert.sample(logits, p, random.SystemRandom().random()),
+            {},
+            "seeding",
+        ),
+        (
+            lambda probs, p, rng: nucert.sample(probs, p, rng.random(), input="probs"),
+            {},
+            "scan-order",
+        ),
+    ],
+)
+def test_a_fault_is_found_through_each_shape(function, options, failure):
+    result = quickly(function, **options)
+    assert (result.verdict, bool(result), list(result.failures)) == ("rejected", False, [failure])
+
+
+def test_a_finite_filler_masks_only_what_it_leaves_no_weight():
+    def filled(filler):
+        return lambda logits, top_p: np.where(kept(logits, top_p), logits, filler)
+
+    assert quickly(filled(-1e9), max_logit=1e6)
+    assert not quickly(filled(-1e9))
+    assert not quickly(filled(0.0), max_logit=100)
+
+
+def test_an_exception_is_a_finding_that_says_where():
+    def fragile(logits, top_p):
+        return masked(logits, top_p + 0 * logits[3].item())
+
+    text = str(quickly(fragile, features=[]))
+    assert "IndexError" in text
+    assert "test_python_certify.py, line" in text
+
+
+def test_an_endless_loop_is_a_finding():
+    def stuck(logits, top_p):
+        while top_p == 1:
+            pass
+        return masked(logits, top_p)
+
+    assert "no-hang" in quickly(stuck, timeout=2).failures
+
+
+def test_an_interrupt_reaches_the_caller():
+    def interrupted(logits, top_p):
+        if top_p == 1:
+            raise KeyboardInterrupt
+        return masked(logits, top_p)
+
+    with pytest.raises(KeyboardInterrupt):
+        quickly(interrupted)
+
+
+def test_global_generators_are_left_as_they_were():
+    before = random.getstate(), np.random.get_state()[1].tolist()
+    assert quickly(from_global_state, vocab=(2, 8))
+    assert before == (random.getstate(), np.random.get_state()[1].tolist())
+
+
+def test_the_users_rows_and_flags_reach_the_engine(tmp_path):
+    rows = np.random.default_rng(1).normal(size=(3, 777)).astype(np.float32)
+    result = quickly(
+        ties_reversed, logits=rows, waive="tie-break-order", junit=tmp_path / "a b.xml"
+    )
+    assert result
+    assert result.report["sources"]["user-logits"]["sent"] >= 3
+    assert "waived" in (tmp_path / "a b.xml").read_text()
+    assert quickly(masked, require="eos-stop").verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "error", "message"),
+    [
+        (masked, {"level": "exakt"}, ValueError, "exakt"),
+        (masked, {"departures": "ties"}, ValueError, "any-tie"),
+        (masked, {"dtype": "int8"}, ValueError, "dtype must be"),
+        (masked, {"efort": "quick"}, TypeError, "no option 'efort'"),
+        (masked, {"logits": "missing.npy"}, ValueError, "missing.npy"),
+        (lambda logits, top_p, mystery: 0, {}, TypeError, "'mystery'"),
+        (lambda logits: 0, {}, TypeError, "a row and top_p"),
+        (lambda logits, top_p: 1 / 0, {}, TypeError, "numpy, one row: ZeroDivisionError"),
+        (7, {}, TypeError, "callable"),
+    ],
+)
+def test_bad_usage_is_named(function, options, error, message):
+    with pytest.raises(error, match=message):
+        quickly(function, **options)
+
+
+def test_a_rejection_that_nothing_looks_at_warns():
+    with pytest.warns(RuntimeWarning, match="nothing looked at it"):  # noqa: PT031
+        nucert.certify(ties_reversed, effort="quick", fail_fast=True)
+        gc.collect()
+
+
+SAMPLER = """
+import nucert
+def my_filter(logits, top_p):
+    print("{ chatter")
+    return nucert.nucleus_mask([logits[::STEP]], top_p)[0][::STEP]
+"""
+
+
+def test_pytest_shows_the_case_and_a_regression_test_that_works(tmp_path, clean_venv):
+    def run(expect, step, test):
+        source = SAMPLER.replace("STEP", str(step)).replace('print("{ chatter")', "")
+        (tmp_path / "test_mine.py").write_text(source + test)
+        return shell(f"{expect} '{clean_venv}/pytest' -q", tmp_path, PYTHONDONTWRITEBYTECODE=1)
+
+    test = "def test_it():\n    assert nucert.certify(my_filter, effort='quick', dtype='f32')\n"
+    output = run("!", -1, test)
+    assert '"logits":[0.0,0.0]' in output
+    pasted = output.split("Regression tests to paste:\n")[1].split("\n===")[0]
+    assert "test_tie_break_order" in run("!", -1, pasted)
+    assert "1 passed" in run("", 1, pasted)
+
+
+def test_serve_puts_a_function_behind_the_command(tmp_path, certify):
+    (tmp_path / "mine.py").write_text(SAMPLER.replace("STEP", "1") + "nucert.serve(my_filter)")
+    outcome = certify("--level", "exact", f"--cmd='{sys.executable}' '{tmp_path}/mine.py'")
+    assert outcome.code == 0, outcome.text
+
+
+def test_the_wheel_stands_alone(clean_venv, tmp_path):
+    output = shell(f"'{clean_venv}/nucert' certify --effort quick", tmp_path)
+    assert "real-logits" in output
+    (package,) = clean_venv.parent.glob("lib/*/site-packages/nucert")
+    assert (package / "share/nucert/corpus/real/gpt2.npy").exists()
+    for line in shell("ldd bin/nucert _core*.so", package).splitlines():
+        if any(name in line for name in ("hwy", "mpf", "gmp", "fmt")):
+            assert "nucert.libs" in line

@@ -1,0 +1,230 @@
+"""The production sampler through the Python package."""
+
+import ctypes
+import json
+import os
+import sys
+import threading
+import tracemalloc
+
+import ml_dtypes
+import numpy as np
+import pytest
+from conftest import ROOT
+
+import nucert
+
+DTYPES = [np.float64, np.float32, np.float16, ml_dtypes.bfloat16]
+ROWS = np.random.default_rng(1).normal(size=(6, 300)) * 3
+
+
+class Tensor:
+    """Offers only DLPack. NumPy cannot export bfloat16, so the type code is written in."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack_device__(self):
+        return 1, 0
+
+    def __dlpack__(self, **_):
+        if self.array.dtype != ml_dtypes.bfloat16:
+            return self.array.__dlpack__()
+        capsule = self.array.view(np.uint16).__dlpack__()
+        pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        tensor = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        ctypes.c_uint8.from_address(tensor + 20).value = 4  # dtype.code = kDLBfloat
+        return capsule
+
+
+def answer(case):
+    def floats(row):
+        return [float(value) for value in row]
+
+    top_p = float(case["top_p"])
+    settings = {key: case[key] for key in ("temperature", "top_k") if key in case}
+    if "temperature" in settings:
+        settings["temperature"] = float(settings["temperature"])
+    if case["op"] == "generate":
+        rows, draws = [floats(row) for row in case["step_logits"]], floats(case["random_values"])
+        stops = case["eos_token_id"], case["max_new_tokens"]
+        return {"tokens": nucert.top_p_sampling(rows, draws, top_p, *stops)}
+    settings["input"] = "probs" if "probs" in case else "logits"
+    row = floats(case[settings["input"]])
+    if case["op"] == "nucleus":
+        return {"ids": nucert.nucleus(row, top_p, **settings).tolist()}
+    settings["scan"] = case.get("scan", "id")
+    return {"tokens": [nucert.sample(row, top_p, u, **settings) for u in floats(case["draws"])]}
+
+
+def test_the_contracts_cases():
+    lines = (ROOT / "corpus/cases/contract.jsonl").read_text().splitlines()
+    cases = [
+        case
+        for case in map(json.loads, lines)
+        if case["op"] in ("nucleus", "sample")
+        or (case["op"] == "generate" and not case.keys() & {"temperature", "top_k", "scan"})
+    ]
+    assert len(cases) > 180
+    for case in cases:
+        if "error" in case["expect"]:
+            with pytest.raises(ValueError, match=r"must|empty|masked"):
+                answer(case)
+        else:
+            assert answer(case) == case["expect"], case
+
+
+def test_the_presets_take_their_arguments_by_name():
+    tokens = nucert.top_p_sampling(
+        step_logits=[[0, 0], [0, 0, 0, 0]],
+        random_values=[0, 0.75],
+        top_p=0.5,
+        eos_token_id=10**30,
+        max_new_tokens=10**30,
+    )
+    assert (tokens, type(tokens[0])) == ([0, 1], int)
+    assert nucert.top_p_sample(probs=[0.95, 0.05], p=0.5, rng=np.random.default_rng()) == 0
+
+
+def test_top_p_sample_gives_the_tokens_and_state_of_the_usual_numpy_code():
+    ours, theirs = np.random.default_rng(5), np.random.default_rng(5)
+    for probs in np.random.default_rng(6).dirichlet(np.ones(50), size=200):
+        order = np.argsort(-probs, kind="stable")
+        kept = order[: np.searchsorted(np.cumsum(probs[order]), 0.9) + 1]
+        expected = theirs.choice(kept, p=probs[kept] / probs[kept].sum())
+        assert nucert.top_p_sample(probs, 0.9, ours) == expected
+    with pytest.raises(ValueError, match="look like logits"):
+        nucert.top_p_sample([3.0, -1.0], 0.9, ours)
+    assert ours.bit_generator.state == theirs.bit_generator.state
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("wrap", [np.asarray, Tensor])
+@pytest.mark.parametrize(
+    "layout",
+    [np.asarray, np.asfortranarray, lambda a: a[::-1], lambda a: a[:, ::-2], lambda a: a[1:, 7:90]],
+)
+def test_every_kind_of_array_gives_the_answer_of_a_list(dtype, wrap, layout):
+    rows = layout(ROWS.astype(dtype))
+    lists, draws = rows.astype(float).tolist(), np.linspace(0.1, 0.95, len(rows))
+    expected = nucert.top_p_sampling(lists, draws.tolist(), 0.9, -1, 9)
+    assert nucert.top_p_sampling(wrap(rows), wrap(draws), 0.9, -1, 9) == expected
+    assert nucert.sample_batch(wrap(rows), 0.9, draws, threads=2).tolist() == expected
+    kept = nucert.nucleus(lists[2], 0.9).tolist()
+    assert nucert.nucleus(wrap(rows[2]), 0.9).tolist() == kept
+    assert np.flatnonzero(nucert.nucleus_mask(wrap(rows), 0.9)[2]).tolist() == kept
+
+
+def test_odd_arrays_are_read_by_value():
+    unaligned = np.frombuffer(b"\0" + np.array([1.0, 9, 2]).tobytes(), offset=1)
+    kinds = [">f4", np.uint16, np.int8, object]
+    for row in [
+        unaligned,
+        (1, 9, 2),
+        [1, 10**30, 2],
+        *(np.array([1, 9, 2], kind) for kind in kinds),
+    ]:
+        assert nucert.nucleus(row, 0.9).tolist() == [1]
+    assert nucert.nucleus(np.array([40000, 50000], np.uint16), 0.9).tolist() == [1]
+    assert nucert.nucleus(np.broadcast_to(1.0, 4), 0.5).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("wrap", [np.asarray, Tensor])
+def test_a_contiguous_row_is_not_copied(dtype, wrap):
+    rows = np.zeros((4, 200_000), dtype)
+
+    def peak(rows):
+        tracemalloc.start()
+        nucert.sample(wrap(rows[0]), 0.9, 0.5)
+        nucert.sample_batch(wrap(rows), 0.9, [0.5] * len(rows))
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(rows[::2, 5:]) < 50_000 < peak(rows[:, ::2])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda row: nucert.sample(row, 0.9, 0.5),
+        lambda row: nucert.sample_in_detail(row, 0.9, 0.5),
+        lambda row: nucert.nucleus(row, 0.9),
+        lambda row: nucert.top_p_sampling([row], [0.5], 0.9, -1, 1),
+        lambda row: nucert.sample_batch([row], 0.9, [0.5]),
+    ],
+)
+def test_the_gil_is_released(call):
+    row, go, ran = np.zeros(1 << 20), threading.Event(), []
+    other = threading.Thread(target=lambda: ran.append(go.wait()))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # So the other thread runs only if this one lets it.
+    try:
+        other.start()
+        go.set()
+        for _ in range(2000):
+            if not ran:
+                call(row)
+        assert ran
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
+
+
+def test_only_what_is_consumed_is_validated():
+    assert nucert.top_p_sampling([[9, 0], "junk"], [0.5, None], 0.9, 0, 5) == [0]
+    assert nucert.top_p_sampling([[9, 0], None], [0.5, 7], 0.9, -1, 1) == [0]
+    assert nucert.top_p_sampling([], [], 0.9, 0, -3) == []
+    with pytest.raises(TypeError, match="step_logits at step 1"):
+        nucert.top_p_sampling([[9, 0], None], [0.5, 0.5], 0.9, -1, 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        (([[0], [0, np.nan]], [0, 0], 0.9, -1, 2), ValueError, "step 1: token 1 is NaN"),
+        (([], [], np.nan, -1, 0), ValueError, "top_p must be above 0"),
+        (([[0]], [1.0], 0.9, -1, 2), ValueError, "random_values at step 0 must be"),
+        (([[]], [0], 0.9, -1, 2), ValueError, "the row is empty"),
+        (([[[0, 1]]], [0], 0.9, -1, 2), ValueError, r"1-dimensional, but has shape \(1, 2\)"),
+        (([[0, [1]]], [0], 0.9, -1, 2), ValueError, "only numbers"),
+        (([[0, None]], [0], 0.9, -1, 2), TypeError, "step 0: token 1 must be a real number"),
+        (([["1"]], [0], 0.9, -1, 2), TypeError, "integers or floats"),
+        (([np.ones(2, complex)], [0], 0.9, -1, 2), TypeError, "not complex128"),
+        (([np.ones(2, np.longdouble)], [0], 0.9, -1, 2), TypeError, "up to 64 bits"),
+        (([np.ma.ones(2)], [0], 0.9, -1, 2), TypeError, "masked array"),
+        (([0.0, 1.0], [0], 0.9, -1, 2), TypeError, "step 0 must be a list"),
+        ((None, [0], 0.9, -1, 2), TypeError, "step_logits must be a list"),
+        (([[0]], [0], "0.9", -1, 2), TypeError, "top_p must be a real number, not str"),
+        (([[0]], [0], 0.9, 1.5, 2), TypeError, "eos_token_id must be an integer"),
+    ],
+)
+def test_bad_input_is_named(arguments, error, message):
+    with pytest.raises(error, match=message):
+        nucert.top_p_sampling(*arguments)
+
+
+def test_a_batch_has_settings_and_errors_for_each_row():
+    rows = [[0, 0, 0, 0], [np.nan], [0, 5], [0, 0, 0]]
+    with pytest.raises(nucert.BatchError, match="row 1: logits: token 0 is NaN") as refusal:
+        nucert.sample_batch(rows, [0.5, 1, 1, 1], [0.9, 0, 0, 0.9], top_k=np.array([0, 0, 1, 2]))
+    assert (refusal.value.result.tolist(), list(refusal.value.errors)) == ([1, -1, 1, 1], [1])
+    assert nucert.nucleus_mask(rows[2:], 1, temperature=[0, 1]).tolist() == [[0, 1, 0], [1, 1, 1]]
+    assert nucert.sample_batch(np.zeros((0, 4)), 0.9, []).tolist() == []
+    with pytest.raises(ValueError, match="draws has 1 values, but there are 4 rows"):
+        nucert.sample_batch(rows, 0.9, [0.5])
+
+
+def test_the_details_of_a_sample():
+    token, log_probability, kept = nucert.sample_in_detail([0, 0, 0, 0], 0.75, 0.5)
+    assert (token, kept.tolist()) == (1, [0, 1, 2])
+    assert log_probability == pytest.approx(np.log(1 / 3), abs=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_threads_work_after_a_fork():
+    expected = nucert.sample_batch(ROWS, 0.9, [0.5] * 6, threads=2).tolist()
+    if (child := os.fork()) == 0:
+        os._exit(nucert.sample_batch(ROWS, 0.9, [0.5] * 6, threads=3).tolist() != expected)
+    assert os.waitpid(child, 0)[1] == 0
