@@ -59,6 +59,19 @@ TEST(Judge, StaysSharpOnALongRowWithFewHeavyTokens) {
   EXPECT_FALSE(allows(filter(row, {.top_p = 2.0 / 3 - 1e-5}, Dtype::kF32), {5, 6, 199999}));
 }
 
+// Near ties may round alike, so top-k may keep any number of them, and none of those is an error.
+TEST(Judge, ChargesNoErrorForWhichNearTiesTopKKept) {
+  for (const std::size_t length : {24, 6000}) {
+    Values row(length, -60);
+    for (std::size_t id = 0; id < 24; ++id) row[id] = -0x1p-40 * static_cast<double>(id);
+    const Case request = filter(row, {.top_p = 0.5, .top_k = 2}, Dtype::kF32);
+    const Assessment seen = assess({request}, std::vector{Reply::answer({0, 1, 2, 3, 4, 5})},
+                                   terms_for(Level::kFaithful, {kTopKKeepsTies}));
+    EXPECT_TRUE(seen.failures.empty());
+    EXPECT_LT(seen.worst_error, 1e-6);
+  }
+}
+
 TEST(Judge, MeasuresTheShiftAndHonoursItsLimits) {
   const Case request = filter({0, 0, 0}, {.top_p = 0.33});
   Terms terms = terms_for(Level::kFaithful);

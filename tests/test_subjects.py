@@ -176,3 +176,13 @@ def test_serve_answers_the_corpus_and_survives_bad_lines(flags):
     assert all("error" in reply for reply in replies[: len(bad)])
     for line, reply in zip(lines, replies[len(bad) :], strict=True):
         assert json.loads(line)["expect"].items() <= reply.items()
+
+
+def test_a_command_may_be_given_as_words(tmp_path):
+    script = "import runpy\nrunpy.run_path(__import__('sys').argv[1], run_name='__main__')"
+    path = tmp_path / "it's $mine.py"
+    path.write_text((ROOT / "examples/sampler.py").read_text())
+    result = run("certify", "--effort", "quick", "--", sys.executable, "-c", script, path)
+    assert result.returncode == 0, result.stderr
+    stray = run("certify", "quick")
+    assert (stray.returncode, "quick was not expected" in stray.stderr) == (2, True)

@@ -259,7 +259,7 @@ int run(int argc, char** argv) {
     if (std::find(judge.command.begin(), judge.command.end(), "--") == judge.command.end())
       throw InputError("the argument " + program.front() +
                        " was not expected; a subject's command goes after --");
-    judge.subject.command = shell_words(program);
+    judge.subject.command = posix_words(program);
   }
   if (certify) return certify_command(judge, certify_flags);
   if (replay) return replay_command(judge, files);

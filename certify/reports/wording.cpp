@@ -32,19 +32,26 @@ std::size_t harmless_length(std::string_view text) {
   return code < least || reorders || no_character ? 0 : length;
 }
 
-std::string shell_word(const std::string& word) {
+std::string shell_word(const std::string& word, bool for_people) {
   constexpr const char* kPlain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@";
   if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
   // Only $'...' can hold control characters without printing them.
-  const bool escapes = printable(word) != word;
+  const bool escapes = for_people && printable(word) != word;
   std::string quoted;
   for (const char letter : word) {
     quoted += letter == '\''              ? (escapes ? "\\'" : "'\\''")
               : letter == '\\' && escapes ? "\\\\"
                                           : std::string(1, letter);
   }
-  return (escapes ? "$'" : "'") + printable(quoted) + "'";
+  return (escapes ? "$'" + printable(quoted) : "'" + quoted) + "'";
+}
+
+std::string shell_line(const std::vector<std::string>& words, bool for_people) {
+  std::string line;
+  for (const std::string& word : words)
+    line += (line.empty() ? "" : " ") + shell_word(word, for_people);
+  return line;
 }
 
 std::string case_text(const Case& request) {
@@ -108,11 +115,8 @@ std::string markup_safe(std::string_view text) {
   return safe;
 }
 
-std::string shell_words(const std::vector<std::string>& words) {
-  std::string line;
-  for (const std::string& word : words) line += (line.empty() ? "" : " ") + shell_word(word);
-  return line;
-}
+std::string shell_words(const std::vector<std::string>& words) { return shell_line(words, true); }
+std::string posix_words(const std::vector<std::string>& words) { return shell_line(words, false); }
 
 std::string grouped(std::uint64_t number) {
   return number < 1000 ? std::to_string(number)

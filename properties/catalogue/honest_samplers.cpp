@@ -223,15 +223,21 @@ Declare departing(Departures departures, EnumSet<Scan> scans = {Scan::kId}) {
 std::vector<Honest> departing_samplers() {
   using enum Departure;
   constexpr Level kFaithful = Level::kFaithful;
+  const Change as_transformers = [](Parts& parts) {
+    before(parts.softmax, divide_first);
+    after(parts.rank, shuffle_ties);
+    parts.top_k = keep_top_k_ties;
+    parts.cut = cut_from_tail;
+  };
   return {
-      {"like-transformers", kEveryOp,
-       [](Parts& parts) {
-         before(parts.softmax, divide_first);
-         after(parts.rank, shuffle_ties);
-         parts.top_k = keep_top_k_ties;
-         parts.cut = cut_from_tail;
-       },
-       kFaithful, departing({kAnyTie, kTopKKeepsTies})},
+      {"like-transformers", kEveryOp, as_transformers, kFaithful,
+       departing({kAnyTie, kTopKKeepsTies})},
+      // It shows the least of any subject, so it is the first that a property is starved on.
+      {"like-transformers-generate",
+       {Op::kGenerateSeeded},
+       as_transformers,
+       kFaithful,
+       departing({kAnyTie, kTopKKeepsTies})},
       {"like-llama-cpp", kEveryOp,
        [](Parts& parts) {
          apply_temperature_last(parts);

@@ -146,7 +146,7 @@ constexpr Family kFamilies[] = {
        slot.recipe.length += slot.ordinal % 5 == 0 ? 30 : 1;
      }},
     {{Property::kInclusiveThreshold, Property::kStrictDraw},
-     {400, 800, 4000},
+     {600, 800, 4000},
      kSmallRows,
      [](const Slot& slot) { slot.recipe.structure = Structure::kUnrounded; }},
     {{Property::kRoundingFallback},

@@ -30,6 +30,10 @@ Trial make_unrounded(const Recipe& recipe, const Terms& terms, Random& random) {
             {.input = form.input, .scan = form.scan},
             {0, 0.25, 0.5, 0.75}};
   step.settings.top_p = random.pick({0.25, 0.5, 0.5, 0.5, 1.0, 1.0});
+  // The whole row is for placing draws on boundaries, which these ops do not take.
+  if (step.settings.top_p == 1 && form.op != Op::kSample && form.op != Op::kGenerate &&
+      recipe.seed % 4 != 0)
+    step.settings.top_p = 0.5;
   if (recipe.top_k && terms.has(Feature::kTopK)) step.settings.top_k = random.pick({2, 4});
   if (recipe.heat == Heat::kTempered && terms.has(Feature::kTemperature) &&
       form.input == Input::kLogits)

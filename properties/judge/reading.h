@@ -19,6 +19,7 @@ struct Rules {
   bool inclusive_draw = false;    // Never allowed; it is tried as an explanation of a failure.
   double least_tolerance = 0;
   double most_tolerance = 1;
+  double judges_share = 0;  // This much of a shift may be the judge's coarseness, not an error.
 };
 
 // Whether an answer is allowed, and the shift of top_p or the draw that explains it. The shift is
@@ -66,6 +67,7 @@ class Reading {
   Shares shares(Sizes sizes) const;
 
   const Basis& basis() const { return basis_; }
+  const Rules& rules() const { return rules_; }
   Sizes sizes() const { return sizes_; }
   bool allows_size(std::size_t size) const { return size_shift(size) <= cut_tolerance_; }
   // One past the last place that an allowed nucleus may hold.

@@ -11,7 +11,10 @@
 namespace nucert::harness {
 namespace {
 
-constexpr std::size_t kMostSurvivorCounts = 8;
+// A reading costs time in proportion to its row, so a short row can have many.
+std::size_t most_survivor_counts(std::size_t length) {
+  return std::max<std::size_t>(8, 8192 / length);
+}
 
 Rules rules_for(const Settings& settings, const Terms& terms) {
   Rules rules{.top_p = settings.top_p,
@@ -32,10 +35,10 @@ double effective_temperature(const Settings& settings) {
 Fit best_fit(const std::vector<Reading>& readings, const Observation& seen) {
   Fit best{false, std::numeric_limits<Mass>::infinity()};
   for (const Reading& reading : readings) {
-    const Fit fit = seen.kind == Observation::Kind::kKept ? reading.fit_kept(seen.tokens)
-                    : seen.kind == Observation::Kind::kDraws
-                        ? reading.fit_draws(seen.draws, seen.tokens)
-                        : reading.fit_support(seen.tokens);
+    Fit fit = seen.kind == Observation::Kind::kKept    ? reading.fit_kept(seen.tokens)
+              : seen.kind == Observation::Kind::kDraws ? reading.fit_draws(seen.draws, seen.tokens)
+                                                       : reading.fit_support(seen.tokens);
+    fit.shift = std::max<Mass>(fit.shift - reading.rules().judges_share, 0);
     if (fit.allowed != best.allowed ? fit.allowed : fit.shift < best.shift) best = fit;
   }
   return best;
@@ -96,10 +99,10 @@ std::vector<Reading> StepJudge::readings_under(const Rules& given) const {
   // So many near ties cannot each have a reading. The first and last are read, with a tolerance
   // that covers the mass between them.
   Rules rules = given;
-  if (survivor_counts.size() > kMostSurvivorCounts) {
+  if (survivor_counts.size() > most_survivor_counts(row_.size())) {
     const Mass between = static_cast<Mass>(survivor_counts.back() - k) / static_cast<Mass>(k);
-    rules.least_tolerance =
-        std::max(rules.least_tolerance, std::min(static_cast<double>(between), 1.0));
+    rules.judges_share = std::min(static_cast<double>(between), 1.0);
+    rules.least_tolerance = std::max(rules.least_tolerance, rules.judges_share);
     rules.most_tolerance = std::max(rules.most_tolerance, rules.least_tolerance);
     survivor_counts = {k, survivor_counts[1], survivor_counts.back()};
   }

@@ -77,9 +77,8 @@ class TorchTensors(NumPyArrays):
         return tensor.to(getattr(self._torch, DTYPES.get(dtype, dtype))).to(self._device)
 
     def snapshot(self, array: Any) -> object:
-        return array.shape, array.detach().cpu().contiguous().view(
-            self._torch.uint8
-        ).numpy().tobytes()
+        bits = array.detach().view(getattr(self._torch, f"int{8 * array.element_size()}"))
+        return array.shape, bits.cpu().numpy().tobytes()
 
     def generator(self, seed: int) -> Any:
         return self._torch.Generator(self._device).manual_seed(seed)
