@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cmath>
 #include <cstdio>
+#include <map>
 #include <memory>
 #include <numbers>
 #include <random>
@@ -13,6 +14,7 @@
 #include "certify/formats/row_file.h"
 #include "nucert/batch.h"
 #include "properties/model/native_row.h"
+#include "properties/row_type.h"
 #include "reference/exact.h"
 #include "reference/plain.h"
 #include "src/candidates.h"
@@ -37,9 +39,8 @@ class Rows {
     }
   }
 
-  // The enumerators of the two types are in the same order.
   BatchView all() const {
-    return {{bytes_.data(), length_, static_cast<RowView::Type>(dtype_)}, count_, length_};
+    return {{bytes_.data(), length_, harness::row_type(dtype_)}, count_, length_};
   }
   RowView operator[](std::size_t call) const { return all()[call % count_]; }
   std::span<const float> floats(std::size_t call) const {
@@ -100,8 +101,8 @@ void measure_floor(benchmark::State& state, const Rows& rows, bool sum_of_exp) {
 }
 
 // The worst that an input can do: top_p and the draw both exactly on true cumulative values.
-void measure_boundary(benchmark::State& state, const harness::RowFile& file, double top_p) {
-  const Rows rows(file, Dtype::kF32);
+void measure_boundary(benchmark::State& state, const harness::RowFile& file, const Rows& rows,
+                      double top_p) {
   const harness::Values row = file.row(0);
   reference::ExactStep exact(row, {.top_p = top_p});
   const double boundary = exact.rank_cumulative(exact.scan().size() - 1);
@@ -140,29 +141,34 @@ void register_rows(const std::string& argument) {
   const double top_p = std::stod(argument.substr(first + 1));
   const harness::RowFile file =
       harness::read_row_file(harness::open_file(argument.substr(second + 1)), {});
+  const auto rows_in =
+      [file, made = std::make_shared<std::map<Dtype, Rows>>()](Dtype dtype) -> const Rows& {
+    return made->try_emplace(dtype, file, dtype).first->second;
+  };
   const auto add = [&](const std::string& what, const std::function<void(benchmark::State&)>& run) {
     benchmark::RegisterBenchmark((argument.substr(0, first) + "/" + what).c_str(), run)
         ->UseManualTime()
         ->Unit(benchmark::kMicrosecond);
   };
   add("floor-max",
-      [=](benchmark::State& state) { measure_floor(state, Rows(file, Dtype::kF32), false); });
+      [=](benchmark::State& state) { measure_floor(state, rows_in(Dtype::kF32), false); });
   add("floor-exp",
-      [=](benchmark::State& state) { measure_floor(state, Rows(file, Dtype::kF32), true); });
+      [=](benchmark::State& state) { measure_floor(state, rows_in(Dtype::kF32), true); });
   for (const Dtype dtype : {Dtype::kF32, Dtype::kBf16, Dtype::kF16, Dtype::kF64}) {
     add("nucert-" + std::string(name_of(dtype)),
-        [=](benchmark::State& state) { measure_sampler(state, Rows(file, dtype), top_p); });
+        [=](benchmark::State& state) { measure_sampler(state, rows_in(dtype), top_p); });
   }
-  add("boundary", [=](benchmark::State& state) { measure_boundary(state, file, top_p); });
+  add("boundary",
+      [=](benchmark::State& state) { measure_boundary(state, file, rows_in(Dtype::kF32), top_p); });
   for (const unsigned threads : {1U, 2U}) {
     add("batch-" + std::to_string(threads), [=](benchmark::State& state) {
-      measure_batch(state, Rows(file, Dtype::kF32), top_p, threads);
+      measure_batch(state, rows_in(Dtype::kF32), top_p, threads);
     });
   }
   add("plain", [=](benchmark::State& state) { measure_plain(state, file, top_p); });
   if (!make_llama_peer(top_p)) return;
   add("llama.cpp", [=](benchmark::State& state) {
-    const Rows rows(file, Dtype::kF32);
+    const Rows& rows = rows_in(Dtype::kF32);
     const Peer peer = make_llama_peer(top_p);
     measure(state, [&](std::size_t call, double) { return peer(rows.floats(call)); });
   });

@@ -8,8 +8,8 @@ import numpy as np
 from rows import Rows
 
 Peer = Callable[[Rows, float], int]
-SECONDS_FOR_EACH = 0.3
-LEAST_CALLS = 3
+SECONDS_FOR_EACH = 0.08
+LEAST_CALLS = 2
 
 
 def numpy_peer() -> Peer:

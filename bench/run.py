@@ -15,6 +15,7 @@ from rows import HEADLINE_LENGTH, RowSet, write_sets
 # By set, then by what was measured; each has "real_time" in microseconds.
 Results = dict[str, dict[str, dict[str, float]]]
 PEERS = ("llama.cpp", "numpy", "transformers")
+REPETITIONS = 7
 STAGES = ("float32", "float64", "multiprecision")
 
 
@@ -27,18 +28,21 @@ def measure(program: Path, sets: list[RowSet], output: Path) -> Results:
             str(program),
             f"{rows.name}:{rows.top_p}:{rows.path}",
             "--benchmark_format=json",
-            "--benchmark_min_time=0.25",
+            "--benchmark_min_time=0.08",
+            # On a shared machine speed drifts, so what is compared takes turns.
+            f"--benchmark_repetitions={REPETITIONS}",
+            "--benchmark_enable_random_interleaving",
         ]
         if rows.length > HEADLINE_LENGTH or rows.length == 32_000:
             command.append("--benchmark_filter=/(floor|nucert|llama)")
         printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
         for entry in json.loads(printed)["benchmarks"]:
-            results[rows.name][entry["name"].split("/")[1]] = entry
+            if entry.get("aggregate_name") == "median":
+                results[rows.name][entry["name"].split("/")[1]] = entry
         values = np.load(rows.path)
         for name, peer in python_peers.items():
-            results[rows.name][name] = {
-                "real_time": peers.mean_microseconds(peer, values, rows.top_p)
-            }
+            means = [peers.mean_microseconds(peer, values, rows.top_p) for _ in range(REPETITIONS)]
+            results[rows.name][name] = {"real_time": float(np.median(means))}
     (output / "results.json").write_text(json.dumps(results, indent=1))
     return results
 

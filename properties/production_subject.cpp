@@ -5,6 +5,7 @@
 #include "nucert/batch.h"
 #include "properties/model/counting_generator.h"
 #include "properties/model/native_row.h"
+#include "properties/row_type.h"
 
 namespace nucert::harness {
 namespace {
@@ -13,12 +14,6 @@ nucert::Settings native(const harness::Settings& settings) {
   return {settings.top_p, settings.temperature, settings.top_k,
           settings.input == Input::kLogits ? nucert::Input::kLogits : nucert::Input::kProbabilities,
           settings.scan == Scan::kId ? nucert::Scan::kId : nucert::Scan::kRank};
-}
-
-RowView::Type native(Dtype dtype) {
-  constexpr RowView::Type kTypes[] = {RowView::Type::kFloat64, RowView::Type::kFloat32,
-                                      RowView::Type::kBFloat16, RowView::Type::kFloat16};
-  return kTypes[static_cast<std::size_t>(dtype)];
 }
 
 // The buffers that the sampler is given. Each is its own allocation, so that ASan guards its end.
@@ -34,7 +29,7 @@ struct Buffers {
     std::vector<RowView> all;
     all.reserve(rows.size());
     for (const std::vector<std::byte>& row : rows)
-      all.emplace_back(row.data(), row.size() / byte_width(dtype), native(dtype));
+      all.emplace_back(row.data(), row.size() / byte_width(dtype), row_type(dtype));
     return all;
   }
 
@@ -154,7 +149,7 @@ Reply ProductionSubject::answer_batch(const std::vector<Case>& requests) {
                  memory.data() + settings.size() * stride * byte_width(first.dtype));
     settings.push_back(native(request.settings));
   }
-  const BatchView rows({memory.data(), length, native(first.dtype)}, requests.size(), stride);
+  const BatchView rows({memory.data(), length, row_type(first.dtype)}, requests.size(), stride);
   Values draws(requests.size());
   std::vector<Token> tokens(requests.size());
   std::vector<std::string> errors(requests.size());

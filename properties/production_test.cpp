@@ -10,6 +10,7 @@
 #include "properties/production_subject.h"
 #include "properties/reference_subject.h"
 #include "properties/run/certify.h"
+#include "reference/exact.h"
 #include "src/big_exp.h"
 #include "src/exact_stage.h"
 #include "src/vector_stage.h"
@@ -108,6 +109,52 @@ TEST(ErrorBounds, OfFloat64AreNeeded) {
 }
 TEST(ErrorBounds, OfTheLastStageAreNeeded) {
   EXPECT_EQ(verdict_with(detail::exact_stage_uses_error_bound, false), Verdict::kRejected);
+}
+
+// Long rows with a wide nucleus take a path of their own, and the bounds are tightest there. So
+// top_p and the draws go at every distance from true boundaries. Returns the wrong answers.
+std::size_t wrong_answers_on_wide_rows() {
+  Random random(1);
+  Sampler sampler;
+  std::size_t wrong = 0;
+  const auto near = [&](double boundary) {
+    const double offset =
+        (random.unit() - 0.5) * std::ldexp(1.0, -static_cast<int>(random.between(18, 36)));
+    return std::clamp(random.one_in(12) ? boundary : boundary + offset, 1e-9, 1 - 1e-9);
+  };
+  const std::vector<detail::VectorTarget> targets = detail::vector_targets();
+  for (std::size_t round = 0; round < 48; ++round) {
+    detail::use_vector_target(targets[round % 2 == 0 ? 0 : random.below(targets.size())]);
+    // A coarse grain makes ties, and the coarsest makes all equal.
+    const double grain = random.pick({0x1p-16, 0x1p-16, 0.125, 1.0, 64.0});
+    Values row(random.between(8193, 20000));
+    for (double& logit : row)
+      logit = grain * std::round(4 * (random.unit() + random.unit()) / grain);
+    if (random.one_in(4)) std::sort(row.begin(), row.end());
+    if (random.one_in(4)) std::fill_n(row.begin() + 4000, 4192, -INFINITY);
+    if (random.one_in(4)) row[random.below(row.size())] = 13;
+    const std::vector<float> floats(row.begin(), row.end());
+    const RowView view = random.one_in(4) ? RowView(row) : RowView(floats);
+    const double temperature = random.pick({1.0, 1.0, 0.7, 3.0});
+
+    reference::ExactStep rough(
+        row, {.top_p = random.pick({0.3, 0.6, 0.9, 0.99}), .temperature = temperature});
+    const double top_p = near(rough.rank_cumulative(rough.scan().size() - 1));
+    reference::ExactStep exact(row, {.top_p = top_p, .temperature = temperature});
+    for (int turn = 0; turn < 40; ++turn) {
+      const double draw = near(exact.scan_cumulative(random.below(exact.scan().size())));
+      wrong += sampler.sample(view, {top_p, temperature}, draw) != exact.sample(draw);
+    }
+  }
+  detail::use_vector_target(targets.front());
+  return wrong;
+}
+
+TEST(WideNuclei, AreExactNearTheirBoundaries) {
+  EXPECT_EQ(wrong_answers_on_wide_rows(), 0);
+  const double usual = std::exchange(detail::error_bound_scale<float>, 0.0);
+  EXPECT_GT(wrong_answers_on_wide_rows(), 100) << "the rows must need the bound";
+  detail::error_bound_scale<float> = usual;
 }
 
 TEST(PrecisionLimit, IsAnErrorAndNeverAGuess) {

@@ -71,10 +71,6 @@ std::size_t first_passing(std::size_t last, const Test& passes) {
   return first;
 }
 
-void require_valid(const std::optional<std::string>& why) {
-  if (why) throw std::invalid_argument(*why);
-}
-
 }  // namespace
 
 struct ExactStep::Sums {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <stdexcept>
 
 namespace nucert::reference {
 
@@ -63,6 +64,10 @@ std::vector<Id> scan_order(std::span<const Id> nucleus, Scan scan) {
   std::vector<Id> order(nucleus.begin(), nucleus.end());
   if (scan == Scan::kId) std::sort(order.begin(), order.end());
   return order;
+}
+
+void require_valid(const std::optional<std::string>& why) {
+  if (why) throw std::invalid_argument(*why);
 }
 
 }  // namespace nucert::reference

@@ -35,6 +35,8 @@ double mask_value(Input input);
 std::optional<std::string> refusal(const Settings& settings);
 std::optional<std::string> refusal(Row row, Input input);
 std::optional<std::string> refusal(double draw);
+// Throws std::invalid_argument if there is a refusal.
+void require_valid(const std::optional<std::string>& why);
 
 // Step 2: the unmasked tokens, most probable first, equals in ID order.
 std::vector<Id> rank(Row row, Input input);

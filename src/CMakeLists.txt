@@ -6,7 +6,7 @@ set(headers "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_
 
 nucert_library(sampler
   SOURCES batch.cpp big_exp.cpp c_api.cpp exact_stage.cpp kernels.cpp pipeline.cpp rank_select.cpp
-          sampler.cpp validate.cpp vector_stage.cpp
+          run_tally.cpp sampler.cpp validate.cpp vector_stage.cpp
   PRIVATE hwy::hwy $<BUILD_INTERFACE:Boost::headers> Threads::Threads)
 target_include_directories(nucert_sampler PUBLIC ${headers})
 # Highway then builds its scalar target too, so that the tests can run it on any CPU.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -37,6 +38,9 @@ class BatchSampler::Pool {
     lock.unlock();
     if (errors.size() > 1) wake_.notify_all();
     take_rows(samplers_.front(), work);
+    // A helper is at most a row behind, which is often less than the time to sleep and be woken.
+    const auto deadline = std::chrono::steady_clock::now() + kLongestSpin;
+    while (busy_ > 0 && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
     lock.lock();
     // A helper that has not woken yet need not be waited for: it will find no work.
     work_ = nullptr;
@@ -45,6 +49,8 @@ class BatchSampler::Pool {
   }
 
  private:
+  static constexpr std::chrono::microseconds kLongestSpin{200};
+
   void help(Sampler& sampler) {
     std::unique_lock lock(mutex_);
     for (std::uint64_t seen = 0;;) {
@@ -90,7 +96,7 @@ class BatchSampler::Pool {
   const Work* work_ = nullptr;
   std::span<std::string> errors_;
   std::uint64_t batch_number_ = 0;
-  std::size_t busy_ = 0;
+  std::atomic<std::size_t> busy_ = 0;  // Changed only under the mutex.
   bool stopping_ = false;
   std::atomic<std::size_t> next_row_ = 0;
   std::atomic<std::size_t> failed_ = 0;

@@ -102,7 +102,7 @@ HWY_INLINE Vector<T> exponential(Vector<T> keys, T top, T scale) {
   // Adding this rounds to an integer and leaves that integer in the low bits.
   const auto rounder = hn::Set(tag, static_cast<T>(std::uint64_t{3} << (kMantissaBits - 1)));
   const auto exponent = hn::Max(hn::Mul(hn::Sub(keys, hn::Set(tag, top)), hn::Set(tag, scale)),
-                                hn::Set(tag, Weighing<T>::kLeastExponent));  // kExponentError
+                                hn::Set(tag, Weighing<T>::kLeastExponent));  // exponent_error
   const auto shifted = hn::Add(exponent, rounder);
   const auto fraction = hn::Sub(exponent, hn::Sub(shifted, rounder));  // Exact.
   constexpr auto& kCoefficients = Exp2<T>::kCoefficients;
@@ -150,42 +150,24 @@ HWY_INLINE Vector<double> add_four(Vector<double> sum, Vector<T> a, Vector<T> b,
   return hn::Add(sum, fold_to_doubles<T>(hn::Add(hn::Add(a, b), hn::Add(c, d))));
 }
 
-// Sums the weights of all keys, of those above bound, or both, in the order that summation_error
-// assumes.
-template <bool kAll, bool kAbove, class T, class Weigher>
-HWY_INLINE Masses sum_weights(std::span<const T> keys, T bound, const Weigher& weigher) {
+// Sums term(vector of keys) in the order that summation_error assumes.
+template <class T, class Term>
+HWY_INLINE double sum_terms(std::span<const T> keys, const Term& term) {
   const Tag<T> tag;
   const Tag<double> wide;
-  const std::size_t lanes = hn::Lanes(tag);
-  Masses masses{};
+  double sum = 0;
   for (std::size_t start = 0; start < keys.size(); start += kRun) {
-    auto run_all = hn::Zero(wide);
-    auto run_above = hn::Zero(wide);
-    std::size_t count = 0;
-    for_each_group<4>(
-        slice(keys, start, kRun), -kInfinity<T>, [&](const T* at, std::size_t) HWY_ATTR {
-          const auto load = [&](std::size_t vector)
-                                HWY_ATTR { return hn::LoadU(tag, at + vector * lanes); };
-          const auto if_above = [&](std::size_t vector, Vector<T> weights) HWY_ATTR {
-            const auto above = hn::Gt(load(vector), hn::Set(tag, bound));
-            count += hn::CountTrue(tag, above);
-            return hn::IfThenElseZero(above, weights);
-          };
-          const auto first = weigher(load(0));
-          const auto second = weigher(load(1));
-          const auto third = weigher(load(2));
-          const auto fourth = weigher(load(3));
-          if constexpr (kAll) run_all = add_four<T>(run_all, first, second, third, fourth);
-          if constexpr (kAbove)
-            run_above = add_four<T>(run_above, if_above(0, first), if_above(1, second),
-                                    if_above(2, third), if_above(3, fourth));
-        });
-    if constexpr (kAll) masses.all += hn::GetLane(hn::SumOfLanes(wide, run_all));
-    if constexpr (kAbove)
-      masses.above = {masses.above.mass + hn::GetLane(hn::SumOfLanes(wide, run_above)),
-                      masses.above.count + count};
+    auto run = hn::Zero(wide);
+    for_each_group<4>(slice(keys, start, kRun), -kInfinity<T>,
+                      [&](const T* at, std::size_t) HWY_ATTR {
+                        const auto of = [&](std::size_t vector) HWY_ATTR {
+                          return term(hn::LoadU(tag, at + vector * hn::Lanes(tag)));
+                        };
+                        run = add_four<T>(run, of(0), of(1), of(2), of(3));
+                      });
+    sum += hn::GetLane(hn::SumOfLanes(wide, run));
   }
-  return masses;
+  return sum;
 }
 
 template <class T>
@@ -226,22 +208,21 @@ HWY_FLATTEN Survey<T> survey(std::span<const T> keys, T* block_tops) {
 template <class T>
 HWY_FLATTEN double mass(std::span<const T> keys, const Weighing<T>& weighing) {
   if (weighing.kind == Weighing<T>::Kind::kCount) return static_cast<double>(keys.size());
-  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR {
-    return sum_weights<true, false>(keys, T{0}, weigher).all;
-  });
+  return with_weigher(weighing,
+                      [&](const auto& weigher) HWY_ATTR { return sum_terms(keys, weigher); });
 }
 
 template <class T>
 HWY_FLATTEN Portion portion_above(std::span<const T> keys, T bound, const Weighing<T>& weighing) {
   return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR {
-    return sum_weights<false, true>(keys, bound, weigher).above;
-  });
-}
-
-template <class T>
-HWY_FLATTEN Masses both_masses(std::span<const T> keys, T bound, const Weighing<T>& weighing) {
-  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR {
-    return sum_weights<true, true>(keys, bound, weigher);
+    const Tag<T> tag;
+    std::size_t count = 0;
+    const double sum = sum_terms(keys, [&](Vector<T> vector) HWY_ATTR {
+      const auto above = hn::Gt(vector, hn::Set(tag, bound));
+      count += hn::CountTrue(tag, above);
+      return hn::IfThenElseZero(above, weigher(vector));
+    });
+    return Portion{sum, count};
   });
 }
 
@@ -291,6 +272,51 @@ HWY_INLINE void store_chosen(Vector<T> vector, Mask chosen, T* out) {
 #else
   hn::StoreU(hn::Compress(vector, chosen), Tag<T>(), out);
 #endif
+}
+
+template <bool kCopy, class T, class Weigher>
+HWY_INLINE Split split_with(std::span<const T> keys, T low, T high, const Weigher& weigher,
+                            T* out) {
+  const Tag<T> tag;
+  const Tag<double> wide;
+  auto above = hn::Zero(wide);
+  auto rest = hn::Zero(wide);
+  std::size_t count_above = 0;
+  std::size_t inside = 0;
+  struct Parts {
+    Vector<T> above;
+    Vector<T> rest;
+  };
+  for_each_group<4>(keys, -kInfinity<T>, [&](const T* at, std::size_t) HWY_ATTR {
+    const auto divide = [&](std::size_t index) HWY_ATTR {
+      const auto vector = hn::LoadU(tag, at + index * hn::Lanes(tag));
+      const auto is_above = hn::Gt(vector, hn::Set(tag, high));
+      const auto is_inside = hn::AndNot(is_above, hn::Ge(vector, hn::Set(tag, low)));
+      if constexpr (kCopy) store_chosen(vector, is_inside, out + inside);
+      inside += hn::CountTrue(tag, is_inside);
+      count_above += hn::CountTrue(tag, is_above);
+      const auto weights = weigher(vector);
+      return Parts{hn::IfThenElseZero(is_above, weights), hn::IfThenZeroElse(is_above, weights)};
+    };
+    const Parts first = divide(0);
+    const Parts second = divide(1);
+    const Parts third = divide(2);
+    const Parts fourth = divide(3);
+    above = add_four<T>(above, first.above, second.above, third.above, fourth.above);
+    rest = add_four<T>(rest, first.rest, second.rest, third.rest, fourth.rest);
+  });
+  return {{hn::GetLane(hn::SumOfLanes(wide, above)), count_above},
+          hn::GetLane(hn::SumOfLanes(wide, rest)),
+          inside};
+}
+
+template <class T>
+HWY_FLATTEN Split split(std::span<const T> keys, T low, T high, const Weighing<T>& weighing,
+                        T* out) {
+  return with_weigher(weighing, [&](const auto& weigher) HWY_ATTR {
+    return out == nullptr ? split_with<false>(keys, low, high, weigher, out)
+                          : split_with<true>(keys, low, high, weigher, out);
+  });
 }
 
 template <class T>

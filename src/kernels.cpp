@@ -20,8 +20,8 @@ namespace nucert::detail::HWY_NAMESPACE {
 
 template <class T>
 constexpr Kernels<T> kKernels = {
-    survey<T>,         mass<T>,        portion_above<T>, both_masses<T>, weigh<T>,
-    sample_at_most<T>, count_equal<T>, gather<T>,        keep<T>,        find<T>};
+    survey<T>,         mass<T>,        portion_above<T>, split<T>, weigh<T>,
+    sample_at_most<T>, count_equal<T>, gather<T>,        keep<T>,  find<T>};
 
 const KernelSet* target_kernel_set() {
   static constexpr KernelSet kSet = {kKernels<float>, kKernels<double>, nth_set_bit,

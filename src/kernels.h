@@ -4,6 +4,7 @@
 // unnormalised probability. No kernel reads past the end of its input.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -20,6 +21,8 @@ inline constexpr std::size_t kRun = 4096;
 inline constexpr std::size_t kAllTies = 0;
 
 constexpr std::size_t block_count(std::size_t tokens) { return (tokens + kBlock - 1) / kBlock; }
+
+constexpr std::size_t run_count(std::size_t tokens) { return (tokens + kRun - 1) / kRun; }
 
 template <class T>
 struct Weighing {
@@ -47,9 +50,18 @@ struct Portion {
   std::size_t count;
 };
 
-struct Masses {
-  double all;
+// Keys, as a bracket divides them.
+struct Split {
   Portion above;
+  double rest;  // The mass of all the others.
+  std::size_t inside;
+
+  double total() const { return above.mass + rest; }
+  void operator+=(const Split& part) {
+    *this = {{above.mass + part.above.mass, above.count + part.above.count},
+             rest + part.rest,
+             inside + part.inside};
+  }
 };
 
 template <class T>
@@ -62,8 +74,9 @@ struct Kernels {
   double (*mass)(Keys keys, const Weighing<T>& weighing);
   // The mass and number of the keys above bound.
   Portion (*portion_above)(Keys keys, T bound, const Weighing<T>& weighing);
-  // Those two in one pass. Not for kCount, where the padding would count.
-  Masses (*both_masses)(Keys keys, T bound, const Weighing<T>& weighing);
+  // Weighs up to a run of keys, and copies those in [low, high] unless `out` is null. low is
+  // finite. Not for kCount, where the padding would count.
+  Split (*split)(Keys keys, T low, T high, const Weighing<T>& weighing, T* out);
   // Writes each key's weight.
   void (*weigh)(Keys keys, const Weighing<T>& weighing, T* weights);
   // The rough mass, and the number, of keys up to bound. Their number is a multiple of kBlock.
@@ -99,6 +112,13 @@ const Kernels<T>& kernels() {
   } else {
     return kernel_set().float64;
   }
+}
+
+template <class T>
+double weight_of(T key, const Weighing<T>& weighing) {
+  std::array<T, kSpare> weights;
+  kernels<T>().weigh({&key, 1}, weighing, weights.data());
+  return weights[0];
 }
 
 }  // namespace nucert::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "src/exact_stage.h"
 #include "src/float_environment.h"
@@ -49,6 +50,7 @@ Candidates<double> Stages::widen(const Candidates<float>& candidates) {
 template <class T>
 void Pipeline<T>::select(std::span<const T> keys, const Settings& settings, Index step) {
   narrowings_ = 0;
+  pending_cut_.reset();
   row_length_ = keys.size();
   candidates_.input = settings.input;
   candidates_.temperature = settings.temperature;
@@ -73,7 +75,19 @@ void Pipeline<T>::select(std::span<const T> keys, const Settings& settings, Inde
 }
 
 template <class T>
+Token Pipeline<T>::draw(double draw, Scan order) {
+  if (pending_cut_) {
+    if (!std::exchange(tally_is_cut_, true))
+      stages_.first_for<T>().tally().cut(static_cast<T>(pending_cut_->key), pending_cut_->nth);
+    const Attempt attempt = stages_.draw_from_tally(candidates_, std::nextafter(draw, 1.0));
+    if (attempt.sure) return id_at(attempt.crossing.position);
+  }
+  return id_at(draw_position(draw, order));
+}
+
+template <class T>
 std::size_t Pipeline<T>::draw_position(double draw, Scan order) {
+  finish_cut();
   if (candidates_.keys.size() == 1) return 0;
   const Crossing crossing = stages_.answer(candidates_, {order, std::nextafter(draw, 1.0)});
   if (order == Scan::kId) return crossing.position;
@@ -102,6 +116,7 @@ double Pipeline<T>::log_probability(std::size_t position) {
 
 template <class T>
 std::span<const Token> Pipeline<T>::nucleus() {
+  finish_cut();
   Token* const ids = ids_.reserve(row_length_);
   std::size_t count = 0;
   const auto add = [&](std::size_t id) { ids[count++] = static_cast<Token>(id); };
@@ -131,10 +146,27 @@ bool Pipeline<T>::survey(std::span<const T> keys) {
 template <class T>
 template <class Find>
 void Pipeline<T>::keep_through(const Find& find_last, bool will_rank) {
-  Sublist<T>& head = stages_.first_for<T>().head();
-  head.keys = {};
+  VectorStage<T>& stage = stages_.first_for<T>();
+  stage.head().keys = {};
+  stage.tally().clear();
   const Crossing last = find_last();
   if (last.key == candidates_.mask()) return;
+  if (!will_rank && stage.tally().covers(static_cast<T>(last.key))) {
+    pending_cut_ = last;
+    tally_is_cut_ = false;
+  } else {
+    copy_through(last, will_rank);
+  }
+}
+
+template <class T>
+void Pipeline<T>::finish_cut() {
+  if (pending_cut_) copy_through(*std::exchange(pending_cut_, std::nullopt), false);
+}
+
+template <class T>
+void Pipeline<T>::copy_through(Crossing last, bool will_rank) {
+  const Sublist<T>& head = stages_.first_for<T>().head();
   if (!head.keys.empty() && last.key >= head.lowest) {
     kept_.at(narrowings_).copy(head);
     survey(kept_[narrowings_++].keys);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 
 #include "src/candidates.h"
@@ -23,6 +24,12 @@ class Stages {
     } else {
       return float64_;
     }
+  }
+  template <class T>
+  Attempt draw_from_tally(const Candidates<T>& row, double threshold) {
+    const Attempt attempt = first_for<T>().draw_from_tally(row, threshold);
+    if (attempt.sure) ++(sizeof(T) == sizeof(float) ? counts_.float32 : counts_.float64);
+    return attempt;
   }
   const StageCounts& counts() const { return counts_; }
 
@@ -46,7 +53,7 @@ class Pipeline {
   // Finds the nucleus. The keys must outlive the calls that follow.
   void select(std::span<const T> keys, const Settings& settings, Index step);
   // The order is that of the settings.
-  Token draw(double draw, Scan order) { return id_at(draw_position(draw, order)); }
+  Token draw(double draw, Scan order);
   std::span<const Token> nucleus();
 
   // Positions are within the nucleus.
@@ -58,6 +65,8 @@ class Pipeline {
   bool survey(std::span<const T> keys);
   template <class Find>
   void keep_through(const Find& find_last, bool will_rank);
+  void copy_through(Crossing last, bool will_rank);
+  void finish_cut();
 
   Stages& stages_;
   Candidates<T> candidates_;
@@ -65,6 +74,9 @@ class Pipeline {
   // Top-k and the cut each narrow the candidates, perhaps by way of the head of the ranking.
   std::array<Sublist<T>, 4> kept_;
   std::size_t narrowings_ = 0;
+  // A wide nucleus is not copied out until something needs more than the tally can give.
+  std::optional<Crossing> pending_cut_;
+  bool tally_is_cut_ = false;
   std::size_t row_length_ = 0;
   Scratch<Token> ids_;
 };

@@ -46,20 +46,30 @@ class Search {
   // Keeps the keys above, inside or below the bracket, whichever hold the target.
   void narrow(Bracket<T> bracket) {
     if (bracket.low == ceiling_) bracket.high = ceiling_;
-    narrow(bracket, bracket.high < ceiling_ ? kernel_.portion_above(pool_, bracket.high, weighing_)
-                                            : Portion{0, 0});
+    const Portion above = bracket.high < ceiling_
+                              ? kernel_.portion_above(pool_, bracket.high, weighing_)
+                              : Portion{0, 0};
+    if (take_if_above(bracket, above)) return;
+    if (bracket.low == bracket.high) {
+      take_from_bracket_down(bracket, above, {}, kernel_.count_equal(pool_, bracket.low));
+    } else {
+      const std::span<const T> inside = gather(bracket.low, bracket.high);
+      take_from_bracket_down(bracket, above, inside, inside.size());
+    }
   }
 
-  void narrow(Bracket<T> bracket, Portion above) {
-    if (above.count > 0 && before_ + above.mass >= target_) {
-      take(gather(std::nextafter(bracket.high, kInfinity<T>), kInfinity<T>), 0, above.mass);
-      return;
-    }
+  // The two halves of narrow(), for a caller that has made the passes.
+  bool take_if_above(Bracket<T> bracket, Portion above) {
+    if (above.count == 0 || before_ + above.mass < target_) return false;
+    take(gather(std::nextafter(bracket.high, kInfinity<T>), kInfinity<T>), 0, above.mass);
+    return true;
+  }
+
+  // A bracket of one value needs only the count of its keys.
+  void take_from_bracket_down(Bracket<T> bracket, Portion above, std::span<const T> inside,
+                              std::size_t count) {
     const bool one_value = bracket.low == bracket.high;
-    const std::span<const T> inside =
-        one_value ? std::span<const T>() : gather(bracket.low, bracket.high);
-    const std::size_t count = one_value ? kernel_.count_equal(pool_, bracket.low) : inside.size();
-    const double weight = one_value ? weight_of(bracket.low) : 0;
+    const double weight = one_value ? weight_of(bracket.low, weighing_) : 0;
     const double inside_mass =
         one_value ? weight * static_cast<double>(count) : kernel_.mass(inside, weighing_);
     const double passed = above.mass + inside_mass;
@@ -100,12 +110,6 @@ class Search {
     before_ += passed;
     pool_mass_ = mass;
     std::swap(buffers_[0], buffers_[1]);
-  }
-
-  double weight_of(T key) const {
-    std::array<T, kSpare> weights;
-    kernel_.weigh({&key, 1}, weighing_, weights.data());
-    return weights[0];
   }
 
   void settle(T key, std::size_t ties, double above, double weight) {
@@ -171,18 +175,18 @@ class Sample {
     const auto slack = [](double mass, double weight) {
       return 1.5 * std::sqrt(mass * weight) + weight;
     };
-    const Split lower =
-        split([&](double mass, double weight) { return mass + slack(mass, weight) < wanted; });
+    const Division lower =
+        divide([&](double mass, double weight) { return mass + slack(mass, weight) < wanted; });
     if (lower.first_failing == top && lower.count_behind == 0) return {top, top};
     // Weighing the whole pool again to trim the upper end pays only if that end is large.
     if (lower.count_behind > kSampleSize * 3 / 4) return {lower.last_passing, kInfinity<T>};
-    const Split upper =
-        split([&](double mass, double weight) { return mass - slack(mass, weight) < wanted; });
+    const Division upper =
+        divide([&](double mass, double weight) { return mass - slack(mass, weight) < wanted; });
     return {lower.last_passing, upper.first_failing < top ? upper.first_failing : kInfinity<T>};
   }
 
  private:
-  struct Split {
+  struct Division {
     T last_passing = -kInfinity<T>;
     T first_failing = kInfinity<T>;
     std::size_t count_behind = 0;
@@ -190,8 +194,8 @@ class Sample {
 
   // Bisects, with each key that is still in doubt as the next pivot.
   template <class Test>
-  Split split(const Test& passes) const {
-    Split found;
+  Division divide(const Test& passes) const {
+    Division found;
     for (std::size_t i = 0; i < kSampleSize; ++i) {
       const T key = keys_[i];
       // One comparison, which is seldom true, predicts better than two.
@@ -254,16 +258,33 @@ template <class T>
 RankedPlace<T> RankSelector<T>::at_share(const Candidates<T>& candidates,
                                          const Weighing<T>& weighing, double share) {
   const double tops_mass = mass_of_tops(candidates, weighing);
-  const std::optional<Bracket<T>> bracket = early_bracket(candidates, weighing, share, tops_mass);
-  if (!bracket) {
-    const double total = kernels<T>().mass(candidates.keys, weighing);
-    return select(candidates, weighing, total, share * total, tops_mass);
-  }
-  // One pass then weighs both the whole and what is above the bracket.
-  const Masses masses = kernels<T>().both_masses(candidates.keys, bracket->high, weighing);
-  Search<T> search(candidates, weighing, masses.all, share * masses.all, pools_);
-  search.narrow(*bracket, masses.above);
-  return finish_by_samples(search, weighing, candidates.top);
+  if (const auto bracket = early_bracket(candidates, weighing, share, tops_mass))
+    return select_by_tally(candidates, weighing, share, bracket->low, bracket->high);
+  const double total = kernels<T>().mass(candidates.keys, weighing);
+  const double target = share * total;
+  if (candidates.keys.size() <= kSampledPool || tops_mass >= target)
+    return select(candidates, weighing, total, target, tops_mass);
+  const Bracket<T> bracket =
+      Sample<T>(candidates.keys, weighing).bracket(total - target, candidates.top);
+  return bracket.high < kInfinity<T>
+             ? select_by_tally(candidates, weighing, share, bracket.low, bracket.high)
+             : select(candidates, weighing, total, target, tops_mass, bracket.low);
+}
+
+// One pass weighs the whole and what is above the bracket, and copies out what is inside it.
+template <class T>
+RankedPlace<T> RankSelector<T>::select_by_tally(const Candidates<T>& candidates,
+                                                const Weighing<T>& weighing, double share, T low,
+                                                T high) {
+  const Bracket<T> bracket{std::max(low, std::numeric_limits<T>::lowest()), high};
+  const Split split = tally_.take(candidates.keys, bracket.low, bracket.high, weighing);
+  Search<T> search(candidates, weighing, split.total(), share * split.total(), pools_);
+  if (search.take_if_above(bracket, split.above))
+    return finish_by_samples(search, weighing, candidates.top);
+  search.take_from_bracket_down(bracket, split.above, tally_.inside(), split.inside);
+  RankedPlace<T> place = finish_by_samples(search, weighing, candidates.top);
+  place.shared = split.above.mass;
+  return place;
 }
 
 template <class T>
@@ -281,7 +302,8 @@ RankedPlace<T> RankSelector<T>::at_count(const Candidates<T>& candidates, std::s
 
 template <class T>
 RankedPlace<T> RankSelector<T>::select(const Candidates<T>& candidates, const Weighing<T>& weighing,
-                                       double total, double target, double tops_mass) {
+                                       double total, double target, double tops_mass,
+                                       std::optional<T> likely_low) {
   Search<T> search(candidates, weighing, total, target, pools_);
   if (candidates.keys.size() > kSampledPool) search.keep_head_in(head_);
   // Block tops are tokens too. If they alone reach the target, the place is no lower than theirs.
@@ -290,6 +312,8 @@ RankedPlace<T> RankSelector<T>::select(const Candidates<T>& candidates, const We
         {candidates.block_tops, block_count(candidates.keys.size())}, nullptr, candidates.top};
     search.narrow(
         {Search<T>(tops, weighing, tops_mass, target, top_pools_).finish().key, kInfinity<T>});
+  } else if (likely_low && *likely_low > -kInfinity<T>) {
+    search.narrow({*likely_low, kInfinity<T>});
   }
   return finish_by_samples(search, weighing, candidates.top);
 }

@@ -3,9 +3,11 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 
 #include "src/candidates.h"
 #include "src/kept_set.h"
+#include "src/run_tally.h"
 
 namespace nucert::detail {
 
@@ -18,6 +20,7 @@ struct RankedPlace {
   double mass_before;
   double weight;
   double total;
+  double shared = 0;  // A sum that went, as one number, into both mass_before and total.
 
   Crossing crossing() const { return {key, nth, last_of_ties}; }
 };
@@ -39,12 +42,18 @@ class RankSelector {
   // A selection often copies out the head of the ranking. Whoever empties this beforehand can then
   // cut that copy, and spare a pass over the whole row.
   Sublist<T>& head() { return head_; }
+  // Likewise: a selection deep in the ranking often leaves this.
+  RunTally<T>& tally() { return tally_; }
 
  private:
   RankedPlace<T> select(const Candidates<T>& candidates, const Weighing<T>& weighing, double total,
-                        double target, double tops_mass);
+                        double target, double tops_mass, std::optional<T> likely_low = {});
+
+  RankedPlace<T> select_by_tally(const Candidates<T>& candidates, const Weighing<T>& weighing,
+                                 double share, T low, T high);
 
   Sublist<T> head_;
+  RunTally<T> tally_;
   std::array<Scratch<T>, 2> pools_;
   std::array<Scratch<T>, 2> top_pools_;
 };

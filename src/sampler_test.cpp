@@ -191,6 +191,7 @@ TEST(Sampler, AllocatesNothingOnceWarm) {
   BatchSampler batch;
   const auto work = [&] {
     for (int i = 1; i < 100; ++i) sampler.sample_in_detail(flat, settings[i % 2], i / 100.0);
+    for (int i = 1; i < 100; ++i) sampler.sample(flat, settings[0], i / 100.0);
     batch.sample({flat, 2, 0}, settings, draws, tokens, errors);
   };
   const std::size_t cold = allocations;

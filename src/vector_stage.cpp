@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 #include <type_traits>
 
 #include "src/float_environment.h"
@@ -12,6 +13,15 @@
 namespace nucert::detail {
 namespace {
 
+// A guess at the crossing, with the computed masses that let it be verified.
+struct Guess {
+  Crossing crossing;
+  double before;
+  double through;
+  double total;
+  double shared;  // A sum that went, as one number, into all three.
+};
+
 // Compares prefixes of the candidates with the threshold, allowing for every rounding error.
 //
 // With A the prefix's true mass and B the rest, round(A / (A + B)) >= threshold when
@@ -19,10 +29,13 @@ namespace {
 template <class T>
 class Comparison {
  public:
-  Comparison(std::size_t tokens, Input input, double total, double threshold)
-      : tokens_(tokens),
-        exact_weights_(input == Input::kProbabilities),
-        total_(total),
+  template <class Key>
+  Comparison(const Candidates<Key>& candidates, const Guess& guess, double threshold)
+      : tokens_(candidates.keys.size()),
+        exact_weights_(candidates.input == Input::kProbabilities),
+        exponent_error_(exact_weights_ ? 0 : exponent_error<T>(candidates.temperature)),
+        total_(guess.total),
+        shared_(guess.shared),
         threshold_(threshold) {}
 
   bool surely_reaches(double prefix) const { return prefix - threshold_ * total_ > margin(prefix); }
@@ -34,17 +47,20 @@ class Comparison {
 
  private:
   // A token gets the same computed weight in every pass, so its error counts on one side only.
-  // Summation errors do not cancel. The last terms cover m < threshold and this arithmetic.
+  // Summation errors add up, but for the 2 u of the shared sum's first levels: in
+  // prefix - threshold * total that counts 1 - threshold times, not 1 + threshold times. The last
+  // terms cover m < threshold and this arithmetic.
   double margin(double prefix) const {
     const double summation = summation_error<T>(tokens_);
     const double rest = std::max(total_ - prefix, 0.0) + 2 * summation * total_;
     const double weights =
         (1 - threshold_) * weight_error(prefix) + threshold_ * weight_error(rest);
-    const double sums = (summation + 4 * kRoundoff<double>)*(prefix + threshold_ * total_);
+    const double sums = (summation + 4 * kRoundoff<double>)*(prefix + threshold_ * total_) -
+                        2 * threshold_ * shared_ * 2 * kRoundoff<T>;
     return error_bound_scale<T> * (weights + sums + 0x1p-1000);
   }
 
-  // A weight w errs by w * (kError + kExponentError * ln(1 / w)). Over at most n tokens of mass M,
+  // A weight w errs by w * (kError + exponent_error * ln(1 / w)). Over at most n tokens of mass M,
   // Jensen's inequality gives sum(w ln(1 / w)) <= M ln(n / M). Clamped weights (masks, padding and
   // the very light) err by less than twice the clamp.
   double weight_error(double mass) const {
@@ -52,22 +68,16 @@ class Comparison {
     const auto tokens = static_cast<double>(tokens_);
     const double log_ratio = std::max(std::log(tokens) - std::log(mass), 0.0);
     const double clamp = std::ldexp(2.0, static_cast<int>(Weighing<T>::kLeastExponent));
-    return mass * (1.01 * Exp2<T>::kError + kExponentError<T> * log_ratio) +
+    return mass * (1.01 * Exp2<T>::kError + exponent_error_ * log_ratio) +
            (tokens + 0x1p14) * clamp;
   }
 
   std::size_t tokens_;
   bool exact_weights_;
+  double exponent_error_;
   double total_;
+  double shared_;
   double threshold_;
-};
-
-// A guess at the crossing, with the computed masses that let it be verified.
-struct Guess {
-  Crossing crossing;
-  double before;
-  double through;
-  double total;
 };
 
 // Reads keys as T, up to a run at a time. Widening a whole row would push it out of the cache.
@@ -94,49 +104,63 @@ class Reader {
   Scratch<T>& scratch_;
 };
 
-template <class T, class Key>
-Guess guess_in_id_order(const Reader<T, Key>& part, const Weighing<T>& weighing, double threshold,
-                        Scratch<double>& scratch) {
-  const Kernels<T>& kernel = kernels<T>();
-  const std::size_t runs = (part.size() + kRun - 1) / kRun;
-  double* const run_masses = scratch.reserve(runs);
-  double total = 0;
-  for (std::size_t run = 0; run < runs; ++run) {
-    run_masses[run] = kernel.mass(part(run * kRun, kRun), weighing);
-    total += run_masses[run];
-  }
-
-  // Descend from runs to blocks to tokens, never stepping past the last of each.
-  const double target = threshold * total;
+// A guess in ID order descends from runs to blocks to tokens, never stepping past the last of each.
+// This is the first step: its position is that of a run, and `through` is yet to be found.
+Guess guess_run(std::span<const double> run_masses, double threshold) {
+  const double total = std::accumulate(run_masses.begin(), run_masses.end(), 0.0);
   double before = 0;
-  std::size_t start = 0;
-  for (std::size_t run = 0; run + 1 < runs && before + run_masses[run] < target; ++run) {
+  std::size_t run = 0;
+  for (; run + 1 < run_masses.size() && before + run_masses[run] < threshold * total; ++run)
     before += run_masses[run];
-    start += kRun;
+  return {{.position = run}, before, before, total, before};
+}
+
+// The position is then within these keys of that run.
+template <class T>
+Guess guess_token(Guess guess, std::span<const T> keys, const Weighing<T>& weighing,
+                  double threshold) {
+  const Kernels<T>& kernel = kernels<T>();
+  const double target = threshold * guess.total;
+  std::size_t start = 0;
+  for (; start + kBlock < keys.size(); start += kBlock) {
+    const double block_mass = kernel.mass(keys.subspan(start, kBlock), weighing);
+    if (guess.before + block_mass >= target) break;
+    guess.before += block_mass;
   }
-  for (const std::size_t end = std::min(start + kRun, part.size()); start + kBlock < end;
-       start += kBlock) {
-    const double block_mass = kernel.mass(part(start, kBlock), weighing);
-    if (before + block_mass >= target) break;
-    before += block_mass;
-  }
-  const std::span<const T> block = part(start, kBlock);
+  const std::span<const T> block = keys.subspan(start, std::min(kBlock, keys.size() - start));
   std::array<T, kBlock + kSpare> weights;
   kernel.weigh(block, weighing, weights.data());
   std::size_t token = 0;
-  for (; token + 1 < block.size() && before + weights[token] < target; ++token)
-    before += weights[token];
-  return {{.position = start + token}, before, before + weights[token], total};
+  for (; token + 1 < block.size() && guess.before + weights[token] < target; ++token)
+    guess.before += weights[token];
+  guess.through = guess.before + weights[token];
+  guess.crossing.position = start + token;
+  return guess;
+}
+
+template <class T, class Key>
+Guess guess_in_id_order(const Reader<T, Key>& part, const Weighing<T>& weighing, double threshold,
+                        Scratch<double>& scratch) {
+  const std::span<double> run_masses(scratch.reserve(run_count(part.size())),
+                                     run_count(part.size()));
+  for (std::size_t run = 0; run < run_masses.size(); ++run)
+    run_masses[run] = kernels<T>().mass(part(run * kRun, kRun), weighing);
+  const Guess of_run = guess_run(run_masses, threshold);
+  const std::size_t start = of_run.crossing.position * kRun;
+  Guess guess = guess_token(of_run, part(start, kRun), weighing, threshold);
+  guess.crossing.position += start;
+  return guess;
 }
 
 template <class T>
 Guess guess_from(const RankedPlace<T>& place) {
-  return {place.crossing(), place.mass_before, place.mass_before + place.weight, place.total};
+  return {place.crossing(), place.mass_before, place.mass_before + place.weight, place.total,
+          place.shared};
 }
 
-template <class T>
-Attempt verified(const Guess& guess, std::size_t tokens, Input input, double threshold) {
-  const Comparison<T> comparison(tokens, input, guess.total, threshold);
+template <class T, class Key>
+Attempt verified(const Guess& guess, const Candidates<Key>& candidates, double threshold) {
+  const Comparison<T> comparison(candidates, guess, threshold);
   return {comparison.surely_falls_short(guess.before) && comparison.surely_reaches(guess.through),
           guess.crossing};
 }
@@ -164,7 +188,19 @@ Attempt VectorStage<T>::answer(const Candidates<T>& candidates, Question questio
           ? guess_in_id_order(Reader<T, T>(candidates.keys, wide_keys_), *weighing,
                               question.threshold, run_masses_)
           : guess_from(selector_.at_share(candidates, *weighing, question.threshold));
-  return verified<T>(guess, candidates.keys.size(), candidates.input, question.threshold);
+  return verified<T>(guess, candidates, question.threshold);
+}
+
+template <class T>
+Attempt VectorStage<T>::draw_from_tally(const Candidates<T>& row, double threshold) {
+  const Guess of_run = guess_run(tally().kept_masses(), threshold);
+  const std::size_t run = of_run.crossing.position;
+  const Sublist<T>& kept = tally().kept_of_run(row, run);
+  if (kept.keys.empty()) return {};
+  Guess guess = guess_token(of_run, kept.keys, *weighing_for(row), threshold);
+  guess.crossing.position = run * kRun + kept.positions.position_of(guess.crossing.position);
+  // The row has more tokens than the nucleus, which only widens the bound.
+  return verified<T>(guess, row, threshold);
 }
 
 template <>
@@ -178,33 +214,26 @@ Attempt VectorStage<double>::refine(const Candidates<float>& candidates, Questio
   if (!weighing || (question.order == Scan::kRank && guessed.nth == 0)) return {};
   if (question.order == Scan::kId) {
     return verified<double>(guess_in_id_order(part, *weighing, question.threshold, run_masses_),
-                            tokens, candidates.input, question.threshold);
+                            candidates, question.threshold);
   }
 
   // Only tokens of about the guessed weight are ranked. If the place is not among them, the guess
   // that comes out fails verification.
   const double reach =
       (candidates.input == Input::kLogits ? candidates.temperature : guessed.key) / 256;
-  const auto low = static_cast<float>(std::max(guessed.key - reach, -double{FLT_MAX}));
-  const auto high = static_cast<float>(std::min(guessed.key + reach, double{candidates.top}));
-  double total = 0;
-  double above = 0;
-  for (std::size_t start = 0; start < tokens; start += kRun) {
-    const Masses run = kernels<double>().both_masses(part(start, kRun), high, *weighing);
-    total += run.all;
-    above += run.above.mass;
-  }
-  float* const near = near_keys_.reserve(tokens);
-  const std::size_t count =
-      kernels<float>().gather(candidates.keys, candidates.block_tops, low, high, near);
-  if (count == 0) return {};
-  const Candidates<double> pool{Reader<double, float>({near, count}, wide_keys_)(0, count), nullptr,
-                                high};
+  const double low = std::max(guessed.key - reach, -double{FLT_MAX});
+  const double high = std::min(guessed.key + reach, double{candidates.top});
+  double* const near = near_keys_.reserve(tokens);
+  Split whole{};
+  for (std::size_t start = 0; start < tokens; start += kRun)
+    whole += kernels<double>().split(part(start, kRun), low, high, *weighing, near + whole.inside);
+  if (whole.inside == 0) return {};
   RankedPlace<double> place =
-      selector_.at_mass(pool, *weighing, question.threshold * total - above);
-  place.mass_before += above;
-  place.total = total;
-  return verified<double>(guess_from(place), tokens, candidates.input, question.threshold);
+      selector_.at_mass({{near, whole.inside}, nullptr, high}, *weighing,
+                        question.threshold * whole.total() - whole.above.mass);
+  place.mass_before += whole.above.mass;
+  place.total = whole.total();
+  return verified<double>(guess_from(place), candidates, question.threshold);
 }
 
 template std::optional<Weighing<double>> weighing_for(const Candidates<double>&);

@@ -31,13 +31,17 @@ class VectorStage {
     return selector_.at_count(candidates, k).crossing();
   }
 
+  // A draw in ID order from the nucleus that tally() has cut. The position is within the row.
+  Attempt draw_from_tally(const Candidates<T>& row, double threshold);
+
   Sublist<T>& head() { return selector_.head(); }
+  RunTally<T>& tally() { return selector_.tally(); }
 
  private:
   RankSelector<T> selector_;
   Scratch<double> run_masses_;
   Scratch<T> wide_keys_;
-  Scratch<float> near_keys_;
+  Scratch<T> near_keys_;
 };
 
 template <>

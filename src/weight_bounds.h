@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <limits>
 #include <numbers>
@@ -46,11 +47,16 @@ struct Exp2<double> {
 };
 
 // The exponent (key - top) * scale is rounded in the subtraction, in the product and in scale
-// itself, which is log2(e) / temperature: one rounding as a float, two as a double. A relative
-// error e in the exponent of a weight w is a relative error e * ln(1 / w) in w. The extra 1% covers
-// second-order terms here and wherever this bound is applied to computed masses.
+// itself, which is log2(e) / temperature: twice as a double, and then by a known amount if it is
+// narrowed. A relative error e in the exponent of a weight w is a relative error e * ln(1 / w) in
+// w. The extra 1% covers second-order terms here and wherever this bound is applied to computed
+// masses.
 template <class T>
-inline constexpr double kExponentError = (sizeof(T) == sizeof(float) ? 3.03 : 4.04) * kRoundoff<T>;
+double exponent_error(double temperature) {
+  const double scale = std::numbers::log2e / temperature;
+  const double narrowing = std::abs(static_cast<T>(scale) - scale) / scale;
+  return 1.01 * (2 * kRoundoff<T> + narrowing + 2 * kRoundoff<double>);
+}
 
 // A sum of positive terms errs by at most u times the depth of its tree. Two levels are in T (four
 // vectors are added pairwise), the rest in double: a run, its lanes, and then the runs in turn.

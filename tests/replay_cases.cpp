@@ -8,6 +8,7 @@
 #include "nucert/sampler.h"
 #include "properties/float_mode.h"
 #include "properties/model/native_row.h"
+#include "properties/row_type.h"
 #include "src/vector_targets.h"
 
 namespace {
@@ -27,7 +28,7 @@ struct Row {
                                           : number.get<double>());
     bytes.resize(values.size() * sizeof(double));
     write_native(values, static_cast<harness::Dtype>(type), bytes.data());
-    view = {bytes.data(), values.size(), static_cast<RowView::Type>(type)};
+    view = {bytes.data(), values.size(), harness::row_type(type)};
   }
   std::vector<std::byte> bytes;
   RowView view;

@@ -65,10 +65,6 @@ void after(Parts::Stage& stage, Parts::Stage more) {
 
 namespace {
 
-void require_valid(const std::optional<std::string>& why) {
-  if (why) throw std::invalid_argument(*why);
-}
-
 void rank_by_probability(Work& work) {
   const double mask = reference::mask_value(work.settings.input);
   for (std::size_t id = 0; id < work.row.size(); ++id) {
@@ -95,7 +91,7 @@ void accumulate(Work& work) {
 }
 
 Id pick(const Work& work, double draw) {
-  require_valid(reference::refusal(draw));
+  reference::require_valid(reference::refusal(draw));
   const auto above = std::find_if(work.cumulative.begin(), work.cumulative.end(),
                                   [&](double sum) { return sum > draw; });
   return work.scan.at(above == work.cumulative.end() ? work.scan.size() - 1
@@ -118,7 +114,7 @@ std::vector<Id> run_request(PlainSampler& sampler, const Case& request) {
                             : parts.pick(work, request.draws.at(draw));
   };
   if (request.generates()) {
-    require_valid(reference::refusal(request.settings));
+    reference::require_valid(reference::refusal(request.settings));
     return parts.loop(request, [&](std::size_t row, std::size_t draw) {
       Work work = sampler.prepare(request, row);
       return choose(work, draw);
@@ -136,8 +132,8 @@ Parts honest_parts() {
   return {
       .validate =
           [](Work& work) {
-            require_valid(reference::refusal(work.settings));
-            require_valid(reference::refusal(work.row, work.settings.input));
+            reference::require_valid(reference::refusal(work.settings));
+            reference::require_valid(reference::refusal(work.row, work.settings.input));
           },
       .softmax =
           [](Work& work) {
