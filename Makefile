@@ -22,7 +22,7 @@ install: nucert ## Install them under PREFIX
 wheel: $(VENV) ## Build the Python wheel, in build/wheel/dist
 	rm -rf build/wheel/dist
 	$(PYTHON) -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build/wheel/dist \
-		--config-settings build-dir=build/wheel $(WHEEL_FLAGS) .
+		--config-settings build-dir=build/wheel .
 
 certify: nucert ## Certify the production sampler
 	build/bin/nucert certify
@@ -48,6 +48,9 @@ bench: $(VENV) ## Measure the sampler; LLAMA=PREFIX and BENCH_PYTHON=PYTHON add 
 	@cmake --preset default -DNUCERT_LLAMA="$(LLAMA)" >/dev/null
 	@$(call build,default,build,--target nucert-bench)
 	$(or $(BENCH_PYTHON),$(PYTHON)) bench/run.py build/bin/nucert-bench build/bench-results
+
+engines: nucert ## Install real engines and certify them; ONLY=NAME picks some
+	tools/engines.sh $(ONLY)
 
 lint: $(VENV) ## Check formatting, and run the linters and the type checker
 	@tools/dependencies.sh build test lint

@@ -18,17 +18,18 @@ using namespace nucert;
 
 struct Row {
   Row(const json& numbers, const std::string& dtype_name) {
-    const int type = dtype_name == "f64"    ? 0
-                     : dtype_name == "f32"  ? 1
-                     : dtype_name == "bf16" ? 2
-                                            : 3;
+    using enum harness::Dtype;
+    const harness::Dtype dtype = dtype_name == "f64"    ? kF64
+                                 : dtype_name == "f32"  ? kF32
+                                 : dtype_name == "bf16" ? kBf16
+                                                        : kF16;
     std::vector<double> values;
     for (const json& number : numbers)
       values.push_back(number.is_string() ? std::stod(number.get<std::string>())
                                           : number.get<double>());
     bytes.resize(values.size() * sizeof(double));
-    write_native(values, static_cast<harness::Dtype>(type), bytes.data());
-    view = {bytes.data(), values.size(), harness::row_type(type)};
+    write_native(values, dtype, bytes.data());
+    view = {bytes.data(), values.size(), harness::row_type(dtype)};
   }
   std::vector<std::byte> bytes;
   RowView view;

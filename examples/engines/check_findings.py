@@ -1,0 +1,44 @@
+"""Each finding of docs/engines.md, with the engine alone. A check fails once its fault is mended."""
+
+import mlx.core as mx
+import torch
+from mlx_lm.sample_utils import apply_top_p, make_sampler
+from transformers import TopPLogitsWarper
+
+
+def test_transformers_keeps_less_than_top_p_in_bfloat16() -> None:
+    logits = torch.tensor([[-1.65625, 0, -0.12890625, -1.65625, -0.0050048828125]]).bfloat16()
+    warper = TopPLogitsWarper(0.614013671875)
+    kept = warper(None, logits).isfinite()
+    assert logits.double().softmax(-1)[kept].sum() < 0.6127
+    assert (kept.sum(), warper(None, logits.float()).isfinite().sum()) == (2, 3)
+
+
+def log_probs(logits: list[float], dtype: mx.Dtype) -> mx.array:
+    row = mx.array([logits], dtype)
+    return row - mx.logsumexp(row, keepdims=True)  # As generate_step does.
+
+
+def kept_by_mlx(logits: list[float], top_p: float, dtype: mx.Dtype) -> int:
+    return int((apply_top_p(log_probs(logits, dtype), top_p) > -mx.inf).sum())
+
+
+def test_mlx_merges_distinct_logits_in_bfloat16() -> None:
+    logits = [-0.000499725341796875, 0.0]
+    assert (kept_by_mlx(logits, 0.25, mx.bfloat16), kept_by_mlx(logits, 0.25, mx.float32)) == (2, 1)
+
+
+def test_mlx_rounds_to_bfloat16_before_the_temperature() -> None:
+    def share_of_last(dtype: mx.Dtype) -> float:
+        mx.random.seed(1)
+        rows = mx.repeat(log_probs([0.0, 0.0, -0.0030059814453125], dtype), 4000, axis=0)
+        return float((make_sampler(temp=0.001)(rows) == 2).mean())
+
+    assert share_of_last(mx.float32) < 0.04  # The true share is 0.024.
+    assert share_of_last(mx.bfloat16) > 0.2
+
+
+def test_mlx_keeps_nothing_when_top_p_underflows() -> None:
+    # Every token counts as dropped, so the threshold is read from past the end of the row.
+    logits = [-50341252.0] * 8 + [-50351564.0] * 4
+    assert kept_by_mlx(logits, 1e-45, mx.float32) == 0
