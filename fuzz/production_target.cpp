@@ -34,3 +34,10 @@ SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/)
 }
 
 }  // namespace nucert::harness::fuzz
+
+// ASan's usual quarantine of 256 MB makes every allocation a cache miss, and this much still
+// outlasts hundreds of ordinary inputs. Recording deep stacks is slow too.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): ASan's name.
+extern "C" const char* __asan_default_options() {
+  return "quarantine_size_mb=16:malloc_context_size=6";
+}

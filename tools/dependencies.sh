@@ -21,6 +21,8 @@ test clang clang++
 test libclang-rt-dev clang++
 test llvm llvm-cov
 test python3-venv python3
+test python3-dev python3
+test pkg-config pkg-config
 lint git git
 lint clang-format clang-format
 lint clang-tidy clang-tidy

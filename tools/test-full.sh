@@ -19,3 +19,9 @@ cmake --build build/example --parallel "$(nproc)"
 status=0
 build/bin/nucert fuzz build/example/magic_size_fuzzer --time 120 --work build/example/work || status=$?
 ((status == 1))
+
+# pip, from git, with nothing built beforehand.
+rm -rf build/from-git
+python3 -m venv build/from-git
+build/from-git/bin/pip install --quiet "git+file://$PWD"
+(cd build/from-git && bin/nucert certify --effort quick)

@@ -1,4 +1,4 @@
-"""Each finding of docs/engines.md, with the engine alone. A check fails once its fault is mended."""
+"""Each finding of docs/engines.md, with the engine alone. A check fails once it is mended."""
 
 import mlx.core as mx
 import torch

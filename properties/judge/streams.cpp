@@ -6,6 +6,7 @@
 #include <numeric>
 #include <optional>
 
+#include "properties/judge/frequencies.h"
 #include "properties/judge/statistics.h"
 #include "properties/judge/step_properties.h"
 #include "properties/model/text.h"
@@ -15,17 +16,11 @@ namespace {
 
 // Shorter streams cannot fail a test, except by a token that is next to impossible.
 constexpr std::size_t kLeastDraws = 16;
-// Pairs of streams are compared among this many; sizes are tested singly up to this many.
+// Pairs of streams are compared among this many.
 constexpr std::size_t kComparedStreams = 8;
-constexpr std::size_t kSingleSizes = 4;
 // Counts beyond those of single tokens and prefixes: under 150 lags, 1 repeat and 7 * 3
 // comparisons.
 constexpr std::size_t kOtherCountsPerStream = 200;
-
-struct Mismatch {
-  std::string allowed;
-  std::string got;
-};
 
 bool same_question(const Case& a, const Case& b) {
   return a.op == b.op && a.settings == b.settings && a.dtype == b.dtype &&
@@ -34,12 +29,6 @@ bool same_question(const Case& a, const Case& b) {
 
 bool same_randomness(const Case& a, const Case& b) {
   return a.seeded() ? a.seed == b.seed : a.draws.front() == b.draws.front();
-}
-
-std::string share_text(Interval share) {
-  const std::string low = rounded_text(static_cast<double>(share.low));
-  const std::string high = rounded_text(static_cast<double>(share.high));
-  return low == high ? low : low + " to " + high;
 }
 
 // The streams of one trial that ask the same question.
@@ -119,66 +108,6 @@ class Family {
            }) != end;
   }
 
-  // Tests each token, each prefix of the ranking, and each prefix of the IDs.
-  std::optional<Mismatch> misfit(const Shares& shares, const std::vector<std::uint64_t>& hits,
-                                 std::uint64_t draws) const {
-    const RankedRow& row = judge_.row();
-    const auto mismatch = [&](const std::string& what, std::uint64_t count, Interval share) {
-      return Mismatch{
-          what + " with probability " + share_text(share),
-          what + " " + std::to_string(count) + " times in " + std::to_string(draws) + " (" +
-              rounded_text(static_cast<double>(count) / static_cast<double>(draws)) + ")"};
-    };
-    const auto share_of = [&](std::size_t place) {
-      return place < shares.of_place.size() ? shares.of_place[place] : Interval{0, 0};
-    };
-    std::uint64_t count = 0;
-    for (std::size_t place = 0; place < row.size(); ++place) {
-      if (test_.rejects(hits[place], draws, share_of(place)))
-        return mismatch("token " + std::to_string(row.ranking[place]), hits[place],
-                        share_of(place));
-      count += hits[place];
-      if (place < shares.of_prefix.size() && test_.rejects(count, draws, shares.of_prefix[place])) {
-        return mismatch("the " + std::to_string(place + 1) + " most probable tokens", count,
-                        shares.of_prefix[place]);
-      }
-    }
-    count = 0;
-    Interval sum{0, 0};
-    for (Id id = 0; id < static_cast<Id>(row.values.size()); ++id) {
-      const std::optional<std::size_t> place = row.place_of(id);
-      if (!place) continue;
-      count += hits[*place];
-      sum = {sum.low + share_of(*place).low, std::min<Mass>(sum.high + share_of(*place).high, 1)};
-      if (test_.rejects(count, draws, sum))
-        return mismatch("tokens 0 to " + std::to_string(id), count, sum);
-    }
-    return std::nullopt;
-  }
-
-  // A subject needs to fit just one of the nuclei, so trying them all costs no false alarms.
-  std::optional<Mismatch> misfit_of_every_nucleus(const std::vector<std::uint64_t>& hits,
-                                                  std::uint64_t draws) const {
-    std::optional<Mismatch> first;
-    for (const Reading& reading : judge_.readings()) {
-      const Sizes sizes = reading.sizes();
-      std::vector<Sizes> choices;
-      for (std::size_t size = sizes.least; size <= sizes.most; ++size) {
-        if (reading.allows_size(size)) choices.push_back({size, size});
-      }
-      // Where rounding alone leaves the size open, it may differ from one draw to the next.
-      if (choices.size() > kSingleSizes ||
-          !judge_.rules().departures.has(Departure::kTopPKeepsTies))
-        choices = {sizes};
-      for (const Sizes choice : choices) {
-        std::optional<Mismatch> mismatch = misfit(reading.shares(choice), hits, draws);
-        if (!mismatch) return std::nullopt;
-        if (!first) first = std::move(mismatch);
-      }
-    }
-    return first;
-  }
-
   bool check_frequencies(std::span<const Stream* const> streams) {
     std::vector<std::uint64_t> hits(judge_.row().size());
     std::uint64_t draws = 0;
@@ -192,11 +121,13 @@ class Family {
       draws += stream->tokens.size();
     }
     const Reading& reading = judge_.readings().front();
-    if (const std::optional<Mismatch> mismatch = misfit_of_every_nucleus(hits, draws)) {
+    if (const std::optional<Mismatch> mismatch =
+            misfit_of_every_nucleus(judge_, test_, hits, draws)) {
       Properties suspects = circumstances(request_.rows.front(), request_.settings) |
                             Properties{Property::kFrequencies};
-      suspects.add_if(Property::kNucleusMinimality,
-                      !misfit(reading.shares({drawn_size, drawn_size}), hits, draws));
+      suspects.add_if(
+          Property::kNucleusMinimality,
+          !misfit(judge_.row(), test_, reading.shares({drawn_size, drawn_size}), hits, draws));
       suspects.add_if(Property::kTokenIndependence,
                       request_.seeded() && drawn_size > 1 &&
                           *std::max_element(hits.begin(), hits.end()) == draws);
