@@ -1,5 +1,5 @@
 # Objects, since nothing but libFuzzer refers to the entry points and an archive would drop them.
-add_library(nucert_fuzz_entry OBJECT compared_lengths.cpp decoder.cpp mutator.cpp sampler_target.cpp)
+add_library(nucert_fuzz_entry OBJECT compared_lengths.cpp decoder.cpp limb_pool.cpp mutator.cpp sampler_target.cpp)
 nucert_configure(nucert_fuzz_entry)
 target_link_libraries(nucert_fuzz_entry PUBLIC nucert::formats)
 foreach(hook const_cmp4 const_cmp8 switch)

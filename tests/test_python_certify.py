@@ -1,6 +1,9 @@
 """nucert.certify on each shape of function, honest and faulty."""
 
+import bisect
 import gc
+import itertools
+import math
 import random
 import sys
 
@@ -77,6 +80,31 @@ def usual_numpy(probs, p, rng):
     return rng.choice(ids, p=probs[ids] / probs[ids].sum())
 
 
+def plain_python(logits, top_p, top_k=50):
+    ranking = sorted(range(len(logits)), key=lambda id: -logits[id])[:top_k]
+    weights = [math.exp(logits[id] - logits[ranking[0]]) for id in ranking]
+    sums = list(itertools.accumulate(weights))
+    out = logits[:]  # Of an array, this would be no copy.
+    for id in set(range(len(out))) - set(ranking[: bisect.bisect_left(sums, top_p * sums[-1]) + 1]):
+        out[id] = -math.inf
+    return out
+
+
+def python_rng(logits, top_p, rng):
+    return nucert.sample(logits, top_p, rng.getrandbits(53) / 2**53)
+
+
+def yields(step_logits, random_values, top_p, eos_token_id, max_new_tokens):
+    if random_values:  # An array of two would refuse to say.
+        yield from nucert.top_p_sampling(
+            step_logits, random_values, top_p, eos_token_id, max_new_tokens
+        )
+
+
+def ranks(probs, top_p, generator):
+    return nucert.top_p_sample(probs, top_p, generator)
+
+
 def ties_reversed(logits, top_p):
     return masked(logits[::-1], top_p)[::-1]
 
@@ -95,6 +123,10 @@ def ties_reversed(logits, top_p):
         (gumbel, "token-independence"),
         (seeded_loop, "eos-stop"),
         (usual_numpy, "strict-draw"),
+        (plain_python, "top-k"),
+        (python_rng, "seeding"),
+        (yields, "eos-stop"),
+        (ranks, "scan-order"),
     ],
 )
 def test_the_usual_shapes_need_no_adapter(function, sign):
@@ -147,7 +179,7 @@ def first_rows_top_p(logits, top_p):
         (lambda logits, top_p, temperature: masked(logits, top_p), {}, "temperature"),
         (
             lambda logits, top_p, rng: nucert.sample(logits, top_p, rng.random() ** 1.2),
-            {},
+            {"level": "distribution"},
             "frequencies",
         ),
         (
@@ -165,6 +197,30 @@ def first_rows_top_p(logits, top_p):
 def test_a_fault_is_found_through_each_shape(function, options, failure):
     result = quickly(function, **options)
     assert (result.verdict, bool(result), list(result.failures)) == ("rejected", False, [failure])
+
+
+@pytest.mark.parametrize("mixed_up", ["row", "top_p", "nothing"])
+def test_a_seeded_batch_is_given_rows_that_differ(mixed_up):
+    def sample(logits, top_p, rng):
+        rows = [logits[0]] * len(logits) if mixed_up == "row" else logits
+        top_p = top_p[-1] if mixed_up == "top_p" else top_p
+        return nucert.sample_batch(rows, top_p, rng.random(len(rows)))
+
+    assert quickly(sample, batched="per-row", fail_fast=True).certified == (mixed_up == "nothing")
+
+
+def test_a_generator_of_its_own_is_no_fault():
+    own = np.random.default_rng(0)
+    result = quickly(lambda logits, top_p: nucert.sample(logits, top_p, own.random()))
+    assert (result.certified, result.report["waive"]) == (True, ["seeding"])
+
+
+def test_a_filter_that_scales_its_logits_can_be_exact():
+    def scales(logits, top_p, temperature):
+        stays = nucert.nucleus_mask([logits], top_p, temperature=temperature)[0]
+        return np.where(stays, logits / max(temperature, 1e-3), -np.inf)
+
+    assert quickly(scales, level="exact", max_logit=1e30)
 
 
 def test_a_finite_filler_masks_only_what_it_leaves_no_weight():
@@ -232,6 +288,7 @@ def test_the_users_rows_and_flags_reach_the_engine(tmp_path):
         (lambda logits, top_p, mystery: 0, {}, TypeError, "'mystery'"),
         (lambda logits: 0, {}, TypeError, "a row and top_p"),
         (lambda logits, top_p: 1 / 0, {}, TypeError, "numpy, one row: ZeroDivisionError"),
+        (lambda logits, top_p: (logits, logits), {}, TypeError, "returns a tuple"),
         (7, {}, TypeError, "callable"),
     ],
 )

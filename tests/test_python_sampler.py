@@ -1,6 +1,7 @@
 """The production sampler through the Python package."""
 
 import ctypes
+import itertools
 import json
 import os
 import sys
@@ -170,6 +171,12 @@ def test_the_gil_is_released(call):
     finally:
         sys.setswitchinterval(interval)
         other.join()
+
+
+def test_rows_are_asked_for_only_as_they_are_needed():
+    rows = iter([[9, 0], [0, 9], "unread"])
+    assert nucert.top_p_sampling(rows, itertools.repeat(0.5), 0.9, 1, 10**9) == [0, 1]
+    assert list(rows) == ["unread"]
 
 
 def test_only_what_is_consumed_is_validated():

@@ -19,8 +19,11 @@ fi
 
 cmake --install build --prefix "$OUT/nucert" >/dev/null
 cmake -S examples/engines -B "$OUT/plugins" -DCMAKE_BUILD_TYPE=Release "-DCMAKE_PREFIX_PATH=$OUT/nucert" \
-  "-DLLAMA=$ENV" "-DLLAMA_BUILD=b$LLAMA_BUILD" >/dev/null
-cmake --build "$OUT/plugins"
+  "-DLLAMA=$ENV" "-DLLAMA_BUILD=b$LLAMA_BUILD" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON >/dev/null
+cmake --build "$OUT/plugins" >/dev/null
+if command -v clang-tidy >/dev/null; then
+  clang-tidy --quiet -p "$OUT/plugins" examples/engines/*.c examples/engines/*.cpp
+fi
 
 # PyTorch needs that environment's C++ library, whichever package is imported first.
 export LD_LIBRARY_PATH=$ENV/lib KERAS_BACKEND=torch OMP_NUM_THREADS=1 MKL_NUM_THREADS=1

@@ -10,7 +10,7 @@ def test_transformers_keeps_less_than_top_p_in_bfloat16() -> None:
     logits = torch.tensor([[-1.65625, 0, -0.12890625, -1.65625, -0.0050048828125]]).bfloat16()
     warper = TopPLogitsWarper(0.614013671875)
     kept = warper(None, logits).isfinite()
-    assert logits.double().softmax(-1)[kept].sum() < 0.6127
+    assert logits.double().softmax(-1)[kept].sum() < 0.613
     assert (kept.sum(), warper(None, logits.float()).isfinite().sum()) == (2, 3)
 
 

@@ -10,7 +10,7 @@ static inline llama_token_data_array apply_to_logits(struct llama_sampler* chain
                                                      const float* logits, size_t length) {
   llama_token_data* const data = (llama_token_data*)malloc(length * sizeof(llama_token_data));
   llama_token_data_array candidates = {data, length, -1, false};
-  if (data == NULL) abort();
+  if (!data) abort();
   for (size_t id = 0; id < length; ++id) {
     const llama_token_data candidate = {(llama_token)id, logits[id], 0};
     data[id] = candidate;

@@ -267,6 +267,17 @@ Faults faults_of_the_draw() {
          for (double& logit : work.row) logit = std::isinf(logit) ? -1e9 : logit;
        }),
        kMasks},
+      // Masked tokens rank last, so a cut whose sum never reaches top_p keeps them.
+      {"fallback-to-masked-token", kDrawOps,
+       [](Parts& parts) {
+         parts.cut = [](Work& work) {
+           const bool falls_short = work.sum_of(work.ranking) < work.settings.top_p;
+           work.ranking.resize(work.reaching(work.settings.top_p));
+           for (std::size_t id = 0; falls_short && id < work.row.size(); ++id) {
+             if (std::isinf(work.row[id])) work.ranking.push_back(static_cast<Id>(id));
+           }
+         };
+       }},
       {"gumbel-noise-of-8-bits", kSeededOps,
        [](Parts& parts) {
          parts.pick_at_random = [](PlainSampler&, Work& work, Generator& generator) {

@@ -47,9 +47,24 @@ bool falls_short(const Step& step, double draw) {
   return reference::PlainStep<Real>(step.row, step.settings).falls_back(draw);
 }
 
+void keep_all_and_mask_last(Step& step, const Form& form) {
+  step.settings.top_p = 1;
+  step.settings.top_k = 0;
+  const double mask = reference::mask_value(form.input);
+  if (step.row.size() < form.terms->subject.most_vocab) {
+    step.row.push_back(mask);
+  } else if (form.input == Input::kLogits &&
+             std::any_of(step.row.begin(), step.row.end() - 1,
+                         [&](double logit) { return logit != mask; })) {
+    step.row.back() = mask;
+  }
+}
+
 Trial make_fallback(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = choose_form(terms, {Op::kSample, Op::kGenerate}, recipe.input, random);
   const double last = form.last_draw();
+  // A cut that falls short as well runs on into the masks, and the fallback may then take one.
+  const bool ends_masked = terms.has(Feature::kMasks) && recipe.seed % 3 == 0;
   Step step;
   for (int attempt = 0; attempt < 30; ++attempt) {
     Recipe next = recipe;
@@ -60,6 +75,7 @@ Trial make_fallback(const Recipe& recipe, const Terms& terms, Random& random) {
           .masking = recipe.masking,
           .threshold = random.pick({Threshold::kOne, Threshold::kMidToken, Threshold::kTypical})};
     step = make_step(next, form, random);
+    if (ends_masked) keep_all_and_mask_last(step, form);
     if (form.arithmetic() == Dtype::kF32 ? falls_short<float>(step, last)
                                          : falls_short<double>(step, last))
       break;

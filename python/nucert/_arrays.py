@@ -84,13 +84,13 @@ class TorchTensors(NumPyArrays):
         return self._torch.Generator(self._device).manual_seed(seed)
 
 
-def candidates(arrays: str | None, device: object, annotation: object) -> Iterator[NumPyArrays]:
+def candidates(arrays: str | None, device: object, hint: str) -> Iterator[NumPyArrays]:
     """The kinds to try, in order."""
     if arrays not in (None, "numpy", "torch", "list"):
         raise ValueError(f"arrays must be 'numpy', 'torch' or 'list', but is {arrays!r}")
     if device is not None and arrays not in (None, "torch"):
         raise ValueError("only arrays='torch' has a device")
-    hint = str(annotation).lower()
+    hint = hint.lower()
     if arrays or device is not None:
         names = [arrays or "torch"]
     else:

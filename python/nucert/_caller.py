@@ -1,6 +1,7 @@
 """Calls a user's function on rows, and reads what it returns. Nothing is judged here."""
 
-from collections.abc import Sequence
+import random
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -24,13 +25,17 @@ class Caller:
     input: str
     batched: bool | Literal["per-row"]
     arithmetic: str | None
+    top_k_off: int | Literal["length"] | None = 0  # How it is told that there is no top-k.
+    python_rng: bool = False  # Its generator is a random.Random.
     output: Output = "token"
+    finite_filler: bool = False  # It masks logits with something like -1e9.
     in_place: bool = False  # It returns nothing, and masks its argument.
     changed_input: bool = False
 
     def call(self, requests: Sequence[Request], rows: Any, **others: Any) -> Any:
         """One call. A batched function is given all of `rows`, and any other just the first."""
         dtype = requests[0].get("dtype", "f64")
+        settings = self._settings(requests, rows)
         if not self.batched:
             rows = rows[0]
         if isinstance(rows, list):  # The ragged steps of a loop.
@@ -39,13 +44,14 @@ class Caller:
         else:
             given = self.arrays.make(rows, dtype)
             watched = [given]
-        values: dict[Any, Any] = {"row": given, **self._settings(requests, len(rows)), **others}
+        values: dict[Any, Any] = {"row": given, **settings, **others}
         if isinstance(values.get("draw"), np.ndarray):
             values["draw"] = self.arrays.make(values["draw"], self._real_dtype(dtype))
             watched.append(values["draw"])
         length, before = len(given), [self.arrays.snapshot(array) for array in watched]
         try:
             result = self.signature.call(values)
+            result = list(result) if isinstance(result, Iterator) else result
         finally:
             after = [self.arrays.snapshot(array) for array in watched]
             self.changed_input |= len(given) != length or after != before
@@ -54,24 +60,28 @@ class Caller:
     def _real_dtype(self, dtype: str) -> str:
         return self.arithmetic or ("f64" if dtype == "f64" else "f32")
 
-    def _settings(self, requests: Sequence[Request], rows: int) -> dict[Role, Any]:
+    def _settings(self, requests: Sequence[Request], rows: Any) -> dict[Role, Any]:
         settings: dict[Role, Any] = {}
         for role in _DEFAULTS.keys() & self.signature.parameters.keys():
-            kind = int if role == "top_k" else float
-            values = [kind(request.get(role, _DEFAULTS[role])) for request in requests]
-            if self.batched == "per-row":
-                dtype = (
-                    "int64" if kind is int else self._real_dtype(requests[0].get("dtype", "f64"))
-                )
-                settings[role] = self.arrays.make(np.broadcast_to(values, rows), dtype)
+            values = [request.get(role, _DEFAULTS[role]) for request in requests]
+            if role == "top_k":
+                values, dtype = [top_k or self._no_top_k(rows) for top_k in values], "int64"
             else:
-                settings[role] = values[0]
+                values = [float(value) for value in values]
+                dtype = self._real_dtype(requests[0].get("dtype", "f64"))
+            per_row = self.batched == "per-row"
+            settings[role] = self.arrays.make(np.array(values), dtype) if per_row else values[0]
         return settings
+
+    def _no_top_k(self, rows: Any) -> int | None:
+        if self.top_k_off != "length":
+            return self.top_k_off
+        return max(map(len, rows[0] if self.signature.is_loop else rows), default=1)
 
     def chance(self, seed: int) -> dict[str, Any]:
         """The argument, if any, that seeds the function."""
         if self.signature.chance == "rng":
-            return {"rng": self.arrays.generator(seed)}
+            return {"rng": random.Random(seed) if self.python_rng else self.arrays.generator(seed)}
         if self.signature.chance == "seed":
             return {"seed": seed}
         seed_globals(seed)
@@ -98,8 +108,10 @@ class Caller:
         out = out.reshape(rows.shape)
         if np.isnan(out).any():
             raise ValueError("the filter returned NaN")
-        if self.output == "logits":
-            # A finite filler, such as -1e9, masks a token only where it leaves it no weight.
+        if self.output == "logits" and not self.finite_filler:
+            out = out > -np.inf
+        elif self.output == "logits":
+            # A finite filler masks a token only where it leaves it no weight.
             with np.errstate(all="ignore"):
                 weightless = out.max(axis=1, keepdims=True, initial=-np.inf) - out > _UNDERFLOW
             out = (out > -np.inf) & ~(weightless & (out != rows))

@@ -156,12 +156,16 @@ def _run(function: Callable[..., Any], words: list[str], given: Options, folder:
             words += [f"{flag}={value}" for value in listed(options[key])]
     with globals_restored():
         subject = Subject(function, options, mapped=options.get("level") != "distribution")
+        words += ["--waive=seeding"] * subject.takes_no_seed
         code, text, errors = host(words, subject.answer_line, folder)
     complaint = errors.strip().removeprefix("nucert: ")
     if code == 2:
         raise ValueError(complaint.removeprefix("the subject did not describe itself: "))
     if code not in (0, 1, 3) or complaint or not report.exists():
         raise HarnessError(complaint or f"the engine ended with status {code}")
+
+    if subject.takes_no_seed:
+        text += "seeding is waived, since the sampler takes no seed and ignores the global ones.\n"
 
     of_one_run = ("require", "fail_fast", "json", "junit", "html", "name")
     repeated = {key: value for key, value in options.items() if key not in of_one_run}

@@ -8,10 +8,10 @@ import numpy as np
 class ScriptedGenerator(np.random.Generator):
     """Gives a chosen draw from `random` and `uniform`, and so inside `choice` too."""
 
-    def __init__(self) -> None:
+    def __init__(self, draw: float) -> None:
         super().__init__(np.random.PCG64(0))
         self._untouched = self.bit_generator.state
-        self.draw = 0.0
+        self.draw = draw
         self.uses = 0
 
     def random(self, size: Any = None, *_: Any, **__: Any) -> Any:  # type: ignore[override]

@@ -1,22 +1,27 @@
 """Finds out, by calling a function on an easy row, what it takes and what it returns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
 
 from ._arrays import NumPyArrays, to_numpy
-from ._caller import Caller, Output
+from ._caller import Caller, Output, Request
 from ._generators import ScriptedGenerator
 from ._signature import Signature
+
+# The tokens of these draws, at top_p 0.9, under each scan.
+_SCAN_DRAWS = (0.01, 0.8, 0.99)
+_SCANS = {(0, 1, 2): "id", (1, 0, 2): "rank"}
 
 
 class Probe:
     def __init__(self, input: str, dtype: str | None, vocab: tuple[int, int]) -> None:
         self._input, self._dtype = input, dtype
         # The logits are negative, so that probabilities cannot be taken for them.
-        length = min(max(vocab[0], 8), vocab[1])
-        logits = np.maximum(-1.0 - np.arange(length), -30)
+        logits = np.full(min(max(vocab[0], 8), vocab[1]), -30.0)
+        logits[:5] = [-2, -1, -3, -4, -5][: len(logits)]
         self._rows = (np.exp(logits) / np.exp(logits).sum() if input == "probs" else logits)[None]
 
     def find_caller(
@@ -26,59 +31,99 @@ class Probe:
         batched: bool | Literal["per-row"] | None,
         arithmetic: str | None,
     ) -> Caller:
-        failures, errors = [], []
-        for arrays in kinds:
-            for shape in (False, True) if batched is None and not signature.is_loop else [batched]:
-                caller = Caller(signature, arrays, self._input, shape or False, arithmetic)
-                try:
-                    self._learn_output(caller)
-                except Exception as error:
-                    given = f"{arrays.name}, {'a batch' if shape else 'one row'}"
-                    failures.append(f"\n  {given}: {type(error).__name__}: {error}")
-                    errors.append(error)
-                else:
-                    return caller
+        failures: dict[str, Exception] = {}
+        for caller in self._ways_to_call(signature, kinds, batched, arithmetic):
+            try:
+                self._learn_output(caller)
+            except Exception as error:
+                given = f"{caller.arrays.name}, {'a batch' if caller.batched else 'one row'}"
+                if "top_k" in signature.parameters:
+                    given += f", top_k {caller.top_k_off} for none"
+                failures.setdefault(given, error)
+            else:
+                return caller
+        lines = [f"{given}: {type(error).__name__}: {error}" for given, error in failures.items()]
         message = "the sampler fails on an easy row, in each way that was tried:"
-        raise TypeError(message + "".join(failures)) from errors[0]
+        raise TypeError("\n  ".join([message, *lines])) from next(iter(failures.values()))
 
-    def takes_one_draw(self, caller: Caller) -> bool:
-        generator = ScriptedGenerator()
-        try:
-            caller.call([self._request(caller)], self._rows, rng=generator)
-        except Exception:
-            return False
-        return generator.gave_one_draw()
+    def _ways_to_call(
+        self,
+        signature: Signature,
+        kinds: Iterable[NumPyArrays],
+        batched: bool | Literal["per-row"] | None,
+        arithmetic: str | None,
+    ) -> Iterator[Caller]:
+        shapes = [False, True] if batched is None and not signature.is_loop else [batched or False]
+        offs: list[Any] = [0]
+        if top_k := signature.parameters.get("top_k"):
+            is_off = batched != "per-row" and top_k.default in (None, -1)
+            offs = [top_k.default] if is_off else [0, "length"]
+        python_rngs = [False, True] if signature.chance == "rng" else [False]
+        for arrays in kinds:
+            for shape, off, python_rng in product(shapes, offs, python_rngs):
+                yield Caller(signature, arrays, self._input, shape, arithmetic, off, python_rng)
 
-    def _request(self, caller: Caller) -> dict[str, Any]:
-        return {"top_p": 0.75, "dtype": self._dtype or caller.arrays.usual_dtype}
+    def scan_of_one_draw(self, caller: Caller) -> str | None:
+        """The scan, or "other", of a sampler that takes one draw from its generator; else None."""
+        tokens = []
+        for draw in _SCAN_DRAWS:
+            generator = ScriptedGenerator(draw)
+            try:
+                result = caller.call([self._request(caller, 0.9)], self._rows, rng=generator)
+                tokens += caller.tokens(result, 1)
+            except Exception:
+                return None
+            if not generator.gave_one_draw():
+                return None
+        return next((scan for known, scan in _SCANS.items() if list(known) == tokens), "other")
+
+    def obeys_global_seeds(self, caller: Caller) -> bool:
+        def tokens() -> list[Any]:
+            caller.chance(1)
+            return [caller.tokens(self._call(caller, seeded=False), None) for _ in range(64)]
+
+        return tokens() == tokens()
+
+    def _request(self, caller: Caller, top_p: float) -> Request:
+        return {"top_p": top_p, "dtype": self._dtype or caller.arrays.usual_dtype}
+
+    def _call(self, caller: Caller, seeded: bool = True, **settings: float) -> Any:
+        """The nucleus holds two tokens, and a loop has two steps."""
+        signature, requests = caller.signature, [self._request(caller, 0.75) | settings]
+        chance = caller.chance(1) if seeded else {}
+        if signature.chance == "draw":
+            draws = np.full(2 if signature.is_loop else 1, 0.5)
+            chance = {"draw": draws if caller.batched or signature.is_loop else 0.5}
+        if signature.is_loop:
+            return caller.call(requests, [self._rows.repeat(2, 0)], eos=7, limit=2, **chance)
+        return caller.call(requests, self._rows, **chance)
 
     def _learn_output(self, caller: Caller) -> None:
-        signature, requests = caller.signature, [self._request(caller)]
-        many = caller.batched or signature.is_loop
-        draw = np.array([0.5]) if many else 0.5
-        chance = {"draw": draw} if signature.chance == "draw" else caller.chance(1)
-        if signature.is_loop:
-            caller.output = "tokens"
-            caller.tokens(caller.call(requests, [self._rows], eos=0, limit=1, **chance), None)
-            return
-        result = caller.call(requests, self._rows, **chance)
-        if result is None and caller.changed_input and signature.chance is None:
+        result = self._call(caller)
+        if result is None and caller.changed_input and caller.signature.chance is None:
             caller.in_place = True
-            result = caller.call(requests, self._rows)
+            result = self._call(caller)
+        if isinstance(result, tuple) and not all(isinstance(id, int | np.integer) for id in result):
+            raise TypeError("it returns a tuple; a lambda can pick the tokens or the row from it")
         caller.output = self._output_of(result, caller)
-        if caller.output == "token":
-            caller.tokens(result, 1)
-        else:
-            caller.kept_ids(result, self._rows)
+        if caller.output == "logits":
+            caller.finite_filler = bool(to_numpy(result).min() > -np.inf)
+        # Code that only a temperature reaches may need another kind of array.
+        for answer in (result, self._call(caller, temperature=0.5)):
+            if caller.output in ("token", "tokens"):
+                caller.tokens(answer, 1 if caller.output == "token" else None)
+            elif not caller.kept_ids(answer, self._rows)[0]:
+                raise ValueError("it keeps no token")
 
     def _output_of(self, result: Any, caller: Caller) -> Output:
         array = to_numpy(result)
+        if caller.signature.is_loop:
+            return "tokens"
         if caller.signature.chance is not None or array.ndim == 0:
             return "token"
         if array.dtype.kind == "b":
             return "kept"
-        if array.dtype.kind == "f":
+        if array.dtype.kind == "f" and array.size:
             is_weights = array.min() >= 0 and 0.5 < array.sum() < 1.1
             return "probs" if self._input == "probs" or is_weights else "logits"
-        # The nucleus of this row holds two tokens.
         return "token" if array.size == 1 else "ids"

@@ -39,20 +39,29 @@ def as_array(value: object, name: str) -> NDArray[Any]:
     if hasattr(value, "__dlpack_device__"):
         return _view_tensor(value, name)
     try:
-        return np.asarray(value)
+        array = np.asarray(value)
     except ValueError:
         raise ValueError(f"{name} must hold only numbers, but holds lists") from None
+    except (RuntimeError, TypeError) as error:
+        raise TypeError(f"{name} cannot be read as numbers: {error}") from None
+    return as_array(array, name)
 
 
 def _view_tensor(tensor: Any, name: str) -> NDArray[Any]:
     if getattr(tensor, "requires_grad", False):
         tensor = tensor.detach()
+    if hasattr(tensor, "resolve_neg"):  # PyTorch may negate lazily, and DLPack cannot say so.
+        tensor = tensor.resolve_neg()
     try:
         array, is_bfloat16 = _core.view(tensor)
+        if not isinstance(array, np.ndarray) or array.dtype.kind == "O":
+            raise TypeError
     except (TypeError, ValueError, RuntimeError, BufferError):
         device = getattr(tensor, "device", "cpu")
         if "cpu" in str(device).lower():
-            raise TypeError(f"{name} must be a dense tensor of real numbers") from None
+            raise TypeError(
+                f"{name} must be a dense tensor of a type that NumPy has, or bfloat16"
+            ) from None
         raise ValueError(f"{name} is on the device {device}; move it to the CPU") from None
     return array.view(BFloat16Bits) if is_bfloat16 else array
 
@@ -80,7 +89,9 @@ def as_rows(value: object, name: str, dimensions: int) -> NDArray[Any]:
 def as_real(value: object, name: str) -> float:
     if type(value) is float:
         return value
-    if isinstance(value, str | bytes | complex) or not isinstance(value, SupportsFloat):
+    if isinstance(value, str | bytes | complex | np.complexfloating) or not isinstance(
+        value, SupportsFloat
+    ):
         raise TypeError(f"{name} must be a real number, not {type(value).__name__}")
     try:
         return float(value)

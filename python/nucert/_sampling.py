@@ -38,18 +38,18 @@ def top_p_sampling(
     options = as_options(top_p, 1.0, 0, "logits", "id")
     eos = as_integer(eos_token_id, "eos_token_id")
     steps = range(as_integer(max_new_tokens, "max_new_tokens"))
-    given = _each(step_logits, "step_logits"), _each(random_values, "random_values")
-    rows, draws, unusable = [], [], None
-    for step, row, draw in zip(steps, *given, strict=False):
+    given = _each(random_values, "random_values"), _each(step_logits, "step_logits")
+    tokens = _core.generate([], [], options, eos)  # The settings are checked even if no step runs.
+    # One step at a time, since the rows may come from a model that runs only when it is asked.
+    for step, draw, row in zip(steps, *given, strict=False):
+        draws = [as_real(draw, f"random_values at step {step}")]
+        rows = [as_rows(row, f"step_logits at step {step}", 1)]
         try:
-            draws.append(as_real(draw, f"random_values at step {step}"))
-            rows.append(as_rows(row, f"step_logits at step {step}", 1))
-        except (TypeError, ValueError) as error:
-            unusable = error
+            tokens += _core.generate(rows, draws, options, eos)
+        except ValueError as error:
+            raise type(error)(str(error).replace("at step 0", f"at step {step}", 1)) from None
+        if tokens[-1] == eos:
             break
-    tokens = _core.generate(rows, draws, options, eos)
-    if unusable and tokens[-1:] != [eos]:
-        raise unusable
     return tokens
 
 
@@ -72,7 +72,8 @@ def top_p_sample(probs: Row, p: float, rng: np.random.Generator) -> int:
     if not 0 < top_p <= 1:
         raise ValueError(f"p (top_p) must be above 0 and at most 1, but is {top_p}")
     if not callable(getattr(rng, "random", None)):
-        raise TypeError(f"rng must be a numpy.random.Generator, not {type(rng).__name__}")
+        kind = f"{type(rng).__module__}.{type(rng).__name__}".removeprefix("builtins.")
+        raise TypeError(f"rng must be a numpy.random.Generator, not {kind}")
     _core.sample(row, (top_p, 1.0, 1, True, True), 0.0)  # With top_k 1, this only validates.
     return _core.sample(row, (top_p, 1.0, 0, True, True), as_real(rng.random(), "rng.random()"))
 

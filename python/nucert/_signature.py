@@ -1,7 +1,10 @@
 """What each parameter of a user's function is for, going by its name."""
 
 import inspect
+import sys
 from collections.abc import Callable, Mapping
+from functools import partial
+from types import CodeType
 from typing import Any, Literal
 
 Role = Literal["row", "top_p", "temperature", "top_k", "draw", "rng", "seed", "eos", "limit"]
@@ -63,16 +66,19 @@ class Signature:
     def names(self) -> list[str]:
         return [parameter.name for parameter in self.parameters.values()]
 
+    def kind_hint(self) -> str:
+        """The row's annotation; or, for code that never mentions NumPy or PyTorch, "list"."""
+        annotation = self.parameters["row"].annotation
+        if annotation is not inspect.Parameter.empty:
+            return str(annotation)
+        return "" if _may_use_arrays(self._function, set()) else "list"
+
     def call(self, values: Mapping[Role, Any]) -> Any:
         positional, named = [], {}
         for role, parameter in self.parameters.items():
             if role not in values:
                 continue
             value = values[role]
-            if role == "top_k" and type(value) is int and value == 0:
-                value = (
-                    parameter.default if parameter.default in (None, -1) else 0
-                )  # Its own "off".
             by_position = role == "row" and parameter.kind != parameter.KEYWORD_ONLY
             if by_position or parameter.kind == parameter.POSITIONAL_ONLY:
                 positional.append(value)
@@ -83,3 +89,25 @@ class Signature:
 
 def _is_required(parameter: inspect.Parameter) -> bool:
     return parameter.default is parameter.empty
+
+
+def _may_use_arrays(value: Any, seen: set[int]) -> bool:
+    """Whether this, or anything that its code refers to, comes from an array library."""
+    if id(value) in seen or isinstance(value, int | float | str | bytes | list | dict | None):
+        return False
+    seen.add(id(value))
+    home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
+    if str(home).partition(".")[0] in sys.stdlib_module_names and not isinstance(value, partial):
+        return False
+    value = value.func if isinstance(value, partial) else value
+    if not inspect.isfunction(value):
+        return True  # A library, or an object that cannot be seen into.
+    names = _names_in(value.__code__)
+    used = [value.__globals__[name] for name in names & value.__globals__.keys()]
+    used += inspect.getclosurevars(value).nonlocals.values()
+    return bool(names & {"numpy", "torch"}) or any(_may_use_arrays(item, seen) for item in used)
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(item) for item in code.co_consts if isinstance(item, CodeType))
+    return set(code.co_names).union(*inner)

@@ -65,24 +65,29 @@ class Subject:
             raise ValueError(f"vocab must be (smallest, largest), from 1 to 2^24, but is {vocab}")
 
         probe = Probe(input, dtypes[0] if dtypes else None, vocab)
-        kinds = candidates(declared.get("arrays"), declared.get("device"), row.annotation)
+        kinds = candidates(declared.get("arrays"), declared.get("device"), signature.kind_hint())
         self._caller = caller = probe.find_caller(
             signature, kinds, declared.get("batched"), arithmetic
         )
         # top_p_sample's own signature promises one draw, scanned in rank order.
         is_preset = signature.names == ["probs", "p", "rng"]
         numpy_rng = signature.chance == "rng" and caller.arrays.name != "torch"
-        one_at_a_time = numpy_rng and mapped and not (caller.batched or signature.is_loop)
-        self._counts_draws = one_at_a_time and is_preset
-        scripted = (
-            one_at_a_time and (is_preset or "scan" in declared) and probe.takes_one_draw(caller)
-        )
+        one_at_a_time = not (caller.python_rng or caller.batched or signature.is_loop)
+        inspected = numpy_rng and one_at_a_time and mapped
+        self._counts_draws = inspected and is_preset
+        seen_scan = probe.scan_of_one_draw(caller) if inspected else None
+        scan = declared.get("scan", "rank" if is_preset else seen_scan)
+        scripted = seen_scan is not None and scan != "other"
+        draws_unasked = signature.chance is None and caller.output in ("token", "tokens")
+        self.takes_no_seed = draws_unasked and not probe.obeys_global_seeds(caller)
 
         settings = [role for role in ("temperature", "top_k") if role in signature.parameters]
         departures = listed(declared.get("departures", [])) + ["in-place"] * caller.in_place
         title = getattr(function, "__name__", type(function).__name__)
         device = f" on {declared['device']}" if "device" in declared else ""
-        rows = "batches" if caller.batched else "rows"
+        rows = (
+            "batches" if caller.batched else "rows" if signature.is_loop else "rows, one at a time"
+        )
         self.description = {
             "protocol": 1,
             "name": declared.get("name", f"{title}, given {caller.arrays.name} {rows}{device}"),
@@ -90,7 +95,7 @@ class Subject:
             "input": input,
             "dtype": dtypes or caller.arrays.usual_dtype,
             "arithmetic": arithmetic,
-            "scan": declared.get("scan", "rank" if is_preset else "id"),
+            "scan": "id" if scan in (None, "other") else scan,
             "features": listed(declared.get("features", ["masks", *settings])),
             "departures": departures,
             "vocab": [int(length) for length in vocab],
@@ -151,8 +156,7 @@ class Subject:
     ) -> list[int]:
         caller = self._caller
         if caller.signature.chance == "rng":
-            generator = ScriptedGenerator()
-            generator.draw = float(draws[0])
+            generator = ScriptedGenerator(float(draws[0]))
             return caller.tokens(caller.call(requests, rows, rng=generator), 1)
         draw = draws if caller.batched else float(draws[0])
         return caller.tokens(caller.call(requests, rows, draw=draw), len(rows))
@@ -164,13 +168,32 @@ class Subject:
         later_seeds = np.random.default_rng(seed)
         tokens: list[int] = []
         while len(tokens) < count:
-            rows = np.repeat(row, min(most, count - len(tokens)), axis=0) if most > 1 else row
-            tokens += caller.tokens(caller.call([request], rows, **chance), len(rows))
+            copies = min(most, count - len(tokens))
+            if caller.batched and (seed + len(tokens) // most) % 4 != 0:
+                tokens += self._sample_among_decoys(request, row, copies, chance)
+            else:
+                rows = row.repeat(copies, axis=0) if copies > 1 else row
+                tokens += caller.tokens(caller.call([request] * copies, rows, **chance), copies)
             if "seed" in chance:  # One seed gives one token, so each call needs its own.
                 chance["seed"] = int(later_seeds.integers(2**31))
         if not self._counts_draws:
             return {"tokens": tokens}
         return {"tokens": tokens, "draws_used": outputs_used(chance["rng"], seed, 4 * count + 64)}
+
+    def _sample_among_decoys(
+        self, request: Request, row: NDArray[Any], copies: int, chance: dict[str, Any]
+    ) -> list[int]:
+        """Copies of one row alone would hide a sampler that mixes up its rows or their settings."""
+        rows = np.concatenate([row[:, ::-1], row.repeat(copies, axis=0), np.roll(row, 1, axis=1)])
+        decoy = request
+        if self._caller.batched == "per-row":
+            decoy = {
+                "dtype": request.get("dtype", "f64"),
+                "top_p": 0.5 if request["top_p"] == 1 else 1,
+            }
+            decoy["temperature"] = max(float(request.get("temperature", 1)), 1)
+        result = self._caller.call([decoy, *[request] * copies, decoy], rows, **chance)
+        return self._caller.tokens(result, len(rows))[1:-1]
 
     def _generate(self, request: Request) -> list[int]:
         caller = self._caller

@@ -10,6 +10,7 @@
 //     (row, top_p, generator&) returns a token; any engine that is constructed from a seed
 //     (step_logits, random_values, top_p, eos_token_id, max_new_tokens)   returns the tokens
 //
+// A mask is -infinity or the lowest finite number, and for probabilities 0.
 // A row is a std::vector or std::span of float or double. In place of top_p it may take a
 // nucert_settings, which has temperature and top_k too. A std::exception is a refusal.
 #pragma once
@@ -114,9 +115,12 @@ Answer answer_with(const std::function<Result(Row, TopP)>& filter, const Call& c
   std::vector<T> row = narrowed<T>(call.rows.front());
   Answer answer;
   if constexpr (std::is_void_v<Result>) {
+    static_assert(!std::is_same_v<Row, std::vector<T>>, "a filter cannot mask a copy of its row");
     filter(row, top_p_for<TopP>(call));
     for (std::size_t id = 0; id < row.size(); ++id) {
-      if (row[id] != static_cast<T>(call.mask))
+      const bool made_lowest =
+          row[id] == std::numeric_limits<T>::lowest() && row[id] != call.rows.front()[id];
+      if (row[id] != static_cast<T>(call.mask) && !made_lowest)
         answer.tokens.push_back(static_cast<std::int64_t>(id));
     }
   } else {
