@@ -19,7 +19,7 @@ function(nucert_fuzz_target name source)
   nucert_link_fuzzer(fuzz_${name})
 endfunction()
 
-foreach(name step probs loop batch invalid)
+foreach(name step midpoint probs loop batch invalid)
   nucert_fuzz_target(${name} production_target.cpp nucert_fuzz_entry nucert::production_subject)
 endforeach()
 foreach(name cases replies text_rows npy safetensors)
@@ -39,6 +39,7 @@ nucert_guide_fuzzer(nucert_catalogue)
 nucert_guide_fuzzer(nucert_sampler -fno-sanitize-coverage=trace-cmp)
 nucert_guide_fuzzer(nucert_reference -fno-sanitize-coverage=trace-cmp)
 
-add_custom_target(sampler_fuzzers DEPENDS fuzz_step fuzz_probs fuzz_loop fuzz_batch fuzz_invalid fuzz_c_api)
+add_custom_target(sampler_fuzzers
+  DEPENDS fuzz_step fuzz_midpoint fuzz_probs fuzz_loop fuzz_batch fuzz_invalid fuzz_c_api)
 add_custom_target(all_fuzzers
   DEPENDS sampler_fuzzers fuzz_cases fuzz_replies fuzz_text_rows fuzz_npy fuzz_safetensors)

@@ -9,12 +9,12 @@ namespace nucert::harness::fuzz {
 
 SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/) {
   using enum Structure;
-  // A row near a midpoint costs as much as a hundred others.
-  std::vector<Structure> steps(58, kStep);
-  steps.insert(steps.end(),
-               {kUnrounded, kUnrounded, kUnrounded, kFallback, kFallback, kNearMidpoint});
+  std::vector<Structure> steps(59, kStep);
+  steps.insert(steps.end(), {kUnrounded, kUnrounded, kUnrounded, kFallback, kFallback});
   const std::map<std::string_view, std::vector<Structure>> structures = {
       {"step", steps},
+      // Such a row needs up to 2,110 bits and costs as much as a hundred others.
+      {"midpoint", {kNearMidpoint}},
       {"probs", {kStep, kStep, kStep, kStep, kUnrounded, kFallback, kHistory}},
       {"loop", {kLoop}},
       {"batch", {kBatch}},
@@ -27,7 +27,7 @@ SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/)
     detail::use_vector_target(targets[variant % 256 % targets.size()]);
     production.call_in(static_cast<FloatMode>(variant / 256 % kFloatModes));
   };
-  const std::optional<Input> input = kName == "step"    ? Input::kLogits
+  const std::optional<Input> input = kName == "step" || kName == "midpoint" ? Input::kLogits
                                      : kName == "probs" ? std::optional(Input::kProbs)
                                                         : std::nullopt;
   return {std::move(subject), Level::kExact, {}, structures.at(kName), input, use_variant};

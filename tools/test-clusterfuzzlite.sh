@@ -24,5 +24,5 @@ for seeds in moved/*_seed_corpus.zip; do
   grep -q 'seed corpus: files: [1-9]' log
   count=$((count + 1))
 done
-((count == 10))
+((count == 12))
 echo "ClusterFuzzLite's build gives $count targets that run from elsewhere."

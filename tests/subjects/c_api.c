@@ -28,7 +28,8 @@ static nucert_options options_of(nucert_settings settings, int32_t input, int32_
 
 static nucert_row row_of(const nucert_batch* batch, size_t row) {
   const size_t width = batch->dtype == NUCERT_F64 ? 8 : batch->dtype == NUCERT_F32 ? 4 : 2;
-  return (nucert_row){(const char*)batch->data + row * batch->stride * width, batch->length,
+  const char* data = batch->data; /* NULL if the rows are empty. */
+  return (nucert_row){data == NULL ? NULL : data + row * batch->stride * width, batch->length,
                       batch->dtype};
 }
 
