@@ -33,6 +33,32 @@ Crossing Stages::answer(const Candidates<double>& candidates, Question question)
   return exact.crossing;
 }
 
+void Stages::clear_tallies() {
+  float32_.tally().clear();
+  float64_.tally().clear();
+}
+
+bool Stages::has_tally_for(Crossing cut) {
+  return float64_.tally().covers(cut.key) || float32_.tally().covers(cut.key);
+}
+
+void Stages::cut_tally(Crossing cut) {
+  if (float64_.tally().covers(cut.key)) {
+    float64_.tally().cut(cut.key, cut.nth);
+  } else {
+    float32_.tally().cut(static_cast<float>(cut.key), cut.nth);
+  }
+}
+
+template <class T>
+Attempt Stages::draw_from_tally(const Candidates<T>& row, Crossing cut, double threshold) {
+  const bool wide = float64_.tally().covers(cut.key);
+  const Attempt attempt = wide ? float64_.draw_from_tally(row, threshold)
+                               : first_for<T>().draw_from_tally(row, threshold);
+  if (attempt.sure) ++(wide ? counts_.float64 : counts_.float32);
+  return attempt;
+}
+
 Candidates<double> Stages::widen(const Candidates<float>& candidates) {
   const std::size_t size = candidates.keys.size();
   double* const keys = wide_keys_.reserve(size);
@@ -77,9 +103,9 @@ void Pipeline<T>::select(std::span<const T> keys, const Settings& settings, Inde
 template <class T>
 Token Pipeline<T>::draw(double draw, Scan order) {
   if (pending_cut_) {
-    if (!std::exchange(tally_is_cut_, true))
-      stages_.first_for<T>().tally().cut(static_cast<T>(pending_cut_->key), pending_cut_->nth);
-    const Attempt attempt = stages_.draw_from_tally(candidates_, std::nextafter(draw, 1.0));
+    if (!std::exchange(tally_is_cut_, true)) stages_.cut_tally(*pending_cut_);
+    const Attempt attempt =
+        stages_.draw_from_tally(candidates_, *pending_cut_, std::nextafter(draw, 1.0));
     if (attempt.sure) return id_at(attempt.crossing.position);
   }
   return id_at(draw_position(draw, order));
@@ -146,12 +172,11 @@ bool Pipeline<T>::survey(std::span<const T> keys) {
 template <class T>
 template <class Find>
 void Pipeline<T>::keep_through(const Find& find_last, bool will_rank) {
-  VectorStage<T>& stage = stages_.first_for<T>();
-  stage.head().keys = {};
-  stage.tally().clear();
+  stages_.first_for<T>().head().keys = {};
+  stages_.clear_tallies();
   const Crossing last = find_last();
   if (last.key == candidates_.mask()) return;
-  if (!will_rank && stage.tally().covers(static_cast<T>(last.key))) {
+  if (!will_rank && stages_.has_tally_for(last)) {
     pending_cut_ = last;
     tally_is_cut_ = false;
   } else {

@@ -25,13 +25,14 @@ class Stages {
       return float64_;
     }
   }
-  template <class T>
-  Attempt draw_from_tally(const Candidates<T>& row, double threshold) {
-    const Attempt attempt = first_for<T>().draw_from_tally(row, threshold);
-    if (attempt.sure) ++(sizeof(T) == sizeof(float) ? counts_.float32 : counts_.float64);
-    return attempt;
-  }
   const StageCounts& counts() const { return counts_; }
+
+  // Finding a cut may leave a tally in either vector stage. The more precise one is used.
+  void clear_tallies();
+  bool has_tally_for(Crossing cut);
+  void cut_tally(Crossing cut);
+  template <class T>
+  Attempt draw_from_tally(const Candidates<T>& row, Crossing cut, double threshold);
 
   // The result lasts until the next call.
   Candidates<double> widen(const Candidates<float>& candidates);

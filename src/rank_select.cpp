@@ -277,7 +277,11 @@ RankedPlace<T> RankSelector<T>::select_by_tally(const Candidates<T>& candidates,
                                                 const Weighing<T>& weighing, double share, T low,
                                                 T high) {
   const Bracket<T> bracket{std::max(low, std::numeric_limits<T>::lowest()), high};
-  const Split split = tally_.take(candidates.keys, bracket.low, bracket.high, weighing);
+  const std::span<const T> keys = candidates.keys;
+  tally_.start(keys.size(), bracket.low, bracket.high, weighing);
+  for (std::size_t start = 0; start < keys.size(); start += kRun)
+    tally_.add(keys.subspan(start, std::min(kRun, keys.size() - start)));
+  const Split& split = tally_.whole();
   Search<T> search(candidates, weighing, split.total(), share * split.total(), pools_);
   if (search.take_if_above(bracket, split.above))
     return finish_by_samples(search, weighing, candidates.top);

@@ -14,18 +14,22 @@ namespace nucert::detail {
 template <class T>
 class RunTally {
  public:
-  // The pass. Unless low == high, inside() then gives the keys in [low, high].
-  Split take(std::span<const T> keys, T low, T high, const Weighing<T>& weighing);
-  std::span<const T> inside() const { return inside_; }
+  // The pass: start, then add each run in turn. low is finite.
+  void start(std::size_t tokens, T low, T high, const Weighing<T>& weighing);
+  void add(std::span<const T> run);
+  const Weighing<T>& weighing() const { return weighing_; }
+  const Split& whole() const { return whole_; }
+  // The keys in [low, high]; or none, if that is one value.
+  std::span<const T> inside() const { return {inside_, inside_ == nullptr ? 0 : whole_.inside}; }
 
   void clear() { runs_ = {}; }
-  bool covers(T edge) const { return !runs_.empty() && low_ <= edge && edge <= high_; }
+  bool covers(double edge) const { return !runs_.empty() && low_ <= edge && edge <= high_; }
 
   // Keeps what is above an edge that it covers, and the first `ties` (from 1) that equal it.
   void cut(T edge, std::size_t ties);
   // After cut().
   std::span<const double> kept_masses() const { return kept_masses_; }
-  const Sublist<T>& kept_of_run(const Candidates<T>& row, std::size_t run);
+  const Sublist<T>& kept_of_run(std::size_t run, std::span<const T> keys);
 
  private:
   struct Run {
@@ -39,7 +43,8 @@ class RunTally {
   T edge_ = 0;
   Weighing<T> weighing_;
   std::span<Run> runs_;
-  std::span<const T> inside_;
+  Split whole_{};
+  T* inside_ = nullptr;
   std::span<double> kept_masses_;
   Scratch<Run> run_memory_;
   Scratch<T> inside_memory_;

@@ -192,12 +192,14 @@ Attempt VectorStage<T>::answer(const Candidates<T>& candidates, Question questio
 }
 
 template <class T>
-Attempt VectorStage<T>::draw_from_tally(const Candidates<T>& row, double threshold) {
+template <class Key>
+Attempt VectorStage<T>::draw_from_tally(const Candidates<Key>& row, double threshold) {
   const Guess of_run = guess_run(tally().kept_masses(), threshold);
   const std::size_t run = of_run.crossing.position;
-  const Sublist<T>& kept = tally().kept_of_run(row, run);
+  const Sublist<T>& kept =
+      tally().kept_of_run(run, Reader<T, Key>(row.keys, wide_keys_)(run * kRun, kRun));
   if (kept.keys.empty()) return {};
-  Guess guess = guess_token(of_run, kept.keys, *weighing_for(row), threshold);
+  Guess guess = guess_token(of_run, kept.keys, tally().weighing(), threshold);
   guess.crossing.position = run * kRun + kept.positions.position_of(guess.crossing.position);
   // The row has more tokens than the nucleus, which only widens the bound.
   return verified<T>(guess, row, threshold);
@@ -223,13 +225,12 @@ Attempt VectorStage<double>::refine(const Candidates<float>& candidates, Questio
       (candidates.input == Input::kLogits ? candidates.temperature : guessed.key) / 256;
   const double low = std::max(guessed.key - reach, -double{FLT_MAX});
   const double high = std::min(guessed.key + reach, double{candidates.top});
-  double* const near = near_keys_.reserve(tokens);
-  Split whole{};
-  for (std::size_t start = 0; start < tokens; start += kRun)
-    whole += kernels<double>().split(part(start, kRun), low, high, *weighing, near + whole.inside);
+  tally().start(tokens, std::nextafter(low, -DBL_MAX), high, *weighing);  // Never just one value.
+  for (std::size_t start = 0; start < tokens; start += kRun) tally().add(part(start, kRun));
+  const Split& whole = tally().whole();
   if (whole.inside == 0) return {};
   RankedPlace<double> place =
-      selector_.at_mass({{near, whole.inside}, nullptr, high}, *weighing,
+      selector_.at_mass({tally().inside(), nullptr, high}, *weighing,
                         question.threshold * whole.total() - whole.above.mass);
   place.mass_before += whole.above.mass;
   place.total = whole.total();
@@ -239,5 +240,8 @@ Attempt VectorStage<double>::refine(const Candidates<float>& candidates, Questio
 template std::optional<Weighing<double>> weighing_for(const Candidates<double>&);
 template class VectorStage<float>;
 template class VectorStage<double>;
+template Attempt VectorStage<float>::draw_from_tally(const Candidates<float>&, double);
+template Attempt VectorStage<double>::draw_from_tally(const Candidates<float>&, double);
+template Attempt VectorStage<double>::draw_from_tally(const Candidates<double>&, double);
 
 }  // namespace nucert::detail

@@ -24,6 +24,7 @@ class VectorStage {
   Attempt answer(const Candidates<T>& candidates, Question question);
 
   // For the float64 stage: a quick second look where the float32 stage was unsure of its guess.
+  // In rank order it leaves a tally.
   Attempt refine(const Candidates<float>& candidates, Question question, Crossing guessed);
 
   // The place of the kth token in the ranking. Counting is exact, so this is never unsure.
@@ -32,7 +33,8 @@ class VectorStage {
   }
 
   // A draw in ID order from the nucleus that tally() has cut. The position is within the row.
-  Attempt draw_from_tally(const Candidates<T>& row, double threshold);
+  template <class Key>
+  Attempt draw_from_tally(const Candidates<Key>& row, double threshold);
 
   Sublist<T>& head() { return selector_.head(); }
   RunTally<T>& tally() { return selector_.tally(); }
@@ -41,7 +43,6 @@ class VectorStage {
   RankSelector<T> selector_;
   Scratch<double> run_masses_;
   Scratch<T> wide_keys_;
-  Scratch<T> near_keys_;
 };
 
 template <>
