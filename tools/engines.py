@@ -25,6 +25,7 @@ class Run:
     name: str  # ENGINE.VARIANT
     adapter: str  # A file of examples/engines, and its arguments.
     level: str = "faithful"
+    effort: str = "standard"
     rejected: bool = False  # As docs/engines.md says, and a reproducer confirms.
 
 
@@ -49,7 +50,8 @@ RUNS = [
     *in_both_dtypes("keras-hub.sampler", "keras_hub_sampler.py"),
     *in_both_dtypes("transformers.generate", "transformers_generate.py"),
     Run("nucert.in-llama-cpp-f32", "nucert_in_llama_cpp.cpp", "exact"),
-    Run("nucert.in-transformers-f32", "nucert_in_transformers_subject.py f32", "exact"),
+    # The level exact sends six times the cases, and each is a call of generate.
+    Run("nucert.in-transformers-f32", "nucert_in_transformers_subject.py f32", "exact", "quick"),
 ]
 
 
@@ -81,11 +83,11 @@ def real_row_differences(words: list[str], dtype: str) -> dict[str, int]:
     return counts
 
 
-def certify(run: Run, folder: Path, effort: str) -> list[str]:
+def certify(run: Run, folder: Path) -> list[str]:
     """Write the run's reports, and return its line of the table."""
     words, path = subject_words(run, folder), folder / f"{run.name}.json"
     path.unlink(missing_ok=True)
-    flags = [f"--level={run.level}", f"--effort={effort}", "--timeout=300", f"--json={path}"]
+    flags = [f"--level={run.level}", f"--effort={run.effort}", "--timeout=300", f"--json={path}"]
     flags.append(f"--html={folder / run.name}.html")
     with (folder / f"{run.name}.txt").open("w") as text:
         subprocess.run([COMMAND, "certify", *flags, "--", *words], stdout=text, check=False)
@@ -112,7 +114,6 @@ def main() -> int:
     parser.add_argument(
         "names", nargs="*", help="run only those whose name starts with one of these"
     )
-    parser.add_argument("--effort", default="standard")
     arguments = parser.parse_args()
     runs = [run for run in RUNS if run.name.startswith(tuple(arguments.names or [""]))]
     if not runs:
@@ -123,7 +124,7 @@ def main() -> int:
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)
     surprises = []
     for run in runs:
-        line = certify(run, arguments.folder, arguments.effort)
+        line = certify(run, arguments.folder)
         print(f"| {' | '.join(line)} |", flush=True)
         if line[1] != ("rejected" if run.rejected else "certified"):
             surprises.append(run.name)

@@ -140,7 +140,7 @@ Answer answer_with(const std::function<Result(Row, TopP, Chance)>& sample, const
   const auto original = narrowed<decltype(scalar_in<Row>())>(call.rows.front());
   Answer answer;
   const auto add = [&](Source& source) {
-    auto row = original;
+    auto row = original;  // NOLINT(performance-unnecessary-copy-initialization): it may be written.
     answer.tokens.push_back(static_cast<std::int64_t>(sample(row, top_p_for<TopP>(call), source)));
     answer.input_changed |= differ(row, original);
   };
