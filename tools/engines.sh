@@ -27,5 +27,5 @@ fi
 
 # PyTorch needs that environment's C++ library, whichever package is imported first.
 export LD_LIBRARY_PATH=$ENV/lib KERAS_BACKEND=torch OMP_NUM_THREADS=1 MKL_NUM_THREADS=1
-"$ENV/bin/python" -m pytest -q -o python_files='check_*.py' examples/engines
+"$ENV/bin/python" -m pytest -q -o addopts= -o python_files='check_*.py' examples/engines
 "$ENV/bin/python" tools/engines.py "$OUT" "$@"
