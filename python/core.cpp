@@ -81,11 +81,12 @@ std::vector<std::string> for_each_row(std::size_t rows, unsigned threads,
   return errors;
 }
 
-Vector<std::int64_t> to_array(std::span<const Token> tokens) {
+nb::object to_array(std::span<const Token> tokens) {
   auto* const copy = new std::vector<std::int64_t>(tokens.begin(), tokens.end());
   const nb::capsule owner(
       copy, [](void* held) noexcept { delete static_cast<std::vector<std::int64_t>*>(held); });
-  return Vector<std::int64_t>(copy->data(), {copy->size()}, owner);
+  // NumPy would otherwise take these for its longlong, which is not its int64.
+  return Vector<std::int64_t>(copy->data(), {copy->size()}, owner).cast().attr("view")("int64");
 }
 
 template <class Work>
