@@ -5,9 +5,6 @@ tools/dependencies.sh build test lint
 
 NUCERT_EXHAUSTIVE=1 build/bin/bounds_test
 build/bin/nucert certify --effort thorough
-for which in honest faulty single-op; do
-  build/bin/nucert-catalogue matrix "$which" 1 10 standard | { grep -v '^ok ' || true; }
-done
 build/venv/bin/python tools/fuzz_catalogue.py build/fuzz/bin/catalogue_fuzzer
 make coverage
 tools/test-aarch64.sh
@@ -25,3 +22,7 @@ rm -rf build/from-git
 python3 -m venv build/from-git
 build/from-git/bin/pip install --quiet "git+file://$PWD"
 (cd build/from-git && bin/nucert certify --effort quick)
+
+for which in honest faulty single-op; do
+  build/bin/nucert-catalogue matrix "$which" 1 10 standard | { grep -v '^ok ' || true; }
+done
