@@ -31,8 +31,8 @@ nucert_library(runner
           campaign/campaign.cpp campaign/fuzzer_run.cpp campaign/target.cpp campaign/triage.cpp
           campaign/upkeep.cpp
           reports/charts.cpp reports/html_report.cpp reports/json_report.cpp
-          reports/junit_report.cpp reports/output_file.cpp reports/text_report.cpp
-          reports/wording.cpp
+          reports/junit_report.cpp reports/output_file.cpp reports/safe_text.cpp
+          reports/text_report.cpp reports/wording.cpp
   PUBLIC nucert::generators nucert::formats
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 set_source_files_properties(runner/corpus.cpp PROPERTIES

@@ -9,7 +9,7 @@ namespace nucert::harness::fuzz {
 namespace {
 
 template <class Enum>
-Enum choice(std::uint8_t byte) {
+Enum enumerator(std::uint8_t byte) {
   return static_cast<Enum>(byte % (static_cast<int>(Enum::kMaxValue) + 1));
 }
 
@@ -32,13 +32,13 @@ Recipe decode(std::span<const std::uint8_t> bytes, std::span<const Structure> st
   const Header header = read_header(bytes);
   Recipe recipe{.structure = structures[header.structure % structures.size()],
                 .length = row_length(header),
-                .shape = choice<Shape>(header.shape),
-                .order = choice<Order>(header.order),
-                .magnitude = choice<Magnitude>(header.magnitude),
-                .masking = choice<Masking>(header.masking),
-                .heat = choice<Heat>(header.heat),
+                .shape = enumerator<Shape>(header.shape),
+                .order = enumerator<Order>(header.order),
+                .magnitude = enumerator<Magnitude>(header.magnitude),
+                .masking = enumerator<Masking>(header.masking),
+                .heat = enumerator<Heat>(header.heat),
                 .top_k = header.top_k % 2 == 1,
-                .threshold = choice<Threshold>(header.threshold),
+                .threshold = enumerator<Threshold>(header.threshold),
                 .ulps = kUlps.at(header.ulps % kUlps.size()),
                 .draws = 16,
                 .op = header.op % 8 < 5

@@ -12,6 +12,7 @@
 #include "fuzz/compared_lengths.h"
 #include "fuzz/decoder.h"
 #include "properties/judge/assessment.h"
+#include "properties/model/choice.h"
 #include "properties/model/text.h"
 
 namespace nucert::harness::fuzz {
@@ -22,7 +23,7 @@ class Fuzzer {
   explicit Fuzzer(const std::vector<std::string>& arguments)
       : target_(make_sampler_target(arguments)),
         terms_{target_.subject->description(), target_.level, target_.allowed},
-        known_(parse_names<Property>(flag_value(arguments, "--known").value_or(""))) {
+        known_(choices<Property>("--known", flag_value(arguments, "--known").value_or(""))) {
     if (const auto path = flag_value(arguments, "--decode")) print_decoded(*path);
     if (std::find(arguments.begin(), arguments.end(), "--serve") == arguments.end()) return;
     use_variant(
@@ -93,8 +94,7 @@ std::optional<std::string> flag_value(const std::vector<std::string>& arguments,
 
 }  // namespace nucert::harness::fuzz
 
-// NOLINTBEGIN(readability-identifier-naming,readability-non-const-parameter): libFuzzer's
-// interface.
+// NOLINTBEGIN(readability-identifier-naming,readability-non-const-parameter): libFuzzer's own.
 extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   try {
     nucert::harness::fuzz::fuzzer.emplace(std::vector<std::string>(*argv, *argv + *argc));

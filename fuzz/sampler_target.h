@@ -9,7 +9,6 @@
 
 #include <functional>
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -35,19 +34,5 @@ SamplerTarget make_sampler_target(const std::vector<std::string>& arguments);
 // What follows "NAME=" in the argument that starts so.
 std::optional<std::string> flag_value(const std::vector<std::string>& arguments,
                                       const std::string& name);
-
-// A list such as "any-tie,in-place". Throws std::invalid_argument on an unknown name.
-template <class Enum>
-EnumSet<Enum> parse_names(std::string_view list) {
-  EnumSet<Enum> set;
-  while (!list.empty()) {
-    const std::string_view name = list.substr(0, list.find(','));
-    const std::optional<Enum> member = named<Enum>(name);
-    if (!member) throw std::invalid_argument("unknown name " + std::string(name));
-    set.add(*member);
-    list.remove_prefix(std::min(name.size() + 1, list.size()));
-  }
-  return set;
-}
 
 }  // namespace nucert::harness::fuzz

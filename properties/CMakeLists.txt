@@ -1,6 +1,6 @@
 nucert_library(checks
-  SOURCES model/case.cpp model/dtype.cpp model/names.cpp model/native_row.cpp model/property.cpp
-          model/subject.cpp model/text.cpp
+  SOURCES model/case.cpp model/choice.cpp model/dtype.cpp model/names.cpp model/native_row.cpp
+          model/property.cpp model/subject.cpp model/text.cpp
           judge/assessment.cpp judge/frequencies.cpp judge/ranked_row.cpp judge/reading.cpp
           judge/reading_draws.cpp judge/request_check.cpp judge/statistics.cpp judge/step_judge.cpp
           judge/step_properties.cpp judge/streams.cpp judge/tolerance.cpp
@@ -27,8 +27,8 @@ endif()
 
 nucert_require(librapidcheck-dev rapidcheck)
 nucert_library(generators
-  SOURCES generate/families.cpp run/campaign.cpp run/certify.cpp run/findings.cpp run/plan.cpp
-          run/report.cpp run/tally.cpp
+  SOURCES generate/families.cpp run/certify.cpp run/findings.cpp run/plan.cpp
+          run/report.cpp run/tally.cpp run/trials.cpp
   PUBLIC nucert::checks
   PRIVATE rapidcheck)
 

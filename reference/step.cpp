@@ -23,7 +23,7 @@ std::optional<std::string> refusal(const Settings& settings) {
 
 std::optional<std::string> refusal(Row row, Input input) {
   if (row.empty()) return "the row is empty";
-  if (row.size() > std::size_t{1} << 24) return "the row has more than 2^24 tokens";
+  if (row.size() > kMostTokens) return "the row has more than 2^24 tokens";
   const double mask = mask_value(input);
   for (std::size_t id = 0; id < row.size(); ++id) {
     if (row[id] == mask || (std::isfinite(row[id]) && row[id] > mask)) continue;

@@ -14,6 +14,8 @@ namespace nucert::reference {
 using Id = std::int64_t;
 using Row = std::span<const double>;
 
+inline constexpr std::size_t kMostTokens = std::size_t{1} << 24;  // In a row.
+
 enum class Input { kLogits, kProbs };
 enum class Scan { kId, kRank };
 

@@ -23,10 +23,9 @@ class BigExp {
  public:
   // A weight errs by at most one unit plus 2^(kLostBits - precision) of itself. In units of
   // 2^-precision, where every truncation costs 1:
-  //   the exponent       3 (two truncated products; log2(e) / temperature has 32 spare bits)
-  //   the series         5 (a coefficient, a product and the remainder; later terms shrink by
-  //   2^-24) three table steps  6 (an entry and a product each; entries are built with 32 spare
-  //   bits)
+  //   - The exponent, 3: two truncated products. log2(e) / temperature has 32 spare bits.
+  //   - The series, 5: a coefficient, a product and the remainder. Later terms shrink by 2^-24.
+  //   - Three table steps, 6: an entry and a product each. Entries are built with 32 spare bits.
   // That is 14 units of a result that is at least 1/2, so under 2^5 units relative.
   static constexpr int kLostBits = 5;
 

@@ -114,8 +114,7 @@ ExactAnswer answer_exactly(const Candidates<double>& candidates, Question questi
   }
   // Sums of exponentials never equal a midpoint (docs/contract.md), so more bits always help.
   for (std::size_t attempt = 0; attempt < kPrecisions.size(); ++attempt) {
-    // The top token weighs 1, so with this unit 2^24 lost units are a negligible part of the
-    // target.
+    // The top token weighs 1, so 2^24 lost units of this size are negligible beside the target.
     const int unit_bits = kPrecisions[attempt] + 24 - std::ilogb(question.threshold);
     const BigExp exp(attempt, candidates.top, candidates.temperature, unit_bits);
     const Weights weights{[&](double key) { return exp.weight(key); },

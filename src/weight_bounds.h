@@ -60,8 +60,7 @@ double exponent_error(double temperature) {
 
 // A sum of positive terms errs by at most u times the depth of its tree. Two levels are in T (four
 // vectors are added pairwise), the rest in double: a run, its lanes, and then the runs in turn.
-// The stages add partial sums to that over at most 200 rounds of selection or 200 blocks and
-// tokens.
+// The stages then add partial sums: over at most 200 rounds of selection, or 200 blocks and tokens.
 template <class T>
 constexpr double summation_error(std::size_t tokens) {
   const std::size_t depth = kRun / 4 + 16 + tokens / kRun + 400;

@@ -100,7 +100,7 @@ def test_each_shape_of_function_can_fail_in_googletest():
         "Biased.frequencies",
         "RunsPastEos.eos_stop",
     }
-    assert 'departures has "any_tie", which is none of: any-tie' in output
+    assert 'departures cannot be "any_tie". Did you mean any-tie?' in output
     assert "not written yet" in output
 
 

@@ -9,6 +9,7 @@
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
 #include "certify/reports/output_file.h"
+#include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"
 #include "certify/reports/writers.h"
 #include "certify/runner/interrupt.h"
@@ -95,7 +96,7 @@ bool save_findings(FuzzTarget& target, const fs::path& input, const Decoded& dec
   Report report{.setup = {.terms = decoded.terms},
                 .subject_arguments = {"--cmd", shell_words(serve)},
                 .command = {nucert}};
-  conclude(report, run_campaign(plan, subject, {}, {}), plan, subject, interrupted);
+  conclude(report, run_trials(plan, subject, {}, {}), plan, subject, interrupted);
   if (report.findings.empty()) {
     // It needs what came before it, or only libFuzzer can see it (a leak, say). It still counts.
     const Property property = kind_of(input) == "timeout" ? Property::kNoHang

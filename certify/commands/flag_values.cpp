@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
-#include <numeric>
 #include <sstream>
-#include <utility>
 
 #include "certify/formats/input_error.h"
 #include "properties/model/text.h"
@@ -25,21 +23,6 @@ std::optional<Number> parsed(std::string_view text) {
 [[noreturn]] void refuse(const std::string& flag, const std::string& text,
                          const std::string& wanted) {
   throw InputError(flag + " must be " + wanted + ", but is \"" + text + "\"");
-}
-
-// Levenshtein's distance, but a name that contains the text counts as near.
-std::size_t distance(std::string_view text, std::string_view name) {
-  if (text.size() > 2 && name.find(text) != std::string_view::npos) return 1;
-  std::vector<std::size_t> costs(name.size() + 1);
-  std::iota(costs.begin(), costs.end(), 0);
-  for (const char letter : text.substr(0, 100)) {
-    std::size_t diagonal = costs[0]++;
-    for (std::size_t i = 1; i < costs.size(); ++i) {
-      const std::size_t replaced = diagonal + (letter == name[i - 1] ? 0 : 1);
-      diagonal = std::exchange(costs[i], std::min({replaced, costs[i] + 1, costs[i - 1] + 1}));
-    }
-  }
-  return costs.back();
 }
 
 }  // namespace
@@ -88,20 +71,6 @@ Shard shard_flag(const std::string& flag, const std::string& text) {
   if (number < 1 || number > count || count > 10000)
     refuse(flag, text, "I/N, with I from 1 to N and N at most 10000");
   return {number, count};
-}
-
-std::size_t name_flag(const std::string& flag, const std::string& text,
-                      std::span<const std::string_view> names) {
-  const auto found = std::find(names.begin(), names.end(), text);
-  if (found != names.end()) return static_cast<std::size_t>(found - names.begin());
-  const auto nearest =
-      std::min_element(names.begin(), names.end(), [&](std::string_view a, std::string_view b) {
-        return distance(text, a) < distance(text, b);
-      });
-  std::string all;
-  for (const std::string_view name : names) all += (all.empty() ? "" : ", ") + std::string(name);
-  throw InputError(flag + " cannot be \"" + text + "\". Did you mean " + std::string(*nearest) +
-                   "?\nThe choices are " + all + ".");
 }
 
 }  // namespace nucert::harness

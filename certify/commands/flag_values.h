@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 
 #include "properties/run/report.h"
@@ -16,14 +15,5 @@ std::int64_t integer_flag(const std::string& flag, const std::string& text,
 std::uint64_t seed_flag(const std::string& flag, const std::string& text);
 Values numbers_flag(const std::string& flag, const std::string& text);
 Shard shard_flag(const std::string& flag, const std::string& text);
-
-// The position of the text among the names. Otherwise the error suggests the nearest.
-std::size_t name_flag(const std::string& flag, const std::string& text,
-                      std::span<const std::string_view> names);
-
-template <class Enum>
-Enum enum_flag(const std::string& flag, const std::string& text) {
-  return static_cast<Enum>(name_flag(flag, text, names_of<Enum>()));
-}
 
 }  // namespace nucert::harness

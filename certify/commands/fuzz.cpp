@@ -7,6 +7,7 @@
 #include "certify/campaign/campaign.h"
 #include "certify/commands/publish.h"
 #include "certify/formats/input_error.h"
+#include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"
 #include "certify/runner/child_process.h"
 #include "certify/runner/corpus.h"

@@ -10,7 +10,8 @@
 #include "certify/commands/commands.h"
 #include "certify/commands/flag_values.h"
 #include "certify/formats/input_error.h"
-#include "certify/reports/wording.h"
+#include "certify/reports/safe_text.h"
+#include "properties/model/choice.h"
 #include "properties/model/text.h"
 
 namespace nucert::harness {
@@ -58,15 +59,15 @@ void add_judge_flags(CLI::App& command, JudgeFlags& flags) {
       ->excludes(plugin);
   option(command, "--level", "LEVEL",
          "exact, faithful or distribution (default: faithful; exact for the production sampler)",
-         [&](Text flag, Text text) { flags.level = enum_flag<Level>(flag, text); });
+         [&](Text flag, Text text) { flags.level = choice<Level>(flag, text); });
   option(command, "--allow", "DEPARTURE", "Accept one of: " + names_text(Departures::all()),
-         [&](Text flag, Text text) { flags.allowed.add(enum_flag<Departure>(flag, text)); })
+         [&](Text flag, Text text) { flags.allowed.add(choice<Departure>(flag, text)); })
       ->delimiter(',');
   option(command, "--waive", "PROPERTY", "A known failure, which does not reject",
-         [&](Text flag, Text text) { flags.waived.add(enum_flag<Property>(flag, text)); })
+         [&](Text flag, Text text) { flags.waived.add(choice<Property>(flag, text)); })
       ->delimiter(',');
   option(command, "--require", "PROPERTY", "A property that may not go unchecked",
-         [&](Text flag, Text text) { flags.required.add(enum_flag<Property>(flag, text)); })
+         [&](Text flag, Text text) { flags.required.add(choice<Property>(flag, text)); })
       ->delimiter(',');
   option(command, "--max-error", "X", "Cap the tolerance",
          [&](Text flag, Text text) { flags.max_error = number_flag(flag, text, 0, 1); });
@@ -102,7 +103,7 @@ void add_certify_flags(CLI::App& command, CertifyFlags& flags) {
   option(command, "--seed", "N", "Of the generated cases (default 1)",
          [&](Text flag, Text text) { flags.seed = seed_flag(flag, text); });
   option(command, "--effort", "EFFORT", "quick, standard (default) or thorough",
-         [&](Text flag, Text text) { flags.effort = enum_flag<Effort>(flag, text); });
+         [&](Text flag, Text text) { flags.effort = choice<Effort>(flag, text); });
   option(command, "--jobs", "N", "Processes to run (default: the cores, up to 8)",
          [&](Text flag, Text text) {
            flags.jobs = static_cast<unsigned>(integer_flag(flag, text, 1, 256));
@@ -142,7 +143,7 @@ void add_step_flags(CLI::App& command, StepFlags& flags) {
   option(command, "--top-k", "K", "Default 0, off",
          [&](Text flag, Text text) { flags.top_k = integer_flag(flag, text); });
   option(command, "--scan", "ORDER", "id (default) or rank",
-         [&](Text flag, Text text) { flags.scan = enum_flag<Scan>(flag, text); });
+         [&](Text flag, Text text) { flags.scan = choice<Scan>(flag, text); });
   command.add_flag("--probs", flags.probs, "The rows are probabilities");
   add_row_file_flags(command, flags.rows);
 }
@@ -246,7 +247,8 @@ int run(int argc, char** argv) {
     std::vector<std::string_view> names;
     for (const CLI::App* command : std::as_const(app).get_subcommands({}))
       names.emplace_back(command->get_name());
-    name_flag("the command", argv[1], names);
+    if (std::find(names.begin(), names.end(), argv[1]) == names.end())
+      throw InputError(no_such_choice("the command", argv[1], names));
   }
   try {
     app.parse(argc, argv);

@@ -11,6 +11,7 @@
 #include "certify/formats/protocol.h"
 #include "certify/reports/json_report.h"
 #include "certify/reports/output_file.h"
+#include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"
 #include "certify/reports/writers.h"
 

@@ -29,9 +29,8 @@ int sample_command(const StepFlags& flags) {
   const Values draws = input.draws();
   std::vector<Id> tokens;
   if (request.generates()) {
-    // The settings are checked even if no step runs. Then one row at a time, so a file stays
-    // mapped.
-    tokens_for(Op::kGenerate, {}, {}, "");
+    tokens_for(Op::kGenerate, {}, {}, "");  // The settings are checked even if no step runs.
+    // One row at a time, so that a mapped file is never held whole.
     tokens = reference::generate(input.rows.count, draws.size(), request.eos_token_id,
                                  request.max_new_tokens, [&](std::size_t step) {
                                    return tokens_for(

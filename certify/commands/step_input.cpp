@@ -14,6 +14,7 @@ namespace {
 bool holds_cases(const FileBytes& file) {
   try {
     if (file.bytes.starts_with("\x93NUMPY") || file.name.ends_with(".safetensors")) return false;
+    if (file.bytes.find('{') == std::string_view::npos) return false;  // Spares decoding a table.
     const std::string text = decode_text(file);
     const std::size_t key = std::min(text.find("\"top_p\""), text.find("\"verdict\""));
     return key != std::string::npos && text.find('{') < key;

@@ -11,7 +11,6 @@ namespace nucert::harness {
 namespace {
 
 constexpr std::uint64_t kMostHeaderBytes = std::uint64_t{16} << 20;
-constexpr std::uint64_t kLongestRow = std::uint64_t{1} << 24;
 
 struct Array {
   Dtype dtype;
@@ -61,9 +60,9 @@ RowFile rows_of(const Array& array, std::string_view data, const FileBytes& file
                           : ": it holds more than one array, or the header is wrong"));
   }
   const std::uint64_t length = shape.back();
-  if (length > kLongestRow)
+  if (length > kMostTokens)
     throw InputError("a row has " + std::to_string(length) + " tokens; the limit is " +
-                     std::to_string(kLongestRow));
+                     std::to_string(kMostTokens));
   const std::uint64_t count = bytes / width / length;
   const std::uint64_t inner = shape.size() == 3 ? shape[1] : 1;
   const auto row = [=, owner = file.owner](std::size_t index) {

@@ -9,7 +9,7 @@
 
 #include "certify/formats/input_error.h"
 #include "properties/model/case.h"
-#include "properties/model/text.h"
+#include "properties/model/choice.h"
 
 namespace nucert::harness {
 
@@ -44,10 +44,7 @@ const Json& required_key(const Json& object, const char* key);
 
 template <class Enum>
 Enum to_enum(const Json& value, std::string_view what) {
-  const std::string& name = to_text(value, what);
-  if (const std::optional<Enum> found = named<Enum>(name)) return *found;
-  throw InputError(std::string(what) + " cannot be \"" + name.substr(0, 60) +
-                   "\"; the choices are " + names_text(EnumSet<Enum>::all()));
+  return choice<Enum, InputError>(what, to_text(value, what));
 }
 
 // A name, or a list of names.

@@ -8,8 +8,6 @@
 namespace nucert::harness {
 namespace {
 
-constexpr std::size_t kLongestRow = std::size_t{1} << 24;
-
 const char* answer_key(const Case& request) {
   return request.op == Op::kNucleus ? "ids" : "tokens";
 }
@@ -41,7 +39,7 @@ Case to_batch(const Json& object) {
   Case batch{.op = Op::kBatch};
   for (const Json& member : to_list(required_key(object, "requests"), "requests")) {
     const Op op = to_enum<Op>(required_key(member, "op"), "op");
-    if (op != Op::kNucleus && op != Op::kSample && op != Op::kSampleSeeded)
+    if (!kOneRowOps.has(op))
       throw InputError("a batch cannot hold the op " + std::string(name_of(op)));
     batch.requests.push_back(to_case(member, op));
     const Case& first = batch.requests.front();
@@ -79,18 +77,15 @@ void read_choices(const Json& object, const char* key, EnumSet<Enum>& choices) {
 void read_limits(const Json& object, Description& description) {
   if (const Json* vocab = optional_key(object, "vocab")) {
     const Json::array_t& ends = to_list(*vocab, "vocab");
-    const std::int64_t least = ends.size() == 2 ? to_integer(ends[0], "vocab") : 0;
-    const std::int64_t most =
-        ends.size() == 2 ? std::min<std::int64_t>(to_integer(ends[1], "vocab"), kLongestRow) : 0;
-    if (least < 1 || most < least)
-      throw InputError("vocab must be [smallest, largest], from 1 to 2^24");
-    description.least_vocab = static_cast<std::size_t>(least);
-    description.most_vocab = static_cast<std::size_t>(most);
+    const auto end = [&](std::size_t index) {
+      const std::int64_t length = ends.size() == 2 ? to_integer(ends[index], "vocab") : 0;
+      return static_cast<std::size_t>(std::max<std::int64_t>(length, 0));
+    };
+    description.least_vocab = end(0);
+    description.most_vocab = std::min(end(1), kMostTokens);
   }
-  if (const Json* limit = optional_key(object, "max_logit")) {
+  if (const Json* limit = optional_key(object, "max_logit"))
     description.max_logit = std::min(to_number(*limit, "max_logit"), description.max_logit);
-    if (!(description.max_logit > 0)) throw InputError("max_logit must be above 0");
-  }
 }
 
 }  // namespace
@@ -143,7 +138,7 @@ Case to_case(const Json& object, Op op) {
   if (const Json* value = optional_key(object, "dtype"))
     request.dtype = to_enum<Dtype>(*value, "dtype");
   round_rows(request);
-  if (op == Op::kSample || op == Op::kGenerate) {
+  if (kDrawOps.has(op)) {
     const char* const key = op == Op::kSample ? "draws" : "random_values";
     request.draws = to_numbers(required_key(object, key), key);
     request.uniform_draws = optional_flag(object, "uniform_draws").value_or(false);
@@ -233,11 +228,7 @@ Description to_description(const Json& object) {
   if (const Json* value = optional_key(object, "features"))
     description.features = to_enums<Feature>(*value, "a feature");
   read_limits(object, description);
-  if (description.row_ops().empty()) {
-    throw InputError(
-        "ops must hold nucleus, sample or sample_seeded, or generate or generate_seeded with "
-        "logits as input");
-  }
+  if (const auto flaw = description.flaw()) throw InputError(*flaw);
   return description;
 }
 

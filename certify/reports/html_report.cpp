@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "certify/reports/charts.h"
+#include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"
 #include "certify/reports/writers.h"
 

@@ -84,7 +84,7 @@ Counts to_counts(const Json& object) {
   const std::string& bits = text_at(object, "excusing");
   if (bits.find_first_not_of("01") != std::string::npos)
     throw InputError("excusing must hold only 0 and 1");
-  counts.excusing = std::bitset<128>(bits);
+  counts.excusing = DepartureSets(bits);
   return counts;
 }
 

@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"
 #include "certify/reports/writers.h"
 

@@ -104,7 +104,7 @@ unsigned core_count() {
 }
 
 JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jobs,
-                    CampaignOptions options, const Progress& progress) {
+                    TrialOptions options, const Progress& progress) {
   const std::shared_ptr<Board> board = Board::create();
   options.proceed = [&](const Trial& trial) {
     if (interrupted() || board->stop) return false;
@@ -113,8 +113,8 @@ JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jo
     return true;
   };
   const auto run_job = [&](unsigned job) {
-    return run_campaign(plan, subject, {shard.number - 1 + shard.count * job, shard.count * jobs},
-                        options);
+    return run_trials(plan, subject, {shard.number - 1 + shard.count * job, shard.count * jobs},
+                      options);
   };
   if (jobs == 1) return {run_job(0), board->distinct_rows, {}};
 

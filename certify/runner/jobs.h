@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <functional>
 
-#include "properties/run/campaign.h"
 #include "properties/run/report.h"
+#include "properties/run/trials.h"
 
 namespace nucert::harness {
 
@@ -23,6 +23,6 @@ unsigned core_count();
 
 // With several jobs, each works on its own copy of the subject, restarted.
 JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jobs,
-                    CampaignOptions options, const Progress& progress);
+                    TrialOptions options, const Progress& progress);
 
 }  // namespace nucert::harness

@@ -9,7 +9,7 @@
 #include <chrono>
 
 #include "certify/runner/interrupt.h"
-#include "properties/run/campaign.h"
+#include "properties/model/subject.h"
 
 namespace nucert::harness {
 namespace {

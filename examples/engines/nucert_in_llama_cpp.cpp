@@ -1,7 +1,7 @@
 // nucert as the last link of a llama.cpp sampler chain, in place of top-k, top-p, temp and dist:
 //
-//     llama_sampler_chain_add(chain, nucert_link({.top_p = 0.9}, [&] { return uniform_draw(rng);
-//     }));
+//     const auto next_draw = [&] { return nucert::uniform_draw(rng); };
+//     llama_sampler_chain_add(chain, nucert_link({.top_p = 0.9}, next_draw));
 #include <functional>
 #include <vector>
 

@@ -11,14 +11,10 @@
 
 namespace nucert::harness::catalogue {
 
-inline constexpr EnumSet<Op> kAnyOp = {Op::kNucleus, Op::kSample, Op::kSampleSeeded, Op::kGenerate,
-                                       Op::kGenerateSeeded};
+inline constexpr EnumSet<Op> kAnyOp = kOneRowOps | kLoopOps;
 inline constexpr EnumSet<Op> kTokenOps = kAnyOp - EnumSet{Op::kNucleus};
-inline constexpr EnumSet<Op> kDrawOps = {Op::kSample, Op::kGenerate};
-inline constexpr EnumSet<Op> kSeededOps = {Op::kSampleSeeded, Op::kGenerateSeeded};
-inline constexpr EnumSet<Op> kLoopOps = {Op::kGenerate, Op::kGenerateSeeded};
-inline constexpr EnumSet<Op> kBatchedOps = {Op::kNucleus, Op::kSample, Op::kSampleSeeded,
-                                            Op::kBatch};
+inline constexpr EnumSet<Op> kBatchedOps = kOneRowOps | EnumSet{Op::kBatch};
+inline constexpr EnumSet<Op> kEveryOp = kAnyOp | kBatchedOps;
 
 // By default a sampler declares logits in float64 or float32, an ID scan and every feature.
 // `declare` changes that description.

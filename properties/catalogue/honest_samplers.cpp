@@ -8,8 +8,6 @@
 namespace nucert::harness::catalogue {
 namespace {
 
-constexpr EnumSet<Op> kEveryOp = kAnyOp | EnumSet{Op::kBatch};
-
 Values weights_of(const Work& work) {
   Values weights = work.row;
   const double top = work.top();

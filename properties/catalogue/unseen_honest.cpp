@@ -9,8 +9,6 @@
 namespace nucert::harness::catalogue {
 namespace {
 
-constexpr EnumSet<Op> kEveryOp = kAnyOp | EnumSet{Op::kBatch};
-
 void rank_by_value(Work& work) { work.ranking = reference::rank(work.row, work.settings.input); }
 
 void softmax_by_exp2_in_lanes(Work& work) {

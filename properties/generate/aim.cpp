@@ -5,6 +5,9 @@
 
 namespace nucert::harness {
 
+// Every number up to 8 divides this, so each of that many readings is as likely as the others.
+constexpr std::size_t kReadingChoices = 840;
+
 double choose_temperature(const Recipe& recipe, const Form& form, Random& random) {
   if (form.input == Input::kProbs) return 1;
   if (recipe.heat == Heat::kGreedy && form.terms->has(Feature::kGreedy)) return 0;
@@ -37,7 +40,7 @@ Aimer::Aimer(const Values& row, const Settings& settings, const Form& form, Rand
     : form_(form),
       random_(random),
       judge_(row, settings, form.dtype, *form.terms),
-      reading_choice_(random.below(840)) {}
+      reading_choice_(random.below(kReadingChoices)) {}
 
 // Half the time by mass, which favours heavy tokens; otherwise any token that rounding cannot hide.
 std::size_t Aimer::choose_size(bool inside_tie) {

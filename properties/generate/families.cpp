@@ -134,7 +134,9 @@ constexpr std::array<std::uint64_t, 3> kUsual = {240, 1000, 10000};
 
 // The order is part of what a seed means: add new families at the end.
 constexpr Family kFamilies[] = {
+    // Any recipe, as it comes.
     {{}, {800, 7000, 70000}, kSmallRows, [](const Slot&) {}},
+    // The edge of the nucleus inside a tie.
     {{},
      {300, 2000, 20000},
      kSmallRows,
@@ -202,6 +204,7 @@ constexpr Family kFamilies[] = {
        slot.recipe.structure = Structure::kLoop;
        slot.recipe.length = std::min(slot.recipe.length, 12U);
      }},
+    // A row after a related one.
     {{},
      {280, 600, 6000},
      kSmallRows,
@@ -237,6 +240,7 @@ constexpr Family kFamilies[] = {
        if (slot.ordinal % 3 != 0) slot.recipe.shape = Shape::kSparse;
        slot.recipe.draws = 16;
      }},
+    // Lengths around the widths of blocks, from 255 to 6,145.
     {{},
      {60, 300, 3000},
      kFixed,
@@ -256,6 +260,7 @@ constexpr Family kFamilies[] = {
        make_telling(slot);
        slot.recipe.draws = std::min(slot.recipe.draws, 32U);
      }},
+    // Real vocabularies, and the limits of 16 and 17 bits.
     {{Property::kLongRows},
      {3, 21, 210},
      kFixed,

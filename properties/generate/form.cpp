@@ -86,9 +86,10 @@ Form choose_form(const Terms& terms, EnumSet<Op> ops, std::optional<Input> input
   const Description& subject = terms.subject;
   EnumSet<Op> offered =
       subject.row_ops().has_any(ops) ? subject.row_ops() & ops : subject.row_ops();
-  if (input && !subject.inputs.has(*input)) input.reset();
-  const EnumSet<Op> single_rows = offered - EnumSet{Op::kGenerate, Op::kGenerateSeeded};
-  if (input == Input::kProbs && !single_rows.empty()) offered = single_rows;
+  const bool chosen = input && subject.inputs.has(*input);
+  Input kind = chosen ? *input : Input::kLogits;
+  const EnumSet<Op> single_rows = offered - kLoopOps;
+  if (kind == Input::kProbs && !single_rows.empty()) offered = single_rows;
 
   // The ops that show the most for their cost are asked the most.
   constexpr std::array<std::size_t, 5> kWeights = {4, 6, 2, 2, 1};
@@ -96,12 +97,14 @@ Form choose_form(const Terms& terms, EnumSet<Op> ops, std::optional<Input> input
   for (const Op op : offered.members())
     lottery.insert(lottery.end(), kWeights.at(static_cast<std::size_t>(op)), op);
   const Op op = random.pick(lottery);
-  if (op == Op::kGenerate || op == Op::kGenerateSeeded) input = Input::kLogits;
-  if (!input)
-    input =
-        random.one_in(2) ? subject.inputs.members().front() : random.pick(subject.inputs.members());
+  if (kLoopOps.has(op)) {
+    kind = Input::kLogits;
+  } else if (!chosen) {
+    const std::vector<Input> inputs = subject.inputs.members();
+    kind = random.one_in(2) ? inputs.front() : random.pick(inputs);
+  }
   const Dtype dtype = random.pick(subject.dtypes.members());
-  return {&terms, op, *input, dtype, random.pick(subject.scans.members())};
+  return {&terms, op, kind, dtype, random.pick(subject.scans.members())};
 }
 
 }  // namespace nucert::harness

@@ -23,16 +23,14 @@ Trial make_single(const Recipe& recipe, const Terms& terms, Random& random) {
 }
 
 Trial make_unrounded(const Recipe& recipe, const Terms& terms, Random& random) {
-  const Form form = random.one_in(2)
-                        ? choose_form(terms, {Op::kSample, Op::kGenerate}, recipe.input, random)
-                        : form_for(recipe, terms, random);
+  const Form form = random.one_in(2) ? choose_form(terms, kDrawOps, recipe.input, random)
+                                     : form_for(recipe, terms, random);
   Step step{make_unrounded_row(recipe, form, random),
             {.input = form.input, .scan = form.scan},
             {0, 0.25, 0.5, 0.75}};
   step.settings.top_p = random.pick({0.25, 0.5, 0.5, 0.5, 1.0, 1.0});
   // The whole row is for placing draws on boundaries, which these ops do not take.
-  if (step.settings.top_p == 1 && form.op != Op::kSample && form.op != Op::kGenerate &&
-      recipe.seed % 4 != 0)
+  if (step.settings.top_p == 1 && !kDrawOps.has(form.op) && recipe.seed % 4 != 0)
     step.settings.top_p = 0.5;
   if (recipe.top_k && terms.has(Feature::kTopK)) step.settings.top_k = random.pick({2, 4});
   if (recipe.heat == Heat::kTempered && terms.has(Feature::kTemperature) &&
@@ -61,7 +59,7 @@ void keep_all_and_mask_last(Step& step, const Form& form) {
 }
 
 Trial make_fallback(const Recipe& recipe, const Terms& terms, Random& random) {
-  const Form form = choose_form(terms, {Op::kSample, Op::kGenerate}, recipe.input, random);
+  const Form form = choose_form(terms, kDrawOps, recipe.input, random);
   const double last = form.last_draw();
   // A cut that falls short as well runs on into the masks, and the fallback may then take one.
   const bool ends_masked = terms.has(Feature::kMasks) && recipe.seed % 3 == 0;
@@ -107,9 +105,9 @@ Structure structure_for(Structure wanted, const Terms& terms) {
   };
   switch (wanted) {
     case Structure::kFallback:
-      return offers({Op::kSample, Op::kGenerate});
+      return offers(kDrawOps);
     case Structure::kLoop:
-      return offers({Op::kGenerate, Op::kGenerateSeeded});
+      return offers(kLoopOps);
     case Structure::kBatch:
       return offers(terms.subject.batch_ops());
     case Structure::kInvalid:
@@ -117,7 +115,7 @@ Structure structure_for(Structure wanted, const Terms& terms) {
     case Structure::kFrequencies:
       return offers(EnumSet<Op>::all() - EnumSet{Op::kNucleus});
     case Structure::kSeeding:
-      return offers({Op::kSampleSeeded, Op::kGenerateSeeded});
+      return offers(kSeededOps);
     case Structure::kBatchNoise:
       return offers(terms.subject.batch_ops() & EnumSet{Op::kSampleSeeded});
     default:

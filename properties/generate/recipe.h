@@ -78,8 +78,8 @@ struct Recipe {
   bool top_k = false;
   Threshold threshold = Threshold::kTypical;
   int ulps = 0;
-  std::uint32_t draws =
-      24;  // How many tokens to ask for when only their frequencies can be judged.
+  // How many tokens to ask for when only their frequencies can be judged.
+  std::uint32_t draws = 24;
   std::optional<Input> input;  // Used if the subject takes it; otherwise the seed chooses.
   std::optional<Op> op;        // Likewise.
   std::uint64_t seed = 0;      // Of every remaining detail.

@@ -30,8 +30,7 @@ std::int64_t choose_limit(std::size_t steps, Random& random) {
 }  // namespace
 
 Trial make_loop(const Recipe& recipe, const Terms& terms, Random& random) {
-  const Form form =
-      choose_form(terms, {Op::kGenerate, Op::kGenerateSeeded}, Input::kLogits, random);
+  const Form form = choose_form(terms, kLoopOps, Input::kLogits, random);
   const Step first = make_step(recipe, form, random);
   Case request{.op = form.op, .settings = first.settings, .dtype = form.dtype};
   const std::size_t wanted =

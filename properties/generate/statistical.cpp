@@ -36,8 +36,7 @@ Step spread_step(Recipe recipe, const Form& form, bool balanced, Random& random)
   return step;
 }
 
-// Loops take a row for each token, so they are used only on short rows, or if there is nothing
-// else.
+// A loop takes a row for each token, so it is used only on short rows, or for want of another op.
 Form stream_form(const Recipe& recipe, const Terms& terms, EnumSet<Op> ops, Random& random) {
   const EnumSet<Op> single =
       ops & terms.subject.row_ops() & EnumSet{Op::kSample, Op::kSampleSeeded};
@@ -49,16 +48,15 @@ Form stream_form(const Recipe& recipe, const Terms& terms, EnumSet<Op> ops, Rand
 
 Trial make_frequencies(const Recipe& recipe, const Terms& terms, Random& random) {
   // Where each draw is judged by itself, frequencies add little, so a generator is preferred.
-  const EnumSet<Op> seeded = {Op::kSampleSeeded, Op::kGenerateSeeded};
   const bool mapped = terms.level != Level::kDistribution;
   const bool only_seeded =
       mapped && terms.subject.row_ops().has_any(
-                    terms.subject.least_vocab > 256 ? EnumSet{Op::kSampleSeeded} : seeded);
-  const Form form = stream_form(
-      recipe, terms, only_seeded ? seeded : seeded | EnumSet{Op::kSample, Op::kGenerate}, random);
+                    terms.subject.least_vocab > 256 ? EnumSet{Op::kSampleSeeded} : kSeededOps);
+  const Form form =
+      stream_form(recipe, terms, only_seeded ? kSeededOps : kSeededOps | kDrawOps, random);
   const Step step = spread_step(recipe, form, recipe.shape != Shape::kPlateau, random);
 
-  const bool loop = form.op == Op::kGenerate || form.op == Op::kGenerateSeeded;
+  const bool loop = kLoopOps.has(form.op);
   const std::size_t each = std::clamp((loop ? kMostWork / 16 : kMostWork) / step.row.size(),
                                       kLeastTokensInRequest, kMostTokensInRequest);
   std::size_t left = mapped && !only_seeded
@@ -72,7 +70,7 @@ Trial make_frequencies(const Recipe& recipe, const Terms& terms, Random& random)
 }
 
 Trial make_seeding(const Recipe& recipe, const Terms& terms, Random& random) {
-  const Form form = stream_form(recipe, terms, {Op::kSampleSeeded, Op::kGenerateSeeded}, random);
+  const Form form = stream_form(recipe, terms, kSeededOps, random);
   Case first =
       request_at_random(spread_step(recipe, form, true, random), recipe.draws, form, random);
   // 0 is often taken to mean "no seed", and the pairs differ in one bit that a narrow seed loses.

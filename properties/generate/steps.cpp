@@ -25,7 +25,7 @@ Case bare_request(Step step, std::size_t tokens, const Form& form) {
 
 // A loop is sent its row again for each token, which costs far more than another draw.
 std::size_t affordable(std::size_t tokens, std::size_t length, Op op) {
-  const bool loop = op == Op::kGenerate || op == Op::kGenerateSeeded;
+  const bool loop = kLoopOps.has(op);
   return std::min(tokens, loop ? std::max<std::size_t>(kMostWork / 4 / length, 2)
                                : std::max<std::size_t>(kMostWork / 2 / length, 3));
 }
@@ -38,7 +38,7 @@ Step aim_step(Values row, double temperature, const Recipe& recipe, const Form& 
   step.settings.top_k = choose_top_k(recipe, form, step.row, random);
   Aimer aimer(step.row, step.settings, form, random);
   step.settings.top_p = aimer.choose_top_p(recipe);
-  if (form.op == Op::kSample || form.op == Op::kGenerate) {
+  if (kDrawOps.has(form.op)) {
     step.draws = aimer.draws(affordable(kAimedDraws, 4 * step.row.size(), form.op), recipe.ulps);
   }
   return step;
@@ -71,7 +71,7 @@ Case request_at_random(Step step, std::size_t tokens, const Form& form, Random& 
 
 // Even where the mapping is the subject's own, extreme draws are worth sending now and then.
 bool draws_are_telling(const Form& form, Random& random) {
-  if (form.op == Op::kSampleSeeded || form.op == Op::kGenerateSeeded) return false;
+  if (kSeededOps.has(form.op)) return false;
   return form.op == Op::kNucleus || form.terms->level != Level::kDistribution || random.one_in(4);
 }
 

@@ -23,7 +23,7 @@ bool takes_settings(const Settings& settings, const Terms& terms) {
 std::optional<Op> stand_in(Op op, EnumSet<Op> offered) {
   if (offered.has(op)) return op;
   if (op == Op::kGenerate && offered.has(Op::kGenerateSeeded)) return Op::kGenerateSeeded;
-  if (op == Op::kGenerate || op == Op::kGenerateSeeded) return std::nullopt;
+  if (kLoopOps.has(op)) return std::nullopt;
   for (const Op other :
        {Op::kSample, Op::kNucleus, Op::kGenerate, Op::kSampleSeeded, Op::kGenerateSeeded}) {
     if (offered.has(other)) return other;
@@ -43,7 +43,7 @@ Case with_op(Case request, const Form& form) {
   if (step.draws.empty() || step.draws.size() > 16)
     step.draws = {0, 0.25, 0.5, 0.75, form.last_draw()};
   Random random(0);
-  const bool seeded = form.op == Op::kSampleSeeded || form.op == Op::kGenerateSeeded;
+  const bool seeded = kSeededOps.has(form.op);
   return seeded ? request_at_random(std::move(step), 8, form, random)
                 : request_with_draws(std::move(step), form);
 }
@@ -52,7 +52,7 @@ std::optional<Case> fit_single(Case request, const Terms& terms, EnumSet<Op> off
   const Description& subject = terms.subject;
   const std::optional<Op> op = stand_in(request.op, offered);
   if (!op || !takes_settings(request.settings, terms)) return std::nullopt;
-  const bool loop = *op == Op::kGenerate || *op == Op::kGenerateSeeded;
+  const bool loop = kLoopOps.has(*op);
   const Input given = request.settings.input;
   const Form form{&terms, *op, loop ? Input::kLogits : kept_or_first(given, subject.inputs),
                   kept_or_first(request.dtype, subject.dtypes),

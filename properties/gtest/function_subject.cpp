@@ -3,7 +3,7 @@
 
 #include "nucert/gtest.h"
 #include "properties/gtest/properties.h"
-#include "properties/model/text.h"
+#include "properties/model/choice.h"
 
 namespace nucert::gtest_detail {
 namespace {
@@ -41,14 +41,7 @@ class FunctionSubject : public Subject {
 };
 
 template <class Enum>
-Enum choice(const std::string& option, const std::string& name) {
-  if (const std::optional<Enum> value = named<Enum>(name)) return *value;
-  throw std::invalid_argument(option + " has \"" + name +
-                              "\", which is none of: " + names_text(EnumSet<Enum>::all()));
-}
-
-template <class Enum>
-EnumSet<Enum> choices(const std::string& option, const std::vector<std::string>& names) {
+EnumSet<Enum> each_chosen(const std::string& option, const std::vector<std::string>& names) {
   EnumSet<Enum> set;
   for (const std::string& name : names) set.add(choice<Enum>(option, name));
   return set;
@@ -62,17 +55,13 @@ Description description_of(const char* suite, const Function& function,
                           .dtypes = {function.float_rows ? Dtype::kF32 : Dtype::kF64},
                           .scans = {choice<harness::Scan>("scan", options.scan)},
                           .arithmetic = function.float_arithmetic ? Dtype::kF32 : Dtype::kF64,
-                          .departures = choices<Departure>("departures", options.departures),
-                          .features = choices<Feature>("features", options.features),
+                          .departures = each_chosen<Departure>("departures", options.departures),
+                          .features = each_chosen<Feature>("features", options.features),
                           .least_vocab = options.least_vocab,
                           .most_vocab = options.most_vocab,
                           .max_logit = options.max_logit};
   description.departures.add_if(Departure::kInPlace, function.in_place);
-  if (description.row_ops().empty()) throw std::invalid_argument("generation takes only logits");
-  if (options.least_vocab < 1 || options.most_vocab < options.least_vocab ||
-      options.most_vocab > std::size_t{1} << 24)
-    throw std::invalid_argument("least_vocab and most_vocab must be in order, from 1 to 2^24");
-  if (!(options.max_logit > 0)) throw std::invalid_argument("max_logit must be above 0");
+  if (const auto flaw = description.flaw()) throw std::invalid_argument(*flaw);
   return description;
 }
 
@@ -95,7 +84,7 @@ bool register_function(const char* suite, const char* file, int line, const Func
     return register_properties(
         {suite, [=] { return std::make_unique<FunctionSubject>(description, function.answer); },
          choice<Level>("level", options.level), choice<Effort>("effort", options.effort),
-         options.seed, choices<Property>("waive", options.waive), file, line});
+         options.seed, each_chosen<Property>("waive", options.waive), file, line});
   } catch (const std::invalid_argument& error) {
     testing::RegisterTest(
         suite, "options", nullptr, nullptr, file, line,

@@ -18,8 +18,7 @@ namespace {
 constexpr std::size_t kLeastDraws = 16;
 // Pairs of streams are compared among this many.
 constexpr std::size_t kComparedStreams = 8;
-// Counts beyond those of single tokens and prefixes: under 150 lags, 1 repeat and 7 * 3
-// comparisons.
+// Beyond the counts of tokens and prefixes: under 150 lags, 1 repeat and 7 * 3 comparisons.
 constexpr std::size_t kOtherCountsPerStream = 200;
 
 bool same_question(const Case& a, const Case& b) {
@@ -32,10 +31,10 @@ bool same_randomness(const Case& a, const Case& b) {
 }
 
 // The streams of one trial that ask the same question.
-class Family {
+class StreamGroup {
  public:
-  Family(std::vector<const Stream*> streams, const CountTest& test, const Terms& terms,
-         Assessment& assessment)
+  StreamGroup(std::vector<const Stream*> streams, const CountTest& test, const Terms& terms,
+              Assessment& assessment)
       : streams_(std::move(streams)),
         request_(*streams_.front()->request),
         judge_(request_.rows.front(), request_.settings, request_.dtype, terms),
@@ -273,22 +272,22 @@ bool asks_for_stream(const Case& request) {
 
 void check_streams(std::span<const Stream> streams, const Terms& terms, Assessment& assessment) {
   std::size_t counts = 0;
-  std::vector<std::vector<const Stream*>> families;
+  std::vector<std::vector<const Stream*>> groups;
   for (const Stream& stream : streams) {
     counts += kOtherCountsPerStream;
-    const auto family = std::find_if(families.begin(), families.end(), [&](const auto& members) {
+    const auto group = std::find_if(groups.begin(), groups.end(), [&](const auto& members) {
       return same_question(*members.front()->request, *stream.request);
     });
-    if (family != families.end()) {
-      family->push_back(&stream);
+    if (group != groups.end()) {
+      group->push_back(&stream);
     } else {
-      families.push_back({&stream});
+      groups.push_back({&stream});
       counts += 6 * stream.request->rows.front().size();  // Three kinds of count, tested twice.
     }
   }
   const CountTest test(std::max<std::size_t>(counts, 1));
-  for (std::vector<const Stream*>& family : families)
-    Family(std::move(family), test, terms, assessment).check();
+  for (std::vector<const Stream*>& group : groups)
+    StreamGroup(std::move(group), test, terms, assessment).check();
 }
 
 }  // namespace nucert::harness

@@ -15,11 +15,17 @@ namespace nucert::harness {
 
 using reference::Id;
 using reference::Input;
+using reference::kMostTokens;
 using reference::Scan;
 using reference::Settings;
 using Values = std::vector<double>;
 
 enum class Op { kNucleus, kSample, kSampleSeeded, kGenerate, kGenerateSeeded, kBatch };
+inline constexpr EnumSet<Op> kDrawOps = {Op::kSample, Op::kGenerate};
+inline constexpr EnumSet<Op> kSeededOps = {Op::kSampleSeeded, Op::kGenerateSeeded};
+inline constexpr EnumSet<Op> kLoopOps = {Op::kGenerate, Op::kGenerateSeeded};
+// These take one row, so a batch may hold them.
+inline constexpr EnumSet<Op> kOneRowOps = {Op::kNucleus, Op::kSample, Op::kSampleSeeded};
 
 struct Case {
   Op op = Op::kNucleus;
@@ -34,8 +40,8 @@ struct Case {
   std::int64_t max_new_tokens = 0;
   std::vector<Case> requests;  // Of kBatch.
 
-  bool generates() const { return op == Op::kGenerate || op == Op::kGenerateSeeded; }
-  bool seeded() const { return op == Op::kSampleSeeded || op == Op::kGenerateSeeded; }
+  bool generates() const { return kLoopOps.has(op); }
+  bool seeded() const { return kSeededOps.has(op); }
   // How many tokens are due, if EOS does not come first.
   std::size_t tokens_due() const;
   std::size_t longest_row() const;

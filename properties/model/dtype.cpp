@@ -37,6 +37,7 @@ double round_to(Dtype dtype, double value) {
   if (dtype == Dtype::kF64 || !std::isfinite(value)) return value;
   const int place = format_of(dtype).last_place(value);
   const double rounded = std::ldexp(std::nearbyint(std::ldexp(value, -place)), place);
+  // Every format holds the first bound, which is quicker to test.
   if (std::abs(rounded) <= 65504 || std::abs(rounded) <= largest(dtype)) return rounded;
   return std::copysign(std::numeric_limits<double>::infinity(), value);
 }

@@ -7,6 +7,8 @@ namespace nucert {
 namespace harness {
 namespace {
 
+// In the order of Property. Each is an ID, a specificity and a likely mistake; then, where they are
+// not the defaults, its least cases, its least draws and the key that reports it.
 constexpr std::array<PropertyInfo, kPropertyCount> kProperties = {{
     {"nucleus-minimality", 3,
      "The kept set is not the shortest prefix of the ranking that reaches top_p: check the sort "
@@ -81,10 +83,6 @@ constexpr std::array<PropertyInfo, kPropertyCount> kProperties = {{
      "memory or a global generator."},
 }};
 
-constexpr EnumSet<Op> kTakesDraws = {Op::kSample, Op::kGenerate};
-constexpr EnumSet<Op> kSeeded = {Op::kSampleSeeded, Op::kGenerateSeeded};
-constexpr EnumSet<Op> kLoops = {Op::kGenerate, Op::kGenerateSeeded};
-
 // Collects the first unmet need.
 class Needs {
  public:
@@ -114,7 +112,7 @@ class Needs {
   Needs& steps() {
     return that(terms_.level != Level::kDistribution, "needs the level faithful or exact");
   }
-  Needs& mapped_draws() { return op(kTakesDraws, "sample or generate").steps().tokens(2); }
+  Needs& mapped_draws() { return op(kDrawOps, "sample or generate").steps().tokens(2); }
 
   // Telling > from >= takes a row on which nothing rounds (docs/tolerance.md).
   Needs& unrounded_rows() {
@@ -154,7 +152,7 @@ std::optional<std::string> ruled_out(Property property, const Terms& terms) {
   const Description& subject = terms.subject;
   Needs needs(terms);
   const auto own_generator = [&]() -> Needs& {
-    return needs.op(kSeeded, "sample_seeded or generate_seeded")
+    return needs.op(kSeededOps, "sample_seeded or generate_seeded")
         .many_tokens(Op::kSampleSeeded, Op::kGenerateSeeded);
   };
   switch (property) {
@@ -165,11 +163,11 @@ std::optional<std::string> ruled_out(Property property, const Terms& terms) {
     case Property::kEosStop:
     case Property::kLengthLimit:
     case Property::kDrawPerStep:
-      return needs.op(kLoops, "generate or generate_seeded, on logits").unmet();
+      return needs.op(kLoopOps, "generate or generate_seeded, on logits").unmet();
     case Property::kNoInputMutation:
       return needs.no(Departure::kInPlace).unmet();
     case Property::kRoundingFallback:
-      return needs.op(kTakesDraws, "sample or generate")
+      return needs.op(kDrawOps, "sample or generate")
           .tokens(terms.level == Level::kDistribution ? 5 : 3)
           .unmet();
     case Property::kInclusiveThreshold:
@@ -200,7 +198,7 @@ std::optional<std::string> ruled_out(Property property, const Terms& terms) {
       return needs.feature(Feature::kValidation).unmet();
     case Property::kFrequencies:
       if (!Needs(terms).many_tokens(Op::kSample, Op::kGenerate).unmet()) return std::nullopt;
-      return needs.op(kTakesDraws | kSeeded, "sample, generate or one of their seeded forms")
+      return needs.op(kDrawOps | kSeededOps, "sample, generate or one of their seeded forms")
           .many_tokens(Op::kSampleSeeded, Op::kGenerateSeeded)
           .unmet();
     case Property::kTokenIndependence:
@@ -212,7 +210,7 @@ std::optional<std::string> ruled_out(Property property, const Terms& terms) {
           .tokens(2)
           .unmet();
     case Property::kOneDrawPerToken:
-      return needs.op(kSeeded, "sample_seeded or generate_seeded").unmet();
+      return needs.op(kSeededOps, "sample_seeded or generate_seeded").unmet();
     default:
       return std::nullopt;
   }

@@ -3,13 +3,20 @@
 namespace nucert::harness {
 
 EnumSet<Op> Description::row_ops() const {
-  const EnumSet<Op> generation = {Op::kGenerate, Op::kGenerateSeeded};
-  return ops - EnumSet{Op::kBatch} - (inputs.has(Input::kLogits) ? EnumSet<Op>() : generation);
+  return ops & (inputs.has(Input::kLogits) ? kOneRowOps | kLoopOps : kOneRowOps);
 }
 
 EnumSet<Op> Description::batch_ops() const {
-  return ops.has(Op::kBatch) ? ops & EnumSet{Op::kNucleus, Op::kSample, Op::kSampleSeeded}
-                             : EnumSet<Op>();
+  return ops.has(Op::kBatch) ? ops & kOneRowOps : EnumSet<Op>();
+}
+
+std::optional<std::string> Description::flaw() const {
+  if (least_vocab < 1 || most_vocab < least_vocab || most_vocab > kMostTokens)
+    return "vocab must be [smallest, largest], from 1 to 2^24";
+  if (!(max_logit > 0)) return "max_logit must be above 0";
+  if (!row_ops().empty()) return std::nullopt;
+  return ops.has_any(kLoopOps) ? "generation takes only logits as input"
+                               : "ops must hold nucleus, sample, generate or a seeded form";
 }
 
 Description whole_contract(std::string name) {
@@ -20,7 +27,7 @@ Description whole_contract(std::string name) {
           .scans = EnumSet<Scan>::all(),
           .arithmetic = Dtype::kF64,
           .features = EnumSet<Feature>::all(),
-          .most_vocab = std::size_t{1} << 24};
+          .most_vocab = kMostTokens};
 }
 
 std::vector<Reply> ask(Subject& subject, const Trial& trial) {

@@ -1,6 +1,7 @@
 // A sampler under test, what it says of itself, and the terms on which it is judged.
 #pragma once
 
+#include <bitset>
 #include <limits>
 #include <optional>
 #include <stdexcept>
@@ -23,6 +24,8 @@ enum class Departure {
   kInPlace,
 };
 using Departures = EnumSet<Departure>;
+// Bit d stands for Departures::from_bits(d).
+using DepartureSets = std::bitset<std::size_t{2} << static_cast<int>(Departure::kInPlace)>;
 
 struct Description {
   std::string name;
@@ -44,6 +47,8 @@ struct Description {
   EnumSet<Op> row_ops() const;
   // The ops that a batch may hold.
   EnumSet<Op> batch_ops() const;
+  // Why nothing could be sent to such a subject, if that is so.
+  std::optional<std::string> flaw() const;
 
   bool operator==(const Description&) const = default;
 };
@@ -55,6 +60,9 @@ Description whole_contract(std::string name);
 class SubjectLost : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
+
+// From Subject::answer, when the user interrupts its wait.
+struct Interrupted {};
 
 class Subject {
  public:

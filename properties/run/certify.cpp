@@ -18,11 +18,11 @@ void conclude(Report& report, const Tally& tally, const Plan& plan, Subject& sub
 }
 
 Report certify(Subject& subject, const Terms& terms, Effort effort, std::uint64_t seed,
-               const CampaignOptions& options, Material material) {
+               const TrialOptions& options, Material material) {
   const Plan plan(terms, effort, seed, std::move(material));
   Report report{
       .setup = {.terms = terms, .effort = effort, .seed = seed, .waived = options.waived}};
-  conclude(report, run_campaign(plan, subject, {}, options), plan, subject);
+  conclude(report, run_trials(plan, subject, {}, options), plan, subject);
   return report;
 }
 

@@ -1,8 +1,8 @@
 // A whole certification in this process, for GoogleTest and the catalogue.
 #pragma once
 
-#include "properties/run/campaign.h"
 #include "properties/run/report.h"
+#include "properties/run/trials.h"
 
 namespace nucert::harness {
 
@@ -11,6 +11,6 @@ void conclude(Report& report, const Tally& tally, const Plan& plan, Subject& sub
               const std::function<bool()>& interrupted = {});
 
 Report certify(Subject& subject, const Terms& terms, Effort effort, std::uint64_t seed,
-               const CampaignOptions& options = {}, Material material = {});
+               const TrialOptions& options = {}, Material material = {});
 
 }  // namespace nucert::harness

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "properties/run/campaign.h"
 #include "properties/run/shrink.h"
 
 namespace nucert::harness {

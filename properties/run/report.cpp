@@ -74,7 +74,7 @@ PropertyResult result_for(Property property, const Report& report) {
   return result;
 }
 
-Departures fewest_excusing(const std::bitset<128>& excusing) {
+Departures fewest_excusing(const DepartureSets& excusing) {
   std::optional<std::size_t> best;
   for (std::size_t bits = 0; bits < excusing.size(); ++bits) {
     if (excusing[bits] && (!best || std::popcount(bits) < std::popcount(*best))) best = bits;

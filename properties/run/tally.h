@@ -3,7 +3,6 @@
 #pragma once
 
 #include <array>
-#include <bitset>
 #include <cstdint>
 #include <map>
 
@@ -36,8 +35,8 @@ struct Counts {
   // Element i is for trials whose longest row has up to 2^i tokens; negative if there was none.
   std::array<double, kLengthClasses> error_by_length = filled_with(-1);
   double smallest_bias = 1;
-  // Bit d is set while Departures::from_bits(d) would excuse every failure that is not waived.
-  std::bitset<128> excusing = std::bitset<128>().set();
+  // Those that would excuse every failure that is not waived.
+  DepartureSets excusing = DepartureSets().set();
 
   void add(const Counts& other);
   SourceCounts total() const;

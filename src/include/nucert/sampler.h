@@ -103,9 +103,10 @@ std::vector<Token> top_p_sampling(const std::vector<std::vector<double>>& step_l
 
 // A draw in [0, 1) from the top 53 bits of one output of a 64-bit generator, as NumPy makes it.
 template <std::uniform_random_bit_generator Generator>
-requires(Generator::min() == 0 &&
-         Generator::max() ==
-             std::numeric_limits<std::uint64_t>::max()) double uniform_draw(Generator& generator) {
+double uniform_draw(Generator& generator) {
+  static_assert(
+      Generator::min() == 0 && Generator::max() == std::numeric_limits<std::uint64_t>::max(),
+      "the generator must give 64 bits at a call, as std::mt19937_64 does");
   return static_cast<double>(generator() >> 11) * 0x1p-53;
 }
 

@@ -1,4 +1,4 @@
-#include "properties/run/campaign.h"
+#include "properties/run/trials.h"
 
 #include <algorithm>
 #include <bit>
@@ -19,7 +19,7 @@ bool has_unwaived(const Assessment& assessment, Properties waived) {
 
 // More departures excuse more, so supersets of an excusing set need not be tried, and nothing need
 // be if all of them together fail.
-void narrow_excuses(std::bitset<128>& excusing, const Trial& trial, std::span<const Reply> replies,
+void narrow_excuses(DepartureSets& excusing, const Trial& trial, std::span<const Reply> replies,
                     Terms terms, Properties waived) {
   const Departures already = terms.allowed;
   const auto excuses = [&](std::size_t bits) {
@@ -61,9 +61,9 @@ void count(Counts& counts, Source source, const Trial& trial, const Assessment& 
   counts.smallest_bias = std::min(counts.smallest_bias, assessment.smallest_bias);
 }
 
-class Campaign {
+class TrialRunner {
  public:
-  Campaign(const Plan& plan, Subject& subject, Slice slice, const CampaignOptions& options)
+  TrialRunner(const Plan& plan, Subject& subject, Slice slice, const TrialOptions& options)
       : plan_(plan), subject_(subject), slice_(slice), options_(options) {}
 
   Tally run() {
@@ -122,7 +122,7 @@ class Campaign {
   const Plan& plan_;
   Subject& subject_;
   Slice slice_;
-  const CampaignOptions& options_;
+  const TrialOptions& options_;
   Tally tally_;
   std::uint64_t history_ = 0;
   std::uint64_t failures_ = 0;
@@ -133,9 +133,8 @@ class Campaign {
 
 }  // namespace
 
-Tally run_campaign(const Plan& plan, Subject& subject, Slice slice,
-                   const CampaignOptions& options) {
-  return Campaign(plan, subject, slice, options).run();
+Tally run_trials(const Plan& plan, Subject& subject, Slice slice, const TrialOptions& options) {
+  return TrialRunner(plan, subject, slice, options).run();
 }
 
 }  // namespace nucert::harness

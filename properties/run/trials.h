@@ -14,16 +14,13 @@ struct Slice {
   std::uint64_t stride = 1;
 };
 
-struct CampaignOptions {
+struct TrialOptions {
   Properties waived;
   bool fail_fast = false;
-  // Called with each trial that is about to be sent; returning false ends the campaign.
+  // Called with each trial that is about to be sent; returning false ends the run.
   std::function<bool(const Trial&)> proceed;
 };
 
-// Thrown by a subject whose wait for an answer was interrupted by the user.
-struct Interrupted {};
-
-Tally run_campaign(const Plan& plan, Subject& subject, Slice slice, const CampaignOptions& options);
+Tally run_trials(const Plan& plan, Subject& subject, Slice slice, const TrialOptions& options);
 
 }  // namespace nucert::harness
