@@ -5,8 +5,23 @@
 
 namespace nucert::harness {
 
+namespace {
+
 // Every number up to 8 divides this, so each of that many readings is as likely as the others.
 constexpr std::size_t kReadingChoices = 840;
+
+// A number of tokens whose last is tied with the next in the ranking.
+std::optional<std::int64_t> count_inside_tie(const Values& row, Input input, Random& random) {
+  const std::vector<Id> ranking = reference::rank(row, input);
+  std::vector<std::int64_t> counts;
+  for (std::size_t count = 1; count < ranking.size(); ++count) {
+    if (row[ranking[count]] == row[ranking[count - 1]])
+      counts.push_back(static_cast<std::int64_t>(count));
+  }
+  return counts.empty() ? std::nullopt : std::optional(random.pick(counts));
+}
+
+}  // namespace
 
 double choose_temperature(const Recipe& recipe, const Form& form, Random& random) {
   if (form.input == Input::kProbs) return 1;
@@ -25,6 +40,10 @@ double choose_temperature(const Recipe& recipe, const Form& form, Random& random
 std::int64_t choose_top_k(const Recipe& recipe, const Form& form, const Values& row,
                           Random& random) {
   if (!recipe.top_k || !form.terms->has(Feature::kTopK)) return 0;
+  if (recipe.top_k_inside_tie) {
+    if (const std::optional<std::int64_t> top_k = count_inside_tie(row, form.input, random))
+      return *top_k;
+  }
   const std::size_t length = row.size();
   const std::size_t inside = random.between(1, std::max<std::size_t>(length - 1, 1));
   const auto few = static_cast<std::size_t>(random.log_uniform(1, static_cast<double>(length) + 1));

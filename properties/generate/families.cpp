@@ -309,6 +309,18 @@ constexpr Family kFamilies[] = {
      {10, 24, 240},
      kFixed,
      [](const Slot& slot) { make_spread(slot.recipe, Structure::kBatchNoise, 400); }},
+    // The edge of top-k inside a tie, with no cut after it. Where only random tokens show, it takes
+    // this many to tell that one of a few was left out.
+    {{Property::kTopK},
+     {16, 80, 800},
+     kFixed,
+     [](const Slot& slot) {
+       make_spread(slot.recipe, Structure::kStep, 640);
+       slot.recipe.shape = slot.in_turn({Shape::kLevels, Shape::kLevels, Shape::kEqual});
+       slot.recipe.length = slot.in_turn({6, 8, 7, 12, 10});
+       slot.recipe.top_k = slot.recipe.top_k_inside_tie = true;
+       slot.recipe.threshold = Threshold::kOne;
+     }},
 };
 
 // Only an exact subject can be asked about these.

@@ -76,6 +76,7 @@ struct Recipe {
   Masking masking = Masking::kNone;
   Heat heat = Heat::kNone;
   bool top_k = false;
+  bool top_k_inside_tie = false;  // If there is a top_k, and the row has a tie.
   Threshold threshold = Threshold::kTypical;
   int ulps = 0;
   // How many tokens to ask for when only their frequencies can be judged.
