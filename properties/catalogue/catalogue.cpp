@@ -33,7 +33,8 @@ bool needs_many_tokens(const Guise& guise) {
                                          "unstable-sort/",          "tail-skipped/",
                                          "tail-read-past-end/",     "masked-warp-poisons-sum/",
                                          "scan-carries-one-block/", "greedy-tie-to-lowest-lane/",
-                                         "top-k-starved-by-block/", "cache-keyed-on-row-ends/"};
+                                         "top-k-starved-by-block/", "cache-keyed-on-row-ends/",
+                                         "draws-among-4096/"};
   return std::any_of(std::begin(kNames), std::end(kNames), [&](std::string_view name) {
     return guise.description.name.starts_with(name);
   });

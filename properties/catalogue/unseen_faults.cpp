@@ -302,6 +302,38 @@ void renormalise_before_adding_ties(Work& work) {
   for (const Id id : work.ranking) work.probs[id] = work.rounded(work.probs[id] / sum);
 }
 
+// Changes the nucleus's own probabilities, after a right cut.
+Change reweighing(const std::function<double(double)>& change) {
+  return [change](Parts& parts) {
+    after(parts.cut, [change](Work& work) {
+      work.renormalise(work.ranking);
+      for (const Id id : std::span(work.ranking).subspan(1))
+        work.probs[id] = work.rounded(change(work.probs[id]));
+    });
+  };
+}
+
+Faults faults_of_the_tail() {
+  return {
+      // The draw has a fixed buffer of candidates: [0]*16384 never gives a token past 4095.
+      {"draws-among-4096", kTokenOps,
+       [](Parts& parts) {
+         after(parts.cut, [](Work& work) {
+           work.ranking.resize(std::min<std::size_t>(work.ranking.size(), 4096));
+         });
+       }},
+      // An epsilon guards the logarithm of a Gumbel draw: [0]+[-30]*50000 gives the tail a third.
+      {"draw-adds-epsilon", kTokenOps, reweighing([](double prob) { return prob + 1e-5; })},
+      // The same as a clamp, which gives that tail 5%. A loop is sent no row long enough to show
+      // it.
+      {"draw-clamps-rare-tokens", kDrawOps | EnumSet{Op::kSampleSeeded},
+       reweighing([](double prob) { return std::max(prob, 1e-6); })},
+      // Rare tokens are pruned to save work: [0]+[-12]*50000 loses a quarter of its mass. Likewise.
+      {"draw-prunes-rare-tokens", kDrawOps | EnumSet{Op::kSampleSeeded},
+       reweighing([](double prob) { return prob < 1e-5 ? 0 : prob; })},
+  };
+}
+
 Declare taking(Input input, Dtype dtype) {
   return [=](Description& description) {
     description.inputs = {input};
@@ -349,7 +381,7 @@ Faults faults_of_declared_forms() {
 std::vector<Fault> unseen_faults() {
   Faults all;
   for (const Faults& some : {faults_of_kernels(), faults_of_selection(), faults_of_settings(),
-                             faults_of_state(), faults_of_declared_forms()}) {
+                             faults_of_state(), faults_of_the_tail(), faults_of_declared_forms()}) {
     all.insert(all.end(), some.begin(), some.end());
   }
   return all;

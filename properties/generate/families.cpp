@@ -321,6 +321,21 @@ constexpr Family kFamilies[] = {
        slot.recipe.top_k = slot.recipe.top_k_inside_tie = true;
        slot.recipe.threshold = Threshold::kOne;
      }},
+    // The tail of a long row: most of its mass, next to none of it, or some.
+    {{Property::kLongRows},
+     {2, 5, 36},
+     kFixed,
+     [](const Slot& slot) {
+       Recipe& recipe = slot.recipe;
+       recipe.structure = Structure::kTail;
+       recipe.length =
+           slot.in_turn<std::uint32_t>({12289, 16385, 50257, 128256, 32000, 131073, 65537});
+       recipe.shape =
+           slot.in_turn({Shape::kGaussian, Shape::kSparse, Shape::kPlateau, Shape::kSparse});
+       recipe.draws = recipe.length == 50257 ? 280 : 160;
+       recipe.top_k = slot.ordinal % 5 == 4;
+       recipe.threshold = slot.ordinal % 2 == 0 ? Threshold::kTypical : Threshold::kOne;
+     }},
 };
 
 // Only an exact subject can be asked about these.

@@ -113,6 +113,7 @@ Structure structure_for(Structure wanted, const Terms& terms) {
     case Structure::kInvalid:
       return terms.has(Feature::kValidation) ? wanted : Structure::kStep;
     case Structure::kFrequencies:
+    case Structure::kTail:
       return offers(EnumSet<Op>::all() - EnumSet{Op::kNucleus});
     case Structure::kSeeding:
       return offers(kSeededOps);
@@ -128,10 +129,10 @@ Structure structure_for(Structure wanted, const Terms& terms) {
 Trial expand(const Recipe& recipe, const Terms& terms) {
   using Maker = Trial (*)(const Recipe&, const Terms&, Random&);
   // In the order of Structure.
-  constexpr Maker kMakers[] = {make_single,        make_unrounded,  make_fallback,
-                               make_near_midpoint, make_loop,       make_history,
-                               make_batch,         make_invalid,    make_frequencies,
-                               make_seeding,       make_batch_noise};
+  constexpr Maker kMakers[] = {make_single,        make_unrounded,   make_fallback,
+                               make_near_midpoint, make_loop,        make_history,
+                               make_batch,         make_invalid,     make_frequencies,
+                               make_seeding,       make_batch_noise, make_tail};
   Random random(recipe.seed);
   return kMakers[static_cast<std::size_t>(structure_for(recipe.structure, terms))](recipe, terms,
                                                                                    random);

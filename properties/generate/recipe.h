@@ -21,7 +21,8 @@ enum class Structure : std::uint8_t {
   kFrequencies,
   kSeeding,
   kBatchNoise,  // A batch of equal rows with different seeds.
-  kMaxValue = kBatchNoise,
+  kTail,        // Random tokens from a long row, to weigh its tail.
+  kMaxValue = kTail,
 };
 
 enum class Shape : std::uint8_t {

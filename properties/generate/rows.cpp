@@ -209,6 +209,19 @@ Values make_row(const Recipe& recipe, const Form& form, double temperature, Rand
   return form.row_from(logits, temperature);
 }
 
+Values make_tailed_row(std::size_t length, double tail_share, const Form& form, Random& random) {
+  const std::size_t heavy = random.between(1, 4);
+  const double spread = random.pick({0.0, 0.1, 0.3});
+  const double depth = std::log(static_cast<double>(length) / static_cast<double>(heavy) *
+                                (1 - tail_share) / tail_share);
+  // The row is sent many times, and round numbers are quick to write and to read.
+  Sketch logits = filled(length, [&](std::size_t i) {
+    return std::round(64 * (spread * random.normal() - (i < heavy ? 0 : depth))) / 64;
+  });
+  random.shuffle(logits);
+  return form.row_from(logits, 1);
+}
+
 Values make_unrounded_row(const Recipe& recipe, const Form& form, Random& random) {
   constexpr double kUnderflowing = -1024;
   Values paddings;

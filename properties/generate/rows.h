@@ -8,6 +8,9 @@ namespace nucert::harness {
 
 Values make_row(const Recipe& recipe, const Form& form, double temperature, Random& random);
 
+// A few heavy tokens, and a tail that holds about this share of the mass.
+Values make_tailed_row(std::size_t length, double tail_share, const Form& form, Random& random);
+
 // Two or four equal tokens that weigh everything, padded if the length and the subject allow.
 Values make_unrounded_row(const Recipe& recipe, const Form& form, Random& random);
 

@@ -6,6 +6,7 @@
 #include "properties/generate/rows.h"
 #include "properties/generate/steps.h"
 #include "properties/generate/structures.h"
+#include "properties/judge/streams.h"
 
 namespace nucert::harness {
 namespace {
@@ -14,6 +15,9 @@ namespace {
 constexpr std::size_t kMostTokensInRequest = 25000;
 constexpr std::size_t kLeastTokensInRequest = 300;
 constexpr std::size_t kMostRequests = 32;
+// Row values times tokens, over all the requests that weigh one tail.
+constexpr std::size_t kMostTailWork = 20 * kMostWork;
+constexpr std::size_t kMostLoopTailWork = 3 * kMostWork;
 
 // A step whose nucleus holds several tokens, none of them overwhelming. In a subject with only
 // long rows, they are a few heavy ones, so that the tolerance stays narrow.
@@ -40,26 +44,30 @@ Step spread_step(Recipe recipe, const Form& form, bool balanced, Random& random)
 Form stream_form(const Recipe& recipe, const Terms& terms, EnumSet<Op> ops, Random& random) {
   const EnumSet<Op> single =
       ops & terms.subject.row_ops() & EnumSet{Op::kSample, Op::kSampleSeeded};
-  const bool costly = terms.subject.least_vocab > 16 || recipe.draws > 10000;
+  const bool costly = terms.subject.least_vocab > 16 || recipe.draws > 10000 ||
+                      recipe.structure == Structure::kTail;
   return choose_form(terms, costly && !single.empty() ? single : ops, recipe.input, random);
+}
+
+// Where each draw is judged by itself, frequencies add little, so a generator is preferred.
+Form frequency_form(const Recipe& recipe, const Terms& terms, Random& random) {
+  const bool only_seeded =
+      terms.level != Level::kDistribution &&
+      terms.subject.row_ops().has_any(terms.subject.least_vocab > 256 ? EnumSet{Op::kSampleSeeded}
+                                                                      : kSeededOps);
+  return stream_form(recipe, terms, only_seeded ? kSeededOps : kSeededOps | kDrawOps, random);
 }
 
 }  // namespace
 
 Trial make_frequencies(const Recipe& recipe, const Terms& terms, Random& random) {
-  // Where each draw is judged by itself, frequencies add little, so a generator is preferred.
-  const bool mapped = terms.level != Level::kDistribution;
-  const bool only_seeded =
-      mapped && terms.subject.row_ops().has_any(
-                    terms.subject.least_vocab > 256 ? EnumSet{Op::kSampleSeeded} : kSeededOps);
-  const Form form =
-      stream_form(recipe, terms, only_seeded ? kSeededOps : kSeededOps | kDrawOps, random);
+  const Form form = frequency_form(recipe, terms, random);
   const Step step = spread_step(recipe, form, recipe.shape != Shape::kPlateau, random);
 
   const bool loop = kLoopOps.has(form.op);
   const std::size_t each = std::clamp((loop ? kMostWork / 16 : kMostWork) / step.row.size(),
                                       kLeastTokensInRequest, kMostTokensInRequest);
-  std::size_t left = mapped && !only_seeded
+  std::size_t left = terms.level != Level::kDistribution && !kSeededOps.has(form.op)
                          ? std::min<std::size_t>(recipe.draws, kMostTokensInRequest)
                          : recipe.draws;
   Trial trial;
@@ -92,6 +100,33 @@ Trial make_batch_noise(const Recipe& recipe, const Terms& terms, Random& random)
       batch.requests.back().seed = first_seed + static_cast<std::int64_t>(row);
   }
   return {batch};
+}
+
+// A few hundred tokens show a tail that is lost, or one that should weigh nothing and does not.
+Trial make_tail(const Recipe& recipe, const Terms& terms, Random& random) {
+  const Form form = frequency_form(recipe, terms, random);
+  // A loop is sent the row again for each token, so it gets a shorter one.
+  const bool loop = kLoopOps.has(form.op);
+  const std::size_t work = loop ? kMostLoopTailWork : kMostTailWork;
+  const std::size_t length =
+      form.length_near(std::min<std::size_t>(recipe.length, work / recipe.draws));
+  // A lighter tail than the first would vanish from a float32 sum, and so from the nucleus.
+  const double share = recipe.shape == Shape::kSparse    ? 1e-5
+                       : recipe.shape == Shape::kPlateau ? random.uniform(0.25, 0.35)
+                                                         : random.uniform(0.7, 0.95);
+  Step step{make_tailed_row(length, share, form, random), {.input = form.input, .scan = form.scan}};
+  if (recipe.threshold != Threshold::kOne) step.settings.top_p = form.top_p_near(0.98);
+  if (recipe.top_k && terms.has(Feature::kTopK))
+    step.settings.top_k = static_cast<std::int64_t>(length * 7 / 8);
+
+  const std::size_t each = std::max((loop ? kMostWork / 4 : 2 * kMostWork) / length, kLeastDraws);
+  const std::size_t tokens = std::min<std::size_t>(recipe.draws, work / length);
+  Trial trial;
+  do {
+    trial.push_back(
+        request_at_random(step, std::min<std::size_t>(each, recipe.draws), form, random));
+  } while (trial.size() * each < tokens);
+  return trial;
 }
 
 }  // namespace nucert::harness

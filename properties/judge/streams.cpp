@@ -14,8 +14,6 @@
 namespace nucert::harness {
 namespace {
 
-// Shorter streams cannot fail a test, except by a token that is next to impossible.
-constexpr std::size_t kLeastDraws = 16;
 // Pairs of streams are compared among this many.
 constexpr std::size_t kComparedStreams = 8;
 // Beyond the counts of tokens and prefixes: under 150 lags, 1 repeat and 7 * 3 comparisons.

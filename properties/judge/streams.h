@@ -8,6 +8,9 @@
 
 namespace nucert::harness {
 
+// Shorter streams cannot fail a test, except by a token that is next to impossible.
+inline constexpr std::size_t kLeastDraws = 16;
+
 struct Stream {
   const Case* request;
   std::span<const Id> tokens;  // All of them in an allowed nucleus.
