@@ -7,6 +7,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -128,14 +129,18 @@ auto sample_in_detail(const Array& row, const Options& options, double draw) {
   return std::tuple(detail.token, detail.log_probability, to_array(detail.nucleus));
 }
 
-std::vector<Token> generate(const std::vector<Array>& rows, const std::vector<double>& draws,
-                            const Options& options, std::int64_t eos_token_id) {
-  std::vector<RowView> views;
-  views.reserve(rows.size());
-  for (const Array& row : rows) views.push_back(row_of(row));
+// next_step(t) returns a row and a draw, or None.
+std::vector<Token> generate(const nb::callable& next_step, const Options& options,
+                            std::int64_t eos_token_id, std::int64_t max_new_tokens) {
+  std::optional<std::pair<Array, double>> held;
+  const auto next = [&](std::size_t step) -> std::optional<Step> {
+    const nb::gil_scoped_acquire acquired;
+    held = nb::cast<decltype(held)>(next_step(step));
+    if (!held) return std::nullopt;
+    return Step{row_of(held->first), held->second};
+  };
   return without_gil([&] {
-    return own_sampler().generate(views, draws, to_settings(options), eos_token_id,
-                                  static_cast<std::int64_t>(views.size()));
+    return own_sampler().generate(next, to_settings(options), eos_token_id, max_new_tokens);
   });
 }
 

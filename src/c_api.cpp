@@ -154,18 +154,15 @@ nucert_status nucert_generate(nucert_sampler* sampler, const nucert_row* rows, s
     require(draws, "draws", steps > 0);
     require(tokens, "tokens", steps > 0);
     require(count, "count");
-    // A row that is no row is an error only if the loop gets that far.
-    std::vector<nucert::RowView> views;
-    Outcome viewing;
-    viewing.of([&] {
-      while (views.size() < steps) views.push_back(to_view(rows[views.size()]));
-    });
+    const auto next_step = [&](std::size_t step) -> std::optional<nucert::Step> {
+      try {
+        return nucert::Step{to_view(rows[step]), draws[step]};
+      } catch (const InvalidInput& error) {
+        throw InvalidInput("step " + std::to_string(step) + ": " + error.what());
+      }
+    };
     const std::vector<nucert::Token> made = sampler->single.generate(
-        views, {draws, steps}, to_settings(options), eos_token_id, max_new_tokens);
-    if (viewing.status != NUCERT_OK && (made.empty() || made.back() != eos_token_id)) {
-      if (viewing.status == NUCERT_OUT_OF_MEMORY) throw std::bad_alloc();
-      throw InvalidInput("step " + std::to_string(made.size()) + ": " + viewing.message.data());
-    }
+        next_step, to_settings(options), eos_token_id, static_cast<int64_t>(steps));
     std::copy(made.begin(), made.end(), tokens);
     *count = made.size();
   });

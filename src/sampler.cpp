@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 
 #include "src/float_environment.h"
 #include "src/pipeline.h"
@@ -122,15 +123,28 @@ std::size_t Sampler::filter(RowView row, const Settings& settings, void* out) {
 std::vector<Token> Sampler::generate(std::span<const RowView> rows, std::span<const double> draws,
                                      const Settings& settings, std::int64_t eos_token_id,
                                      std::int64_t max_new_tokens) {
-  const DefaultFloatEnvironment environment;
-  detail::validate_settings(settings);
-  const auto limit = static_cast<std::size_t>(std::max<std::int64_t>(max_new_tokens, 0));
-  const std::size_t steps = std::min({rows.size(), draws.size(), limit});
+  const auto next_step = [&](std::size_t step) -> std::optional<Step> {
+    if (step == rows.size() || step == draws.size()) return std::nullopt;
+    return Step{rows[step], draws[step]};
+  };
+  return generate(next_step, settings, eos_token_id, max_new_tokens);
+}
+
+std::vector<Token> Sampler::generate(
+    const std::function<std::optional<Step>(std::size_t)>& next_step, const Settings& settings,
+    std::int64_t eos_token_id, std::int64_t max_new_tokens) {
+  {
+    const DefaultFloatEnvironment environment;
+    detail::validate_settings(settings);
+  }
   std::vector<Token> tokens;
-  for (std::size_t step = 0; step < steps; ++step) {
-    detail::validate_draw(draws[step], "random_values at step", step);
-    tokens.push_back(workspace_->with_nucleus(rows[step], settings, step, [&](auto& pipeline) {
-      return pipeline.draw(draws[step], settings.scan);
+  for (std::size_t index = 0; std::cmp_less(index, max_new_tokens); ++index) {
+    const std::optional<Step> step = next_step(index);  // In the caller's floating-point mode.
+    if (!step) break;
+    const DefaultFloatEnvironment environment;
+    detail::validate_draw(step->draw, "random_values at step", index);
+    tokens.push_back(workspace_->with_nucleus(step->row, settings, index, [&](auto& pipeline) {
+      return pipeline.draw(step->draw, settings.scan);
     }));
     if (tokens.back() == eos_token_id) break;
   }

@@ -68,6 +68,23 @@ TEST(TopPSampling, ValidatesOnlyWhatItConsumes) {
   EXPECT_THROW(top_p_sampling({}, {}, NAN, 0, 0), InvalidInput);
 }
 
+TEST(Sampler, AsksForEachStepOnlyIfItMayRun) {
+  const Doubles row = {0, 0, 0, 0};
+  const auto steps_asked = [&](std::int64_t eos, std::int64_t limit, const Tokens& expected) {
+    std::size_t asked = 0;
+    const auto next_step = [&](std::size_t step) {
+      ++asked;
+      return step < 3 ? std::optional(Step{row, 0.25 * static_cast<double>(step)}) : std::nullopt;
+    };
+    EXPECT_EQ(Sampler().generate(next_step, {}, eos, limit), expected);
+    return asked;
+  };
+  EXPECT_EQ(steps_asked(1, 9, {0, 1}), 2);
+  EXPECT_EQ(steps_asked(-1, 1, {0}), 1);
+  EXPECT_EQ(steps_asked(-1, -1, {}), 0);
+  EXPECT_EQ(steps_asked(-1, 9, {0, 1, 2}), 4);
+}
+
 TEST(Errors, NameTheArgumentStepTokenAndValue) {
   const Settings probs{.input = Input::kProbabilities};
   EXPECT_EQ(error_of([] {

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,11 @@ def sample(row: _Array, options: _Options, draw: float, /) -> int: ...
 def nucleus(row: _Array, options: _Options, /) -> _Ids: ...
 def sample_in_detail(row: _Array, options: _Options, draw: float, /) -> tuple[int, float, _Ids]: ...
 def generate(
-    rows: list[_Array], draws: list[float], options: _Options, eos: int, /
+    next_step: Callable[[int], tuple[_Array, float] | None],
+    options: _Options,
+    eos: int,
+    limit: int,
+    /,
 ) -> list[int]: ...
 def sample_batch(
     rows: list[_Array], options: list[_Options], draws: list[float], threads: int, /

@@ -37,20 +37,19 @@ def top_p_sampling(
     """
     options = as_options(top_p, 1.0, 0, "logits", "id")
     eos = as_integer(eos_token_id, "eos_token_id")
-    steps = range(as_integer(max_new_tokens, "max_new_tokens"))
-    given = _each(random_values, "random_values"), _each(step_logits, "step_logits")
-    tokens = _core.generate([], [], options, eos)  # The settings are checked even if no step runs.
-    # One step at a time, since the rows may come from a model that runs only when it is asked.
-    for step, draw, row in zip(steps, *given, strict=False):
-        draws = [as_real(draw, f"random_values at step {step}")]
-        rows = [as_rows(row, f"step_logits at step {step}", 1)]
-        try:
-            tokens += _core.generate(rows, draws, options, eos)
-        except ValueError as error:
-            raise type(error)(str(error).replace("at step 0", f"at step {step}", 1)) from None
-        if tokens[-1] == eos:
-            break
-    return tokens
+    limit = as_integer(max_new_tokens, "max_new_tokens")
+    # The rows may come from a model that runs only when it is asked, so the draw is taken first.
+    steps = zip(
+        _each(random_values, "random_values"), _each(step_logits, "step_logits"), strict=False
+    )
+
+    def next_step(step: int) -> tuple[NDArray[Any], float] | None:
+        if (given := next(steps, None)) is None:
+            return None
+        draw = as_real(given[0], f"random_values at step {step}")
+        return as_rows(given[1], f"step_logits at step {step}", 1), draw
+
+    return _core.generate(next_step, options, eos, limit)
 
 
 def _each(values: Any, name: str) -> Iterator[Any]:

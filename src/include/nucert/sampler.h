@@ -7,8 +7,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <random>
 #include <span>
 #include <stdexcept>
@@ -50,6 +52,11 @@ struct StageCounts {
   int most_bits = 0;  // The highest precision that the last stage has needed.
 };
 
+struct Step {
+  RowView row;
+  double draw;
+};
+
 struct DetailedSample {
   Token token;
   // The natural logarithm of its probability within the nucleus. The error is at most
@@ -86,6 +93,12 @@ class Sampler {
   // Step t samples row t with draw t. Stops after eos_token_id (which is returned), after
   // max_new_tokens, or when rows or draws run out. Only what is consumed is validated.
   std::vector<Token> generate(std::span<const RowView> rows, std::span<const double> draws,
+                              const Settings& settings, std::int64_t eos_token_id,
+                              std::int64_t max_new_tokens);
+
+  // The same, for rows that are made on demand. next_step(t) is called only if step t may run, and
+  // returns nothing to end the loop. Its row must last until the next call.
+  std::vector<Token> generate(const std::function<std::optional<Step>(std::size_t)>& next_step,
                               const Settings& settings, std::int64_t eos_token_id,
                               std::int64_t max_new_tokens);
 
