@@ -62,7 +62,7 @@ def subject_words(run: Run, folder: Path) -> list[str]:
     return [COMMAND, "serve", "--plugin", str(folder / f"plugins/lib{Path(file).stem}.so")]
 
 
-def real_row_differences(words: list[str], dtype: str) -> dict[str, int]:
+def real_row_differences(words: list[str], dtype: str) -> str:
     """How many nuclei of the real rows differ from the exact ones, and in how many tokens."""
     rows = [
         row.astype(NUMPY_DTYPES[dtype]).astype(float).tolist()
@@ -74,13 +74,12 @@ def real_row_differences(words: list[str], dtype: str) -> dict[str, int]:
     lines = "\n".join(map(json.dumps, requests)) + "\n"
     output = subprocess.run(words, input=lines, capture_output=True, text=True, check=True).stdout
     replies = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
-    counts = {"cases": len(cases), "differ": 0, "differ_in_size": 0, "most_tokens": 0}
-    for (row, top_p), reply in zip(cases, replies, strict=True):
-        exact, theirs = set(nucert.nucleus(row, top_p).tolist()), set(reply["ids"])
-        counts["differ"] += exact != theirs
-        counts["differ_in_size"] += len(exact) != len(theirs)
-        counts["most_tokens"] = max(counts["most_tokens"], abs(len(exact) - len(theirs)))
-    return counts
+    exact = [set(nucert.nucleus(row, top_p).tolist()) for row, top_p in cases]
+    pairs = zip(exact, (set(reply["ids"]) for reply in replies), strict=True)
+    gaps = [abs(len(ours) - len(theirs)) for ours, theirs in pairs if ours != theirs]
+    if not any(gaps):
+        return str(len(gaps))
+    return f"{len(gaps)} ({np.count_nonzero(gaps)} in size, by up to {max(gaps):,})"
 
 
 def certify(run: Run, folder: Path) -> list[str]:
@@ -98,14 +97,9 @@ def certify(run: Run, folder: Path) -> list[str]:
     for entry in report["error_by_length"]:
         length = next(length for length in LENGTHS if entry["up_to"] <= length)
         errors[length] = max(errors[length], entry["worst_error"])
-    real = "-"
-    if "nucleus" in subject["ops"]:
-        counts = real_row_differences(words, subject["dtype"][0])
-        real = "{differ} of {cases}; {differ_in_size} in size, by up to {most_tokens}".format(
-            **counts
-        )
-    shown = [f"{error:.0e}" if error else "0" for error in errors.values()]
-    return [run.name, report["verdict"], subject["name"], *shown, real]
+    real = real_row_differences(words, subject["dtype"][0]) if "nucleus" in subject["ops"] else ""
+    shown = [f"{error:.0e}".replace("e-0", "e-") if error else "0" for error in errors.values()]
+    return [run.name, report["verdict"], *shown, real]
 
 
 def main() -> int:
@@ -119,8 +113,8 @@ def main() -> int:
     if not runs:
         parser.error("no run has such a name; there are " + ", ".join(run.name for run in RUNS))
 
-    errors = [f"error to {length:,} tokens" for length in LENGTHS]
-    header = ["run", "verdict", "version", *errors, "real nuclei that differ"]
+    errors = [f"error to {LENGTHS[0]} tokens", *(f"to {length:,}" for length in LENGTHS[1:])]
+    header = ["run", "verdict", *errors, "nuclei that differ"]
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)
     surprises = []
     for run in runs:

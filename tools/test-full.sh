@@ -23,6 +23,4 @@ python3 -m venv build/from-git
 build/from-git/bin/pip install --quiet "git+file://$PWD"
 (cd build/from-git && bin/nucert certify --effort quick)
 
-for which in honest faulty single-op; do
-  build/bin/nucert-catalogue matrix "$which" 1 10 standard | { grep -v '^ok ' || true; }
-done
+tools/test-catalogue.sh 1 10
