@@ -5,7 +5,7 @@
 
 #include "properties/catalogue/catalogue.h"
 #include "properties/generate/stored.h"
-#include "properties/judge/statistics.h"
+#include "properties/judge/frequencies.h"
 #include "properties/model/text.h"
 #include "properties/run/certify.h"
 
@@ -160,6 +160,11 @@ TEST(Statistics, KeepWithinTheFalseAlarmBudget) {
     EXPECT_LE(tail, kFalseAlarmBudget / kMostTrials);
     EXPECT_GT(tail, kFalseAlarmBudget / kMostTrials / 1000);
   }
+}
+
+TEST(Statistics, PrintEnoughDigitsToTellAShareFromOne) {
+  EXPECT_EQ(share_text({0.99954, 0.9999999}), "0.99954 to 0.9999999");
+  EXPECT_EQ(share_text({1.0 / 3, 1}), "0.333 to 1");
 }
 
 TEST(Dtypes, RoundAndStepAsTheHardwareDoes) {

@@ -6,7 +6,9 @@ import pickle
 import pty
 import struct
 import subprocess
+import sys
 
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import pytest
@@ -141,6 +143,12 @@ def test_ambiguity_names_the_flag_that_settles_it(tmp_path):
         (b"[[1, null]]", "element 1 of row 0 must be a number"),
         (b"[" * 1_000_000, "nested more than 32 deep"),
         (b"", "holds no rows"),
+        (str(MATRIX).encode(), "is a printed array"),
+        (repr(MATRIX).encode(), "is a printed array"),
+        (
+            b"token_id,logit\n11,2.5\n262,1.5\n",
+            "rows:1:1: the first column seems to hold token IDs",
+        ),
         (pickle.dumps([1.0]), "torch.load"),
         (
             safetensors_bytes(
@@ -226,3 +234,23 @@ def test_colour_on_a_terminal_honours_no_color(no_color, coloured):
         check=True,
     )
     assert (b"\x1b[" in os.read(ours, 65536)) == coloured
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, object, np.longdouble])
+def test_the_line_that_converts_an_array_works(tmp_path, dtype):
+    np.save(tmp_path / "odd.npy", MATRIX.astype(dtype))
+    line = refusal(tmp_path / "odd.npy").splitlines()[-1].strip()
+    subprocess.run([sys.executable, "-c", line], cwd=tmp_path, check=True)
+    assert sample(tmp_path / "logits.npy") == TOKENS
+
+
+def test_probabilities_that_are_read_as_logits_get_a_warning():
+    assert "--probs" in run("sample", "-", *FLAGS, stdin="0.9,0.05,0.05").stderr
+    assert run("sample", "-", *FLAGS, "--probs", stdin="0.9,0.05,0.05").stderr == ""
+    assert run("sample", "-", *FLAGS, stdin=CSV).stderr == ""
+
+
+def test_a_case_may_leave_out_its_op():
+    case = {"logits": [0, 0, 0, 0], "top_p": 0.5}
+    assert run("sample", "-", stdin=json.dumps(case)).stdout == "[0, 1]\n"
+    assert run("sample", "-", stdin=json.dumps({**case, "draws": [0.5]})).stdout == "[1]\n"

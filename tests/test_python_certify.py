@@ -229,6 +229,7 @@ def test_a_finite_filler_masks_only_what_it_leaves_no_weight():
 
     assert quickly(filled(-1e9), max_logit=1e6)
     assert not quickly(filled(-1e9))
+    assert not quickly(filled(-1e9), dtype="f32")
     assert not quickly(filled(0.0), max_logit=100)
 
 
@@ -339,3 +340,34 @@ def test_the_wheel_stands_alone(clean_venv, tmp_path):
     for line in shell("ldd bin/nucert _core*.so", package).splitlines():
         if any(name in line for name in ("hwy", "mpf", "gmp", "fmt")):
             assert "nucert.libs" in line
+
+
+def test_a_seed_that_loses_its_high_bits_is_seen():
+    def narrow(logits, top_p, seed):
+        return from_seed(logits, top_p, seed & 0xFFFF)
+
+    assert list(quickly(narrow).failures) == ["seeding"]
+
+
+def test_a_filter_that_drops_the_crossing_token_is_still_taken_for_a_filter():
+    def short(logits, top_p):
+        ranking = np.argsort(-logits, kind="stable")
+        return ranking[: max(kept(logits, top_p).sum() - 1, 1)]
+
+    assert list(quickly(short).failures) == ["nucleus-minimality"]
+
+
+def test_narrow_sort_keys_are_blamed_on_precision():
+    def narrow(logits, top_p):
+        ranking = np.argsort(-(logits - logits.max()).astype(np.float32), kind="stable")
+        return ranking[: kept(logits, top_p).sum()]
+
+    assert list(quickly(narrow, max_logit=50).failures) == ["reference-agreement"]
+
+
+def test_a_sampler_that_cannot_draw_the_tail_of_a_long_row_is_rejected():
+    def shortlist(logits, top_p, seed):
+        ids = nucert.nucleus(logits, top_p)[:4096]
+        return ids[from_seed(logits[ids], 1, seed)]
+
+    assert not quickly(shortlist, vocab=(1, 20000), fail_fast=True)

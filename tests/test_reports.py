@@ -160,6 +160,10 @@ def test_unwritable_report_is_refused_before_the_subject_starts(tmp_path):
         ("certify --jobs 0", "from 1 to 256"),
         ("certify --tolerance nan", "from 0 to 1"),
         ("certify --cmd a --plugin b", "excludes"),
+        ("certify --cmd a -- b", "excludes"),
+        ("certify python3", "goes after --"),
+        ("replay - --", "missing after --"),
+        ("certify --json same --html ./same", "named for two reports"),
     ],
 )
 def test_bad_usage_says_what_is_wrong(words, message):

@@ -185,4 +185,18 @@ def test_a_command_may_be_given_as_words(tmp_path):
     result = run("certify", "--effort", "quick", "--", sys.executable, "-c", script, path)
     assert result.returncode == 0, result.stderr
     stray = run("certify", "quick")
-    assert (stray.returncode, "quick was not expected" in stray.stderr) == (2, True)
+    assert (stray.returncode, "not expected: quick" in stray.stderr) == (2, True)
+
+
+def test_replay_says_when_it_is_not_testing_the_reports_subject(certify):
+    name = "ties-to-larger-id/nucleus/f32"
+    report = certify("--cmd", catalogue(name), "--fail-fast").path
+    assert "go to nucert's own sampler" in run("replay", report).stderr
+    again = run("replay", report, "--", BUILD / "bin/nucert-catalogue", "serve", name)
+    assert (again.returncode, again.stderr) == (1, "")
+
+
+def test_replay_says_why_nothing_was_checked():
+    case = json.dumps({"op": "nucleus", "logits": [0, 1], "top_p": 1, "top_k": 1})
+    result = run("replay", "-", "--cmd", unruly("unsupported"), stdin=case)
+    assert (result.returncode, "no case fits what the subject" in result.stdout) == (3, True)

@@ -1,6 +1,7 @@
 // certify, replay, merge and serve.
 #include <algorithm>
 #include <cstdio>
+#include <iostream>
 #include <sstream>
 
 #include "certify/commands/publish.h"
@@ -9,6 +10,7 @@
 #include "certify/formats/serve.h"
 #include "certify/plugin/plugin_subject.h"
 #include "certify/reports/json_report.h"
+#include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"
 #include "certify/runner/corpus.h"
 #include "certify/runner/interrupt.h"
@@ -141,6 +143,11 @@ int replay_command(const JudgeFlags& judge_flags, const std::vector<std::string>
     const CaseFile file = read_case_file(open_file(path));
     if (!inherited) inherited = file.terms;
     for (Trial& trial : trials_of(file)) trials.push_back(std::move(trial));
+  }
+  if (inherited && subject_arguments(judge_flags.subject).empty() &&
+      inherited->subject != ProductionSubject().description()) {
+    std::cerr << "nucert: the report is of " << printable(inherited->subject.name)
+              << ", but without --cmd or --plugin its cases go to nucert's own sampler\n";
   }
   catch_interrupts();
   return judge(blank_report(judge_flags, inherited), judge_flags, 1,

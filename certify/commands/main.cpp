@@ -46,9 +46,10 @@ void add_output_flags(CLI::App& command, OutputFlags& flags) {
 
 void add_judge_flags(CLI::App& command, JudgeFlags& flags) {
   SubjectFlags& subject = flags.subject;
-  auto* cmd = option(command, "--cmd", "COMMAND",
-                     "The subject: a shell command that speaks the line protocol",
-                     [&](Text, Text text) { subject.command = text; });
+  auto* cmd = option(
+      command, "--cmd", "COMMAND",
+      "The subject: a shell command that speaks the line protocol. Or end with -- and its words",
+      [&](Text, Text text) { subject.command = text; });
   auto* plugin = option(command, "--plugin", "LIB.so",
                         "The subject: a library with the ABI of nucert/plugin.h",
                         [&](Text, Text text) { subject.plugin = text; })
@@ -195,9 +196,6 @@ int run(int argc, char** argv) {
                  "nucert certify --cmd 'python3 my_sampler.py' --effort quick --json report.json");
   add_judge_flags(certify, judge);
   add_certify_flags(certify, certify_flags);
-  std::vector<std::string> program;
-  certify.add_option("PROGRAM", program, "After --, the words of a command: --cmd with no quoting")
-      ->excludes("--cmd", "--plugin", "--fds");
 
   CLI::App& replay = subcommand(app, "replay", "Judge a subject on stored cases",
                                 "nucert replay report.json --cmd 'python3 my_sampler.py'");
@@ -250,18 +248,27 @@ int run(int argc, char** argv) {
     if (std::find(names.begin(), names.end(), argv[1]) == names.end())
       throw InputError(no_such_choice("the command", argv[1], names));
   }
+  const bool takes_subject =
+      argc > 1 && (argv[1] == certify.get_name() || argv[1] == replay.get_name());
+  char** const end = argv + argc;
+  char** const dashes = takes_subject ? std::find(argv, end, std::string_view("--")) : end;
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::Success& done) {
     return app.exit(done);
+  } catch (const CLI::ExtrasError& error) {
+    throw InputError(std::string(error.what()) +
+                     (takes_subject ? "\nA subject's command goes after --." : "") +
+                     "\nRun with --help for more.");
   } catch (const CLI::ParseError& error) {
     throw InputError(std::string(error.what()) + "\nRun with --help for more.");
   }
-  if (!program.empty()) {
-    if (std::find(judge.command.begin(), judge.command.end(), "--") == judge.command.end())
-      throw InputError("the argument " + program.front() +
-                       " was not expected; a subject's command goes after --");
-    judge.subject.command = posix_words(program);
+  if (dashes != end) {
+    SubjectFlags& subject = judge.subject;
+    if (subject.command || subject.plugin || subject.descriptors)
+      throw InputError("a command after -- excludes --cmd, --plugin and --fds");
+    if (dashes + 1 == end) throw InputError("the subject's command is missing after --");
+    subject.command = posix_words({dashes + 1, end});
   }
   if (certify) return certify_command(judge, certify_flags);
   if (replay) return replay_command(judge, files);

@@ -51,8 +51,16 @@ std::string replay_command(const Finding& finding, const Report& report,
 }  // namespace
 
 void require_writable(const OutputFlags& output) {
+  std::map<std::filesystem::path, const std::vector<std::string>*> formats;
   for (const auto* paths : {&output.json, &output.junit, &output.html}) {
-    for (const std::string& path : *paths) require_writable(path);
+    for (const std::string& path : *paths) {
+      require_writable(path);
+      if (!is_stream(path) &&
+          formats.try_emplace(std::filesystem::weakly_canonical(std::filesystem::absolute(path)),
+                              paths)
+                  .first->second != paths)
+        throw InputError(path + " is named for two reports, and one would overwrite the other");
+    }
   }
 }
 

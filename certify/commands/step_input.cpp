@@ -1,6 +1,10 @@
 #include "certify/commands/step_input.h"
 
+#include <algorithm>
+#include <cmath>
+#include <iostream>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "certify/formats/case_file.h"
@@ -40,9 +44,18 @@ StepInput from_cases(const FileBytes& file, std::size_t case_index) {
           cases.size()};
 }
 
+bool looks_like_probs(const Values& row) {
+  const auto is_probability = [](double value) { return value >= 0 && value < 1; };
+  return std::all_of(row.begin(), row.end(), is_probability) &&
+         std::abs(std::accumulate(row.begin(), row.end(), 0.0) - 1) < 1e-3;
+}
+
 StepInput from_rows(const FileBytes& file, const StepFlags& flags) {
   RowFile rows = read_row_file(file, flags.rows);
   if (!flags.top_p) throw InputError(file.name + " holds rows, so --top-p is needed");
+  if (!rows.input && !flags.probs && looks_like_probs(rows.row(0)))
+    std::cerr
+        << "nucert: the first row sums to 1, but is read as logits; pass --probs if it is not\n";
   const Case request{.op = Op::kGenerate,
                      .settings = {.input = rows.input.value_or(Input::kLogits)},
                      .dtype = rows.dtype,

@@ -158,11 +158,16 @@ RowFile read_npy(const FileBytes& file) {
     const Json header = parse_python_dict(take_header(bytes, 8, version == 1 ? 2 : 4));
     const Json& type = required_key(header, "descr");
     const std::string code = type.is_string() ? type.get<std::string>() : "records";
-    const std::string load =
-        "\n  import numpy as np; np.save(\"logits.npy\", np.load(" + json_text(file.name);
+    const std::string save = "np.save(\"logits.npy\", np.load(" + json_text(file.name);
+    const std::string load = "\n  import numpy as np; " + save;
     if (code.ends_with('O'))
       throw InputError("an object array is a pickle, which nucert never loads. If you trust it:" +
                        load + ", allow_pickle=True).astype(float))");
+    if (code.ends_with("V2"))
+      throw InputError(
+          "the type is two raw bytes, as NumPy saves bfloat16. If it is that:\n  import ml_dtypes, "
+          "numpy as np; " +
+          save + ").view(ml_dtypes.bfloat16).astype(float))");
     if (code.size() != 3 || (code[0] != '<' && code[0] != '>') || code[1] != 'f' ||
         code.find_first_of("248", 2) != 2) {
       throw InputError("the type is " + code.substr(0, 20) +

@@ -23,10 +23,18 @@ bool same_answer(const Reply& a, const Reply& b) {
                     same_answer);
 }
 
+// A case that is written by hand may leave its op to be told from its arguments.
+Op op_of(const Json& object) {
+  if (const Json* op = optional_key(object, "op")) return to_enum<Op>(*op, "op");
+  const bool seeded = object.contains("seed");
+  if (object.contains("step_logits"))
+    return seeded && !object.contains("random_values") ? Op::kGenerateSeeded : Op::kGenerate;
+  if (object.contains("requests")) return Op::kBatch;
+  return object.contains("draws") ? Op::kSample : seeded ? Op::kSampleSeeded : Op::kNucleus;
+}
+
 StoredCase to_stored(const Json& object) {
-  StoredCase stored{optional_key(object, "op") == nullptr && object.contains("step_logits")
-                        ? to_case(object, Op::kGenerate)
-                        : to_case(object)};
+  StoredCase stored{to_case(object, op_of(object))};
   if (const Json* note = optional_key(object, "note")) stored.note = to_text(*note, "note");
   const Json* const expect = optional_key(object, "expect");
   if (expect == nullptr) return stored;

@@ -40,8 +40,24 @@ bool looks_like_json(std::string_view text) {
   return false;
 }
 
+// As in "array([", "tensor([" or "[[1.5 2. ": numbers in brackets with no comma between them.
+bool looks_printed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\n"), text.size()));
+  if (text.starts_with("array([") || text.starts_with("tensor([")) return true;
+  const std::size_t first = text.find_first_not_of("[ ");
+  const std::size_t second =
+      text.find_first_not_of(' ', text.find_first_not_of("+-.0123456789einf", first));
+  return text.starts_with('[') && second != std::string_view::npos && second > first &&
+         text[second - 1] == ' ' && "-.0123456789"sv.find(text[second]) != std::string_view::npos;
+}
+
 RowFile read_text(const FileBytes& bytes, const RowFileOptions& options) {
   const std::string text = decode_text(bytes);
+  if (looks_printed(text)) {
+    throw InputError(bytes.name +
+                     " is a printed array, and printing rounds and leaves out values. Save it with "
+                     "np.save, or print its .tolist()");
+  }
   const auto rows = std::make_shared<std::vector<Values>>();
   RowFile file;
   if (looks_like_json(text)) {

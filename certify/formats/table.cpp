@@ -122,6 +122,16 @@ bool is_fraction(const Cell& cell) {
   return cell.text.find_first_of(".,") != kNone && to_number(cell.text);
 }
 
+// As in "token_id,logit", where each line is one token and not a row.
+bool names_token_ids(const std::vector<Cell>& cells) {
+  constexpr std::string_view kNames[] = {"id", "ids", "token", "token_id", "token id", "token_ids"};
+  if (cells.size() != 2) return false;
+  std::string name(cells.front().text);
+  std::transform(name.begin(), name.end(), name.begin(),
+                 [](unsigned char letter) { return std::tolower(letter); });
+  return std::find(std::begin(kNames), std::end(kNames), name) != std::end(kNames);
+}
+
 class TableReader {
  public:
   TableReader(std::string_view text, const std::string& name, const RowFileOptions& options)
@@ -173,6 +183,11 @@ class TableReader {
                           (cells.front().text.empty() || cells.front().text == "Unnamed: 0") &&
                           !has_header && std::none_of(cells.begin(), cells.end(), is_fraction);
       if (pandas && !has_index_) has_index_ = true;
+      if (!has_index_ && names_token_ids(cells)) {
+        fail(lines_[skipped], 1,
+             "the first column seems to hold token IDs, but a token's ID is its position; pass "
+             "--index-column to leave that column out, or --no-index-column");
+      }
       if (pandas || is_heading(cells)) {
         // One line of words may be a title; it is the header if it is as wide as the row below.
         has_header = has_header || pandas ||

@@ -12,13 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Renaming over /dev/stdout or a pipe would replace it.
-bool is_stream(const std::string& path) {
-  std::error_code ignored;
-  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") ||
-         fs::is_other(path, ignored);
-}
-
 // A link is written through, not replaced.
 std::string target_of(const std::string& path) {
   std::error_code error;
@@ -36,6 +29,12 @@ std::string draft_of(const std::string& target) {
 }
 
 }  // namespace
+
+bool is_stream(const std::string& path) {
+  std::error_code ignored;
+  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") ||
+         fs::is_other(path, ignored);
+}
 
 void require_writable(const std::string& path) {
   std::error_code error;

@@ -6,6 +6,9 @@
 
 namespace nucert::harness {
 
+// A pipe or a device, such as /dev/stdout. It is written in place, since renaming would replace it.
+bool is_stream(const std::string& path);
+
 // Throws InputError now if write_atomically would fail for want of a folder or permission.
 void require_writable(const std::string& path);
 

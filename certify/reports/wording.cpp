@@ -13,6 +13,8 @@ namespace {
 
 constexpr std::size_t kLongestCaseText = 600;
 constexpr std::size_t kMostCasesShown = 4;
+// Beside a certificate, an error above this needs a word of explanation.
+constexpr double kStartlingError = 0.01;
 
 std::string case_text(const Case& request) {
   std::string text = write_request(request);
@@ -91,7 +93,8 @@ std::vector<std::string> verdict_notes(const Report& report, const Decision& dec
     for (const Departure departure : decision.would_certify.members())
       flags += fmt::format(" --allow {}", name_of(departure));
     notes.push_back(
-        "Departures explain every failure. If they are intended, it would be certified with" +
+        "Departures explain every failure of this run, but a fault can look like one. If they are "
+        "intended, declare them or run again with" +
         flags + ".");
   }
   for (std::string doubt : decision.doubts) {
@@ -118,11 +121,18 @@ Facts run_facts(const Report& report) {
   facts.emplace_back("cases",
                      fmt::format("{}; at least {} distinct rows", sources_text(report.counts),
                                  grouped(report.distinct_rows)));
-  facts.emplace_back("worst error", rounded_text(report.counts.worst_error()));
+  const double error = report.counts.worst_error();
+  const bool startling =
+      error > kStartlingError && report.findings.empty() && setup.terms.least_tolerance < error;
+  facts.emplace_back("worst error", rounded_text(error) +
+                                        (startling ? " (rounding allows that on some rows, such as "
+                                                     "those of vast logits; --max-error caps it)"
+                                                   : ""));
   if (report.counts.smallest_bias < 1) {
-    facts.emplace_back("statistics", fmt::format("would have seen a bias of {:.2g} in a token's "
-                                                 "probability; false alarms at most {:g} a run",
-                                                 report.counts.smallest_bias, kFalseAlarmBudget));
+    facts.emplace_back("statistics",
+                       fmt::format("would have seen a bias of {:.2g} in a token's "
+                                   "probability on a short row; false alarms at most {:g} a run",
+                                   report.counts.smallest_bias, kFalseAlarmBudget));
   }
   return facts;
 }

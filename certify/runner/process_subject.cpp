@@ -49,7 +49,10 @@ Description ProcessSubject::start() {
   const LineChannel::Result result =
       channel_->exchange(kDescribeRequest, launch_.startup_timeout, kReplySlackBytes);
   try {
-    if (result.end != End::kReply) throw InputError(why_no_reply(result, launch_.startup_timeout));
+    if (result.end != End::kReply)
+      throw InputError(
+          why_no_reply(result, launch_.startup_timeout) +
+          (result.end == End::kTimeout ? "; does it flush its output after each line?" : ""));
     Description description = read_description(result.line);
     if (description.name.empty()) description.name = launch_.name;
     return description;

@@ -1,6 +1,7 @@
 #include "properties/judge/frequencies.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "properties/model/text.h"
 
@@ -9,9 +10,16 @@ namespace nucert::harness {
 // Sizes of the nucleus are tested singly up to this many.
 constexpr std::size_t kSingleSizes = 4;
 
+// Near 1, the digits that matter are those of the distance from it.
+static std::string probability_text(Mass probability) {
+  const auto value = static_cast<double>(probability);
+  const double nines = value < 1 ? std::floor(-std::log10(1 - value)) : 0;
+  return rounded_text(value, 3 + static_cast<int>(std::clamp(nines - 1, 0.0, 9.0)));
+}
+
 std::string share_text(Interval share) {
-  const std::string low = rounded_text(static_cast<double>(share.low));
-  const std::string high = rounded_text(static_cast<double>(share.high));
+  const std::string low = probability_text(share.low);
+  const std::string high = probability_text(share.high);
   return low == high ? low : low + " to " + high;
 }
 
@@ -21,7 +29,7 @@ std::optional<Mismatch> misfit(const RankedRow& row, const CountTest& test, cons
     return Mismatch{
         what + " with probability " + share_text(share),
         what + " " + std::to_string(count) + " times in " + std::to_string(draws) + " (" +
-            rounded_text(static_cast<double>(count) / static_cast<double>(draws)) + ")"};
+            probability_text(static_cast<Mass>(count) / static_cast<Mass>(draws)) + ")"};
   };
   const auto share_of = [&](std::size_t place) {
     return place < shares.of_place.size() ? shares.of_place[place] : Interval{0, 0};

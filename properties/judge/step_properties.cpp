@@ -111,6 +111,13 @@ Properties suspects_of_wrong_draws(StepJudge& judge, const Evidence& evidence) {
   return suspects;
 }
 
+// No shift of top_p explains near ties that are ranked the wrong way, but imprecision does.
+bool fits_if_coarser(const StepJudge& judge, const Observation& seen) {
+  Rules coarse = judge.rules();
+  coarse.least_tolerance = coarse.most_tolerance = static_cast<double>(kImprecision);
+  return judge.fit_under(coarse, seen).allowed;
+}
+
 // At the exact level, an answer that is within rounding may still be a wrong comparison.
 Properties suspects_within_rounding(StepJudge& judge, const Observation& seen) {
   Properties suspects = {Property::kReferenceAgreement};
@@ -199,7 +206,8 @@ Properties suspects_of_wrong_answer(StepJudge& judge, const Observation& seen, F
   } else if (seen.kind == Kind::kSupport || !suspects.has(Property::kTieBreakOrder)) {
     suspects.add(Property::kNucleusMinimality);
   }
-  const bool imprecise = fit.shift > reference::kMassError && fit.shift < kImprecision;
+  const bool imprecise =
+      fit.shift < kImprecision ? fit.shift > reference::kMassError : fits_if_coarser(judge, seen);
   const bool unexplained = (suspects - Properties{Property::kRoundingFallback}).empty();
   suspects.add_if(Property::kReferenceAgreement, imprecise || unexplained);
   return suspects | setting;

@@ -13,7 +13,8 @@ constexpr std::array<PropertyInfo, kPropertyCount> kProperties = {{
     {"nucleus-minimality", 3,
      "The kept set is not the shortest prefix of the ranking that reaches top_p: check the sort "
      "direction, that the crossing token stays, and the ends where no prefix or every prefix "
-     "qualifies."},
+     "qualifies. If the case has near ties, or top_p is barely past a boundary, the cause is "
+     "precision: declare the dtype and arithmetic that it really uses."},
     {"tie-break-order", 7,
      "Equal logits must rank by smaller ID: use a stable descending sort, or compare IDs when "
      "values are equal."},
@@ -25,9 +26,11 @@ constexpr std::array<PropertyInfo, kPropertyCount> kProperties = {{
      "scan."},
     {"reference-agreement", 4,
      "The answer is further from the exact one than the level allows: look for narrower "
-     "arithmetic, an approximate exp, an epsilon or a wrong softmax."},
+     "arithmetic than is declared, an approximate exp, an epsilon in a sum or a sort, or a wrong "
+     "softmax."},
     {"inclusive-threshold", 16,
-     "The cut compares with > where the contract has >=: a prefix that equals top_p is enough."},
+     "The cut compares with > where the contract has >=: a prefix that equals top_p is enough. An "
+     "epsilon in the sum or the threshold looks the same."},
     {"strict-draw", 15,
      "The scan compares with >= where the contract has >: a cumulative value that equals the draw "
      "is passed over."},
@@ -60,7 +63,7 @@ constexpr std::array<PropertyInfo, kPropertyCount> kProperties = {{
     {"validation", 30, "Invalid input must be answered with an error."},
     {"frequencies", 2,
      "Tokens are not drawn in proportion to their probability within the nucleus: check the "
-     "weights and the number of random bits.",
+     "weights, any epsilon or shortlist, and the number of random bits.",
      1, 20000},
     {"token-independence", 23,
      "Successive tokens are correlated: the generator is reseeded, reused or has a short period.",
@@ -80,7 +83,7 @@ constexpr std::array<PropertyInfo, kPropertyCount> kProperties = {{
      "is not flushed."},
     {"repeatability", 30,
      "The subject is flaky: the same request passes and fails. Look for a race, uninitialised "
-     "memory or a global generator."},
+     "memory, a global generator or something kept from an earlier call."},
 }};
 
 // Collects the first unmet need.

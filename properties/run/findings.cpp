@@ -105,9 +105,12 @@ class Investigator {
       finding.property = *unstable_;
     } else if (failures > 0 || !find_history(finding, *charge.first)) {
       finding.property = Property::kRepeatability;
-      finding.failure.got += "; but it failed in only " + std::to_string(failures) + " of " +
-                             std::to_string(hang ? 1 : kReruns) +
-                             " re-runs, so the subject is flaky";
+      finding.failure.got +=
+          "; but it failed in only " + std::to_string(failures) + " of " +
+          std::to_string(hang ? 1 : kReruns) + " re-runs, so the subject is flaky" +
+          (subject_.restart()
+               ? ""
+               : ", or depends on earlier calls: without a restart, they look alike");
     }
     if (finding.property == Property::kRepeatability ||
         finding.property == Property::kCallIndependence)

@@ -74,6 +74,13 @@ PropertyResult result_for(Property property, const Report& report) {
   return result;
 }
 
+std::string why_nothing(const SourceCounts& cases) {
+  if (cases.sent > cases.unsupported)
+    return ": the terms allow any answer to the cases that were sent";
+  if (cases.sent > 0) return ": the subject said that every case is unsupported";
+  return cases.skipped > 0 ? ": no case fits what the subject declares" : ": no case was sent";
+}
+
 Departures fewest_excusing(const DepartureSets& excusing) {
   std::optional<std::size_t> best;
   for (std::size_t bits = 0; bits < excusing.size(); ++bits) {
@@ -119,7 +126,8 @@ Decision decide(const Report& report) {
   if (const Properties missed = report.setup.required & unchecked; !missed.empty() && !is_shard) {
     decision.doubts.push_back("required but not checked: " + names_text(missed));
   }
-  if (unchecked == Properties::all()) decision.doubts.emplace_back("no property was checked");
+  if (unchecked == Properties::all())
+    decision.doubts.push_back("no property was checked" + why_nothing(report.counts.total()));
   const SourceCounts& user_rows =
       report.counts.sources[static_cast<std::size_t>(Source::kUserRows)];
   if (user_rows.skipped > 0 && user_rows.sent == 0 && !is_shard)

@@ -28,7 +28,7 @@ class Caller:
     top_k_off: int | Literal["length"] | None = 0  # How it is told that there is no top-k.
     python_rng: bool = False  # Its generator is a random.Random.
     output: Output = "token"
-    finite_filler: bool = False  # It masks logits with something like -1e9.
+    filler: float = -np.inf  # What it masks logits with: -1e9, perhaps.
     in_place: bool = False  # It returns nothing, and masks its argument.
     changed_input: bool = False
 
@@ -108,11 +108,16 @@ class Caller:
         out = out.reshape(rows.shape)
         if np.isnan(out).any():
             raise ValueError("the filter returned NaN")
-        if self.output == "logits" and not self.finite_filler:
+        if self.output == "logits" and self.filler == -np.inf:
             out = out > -np.inf
         elif self.output == "logits":
             # A finite filler masks a token only where it leaves it no weight.
+            top, given_top = (
+                array.max(axis=1, keepdims=True, initial=-np.inf) for array in (out, rows)
+            )
             with np.errstate(all="ignore"):
-                weightless = out.max(axis=1, keepdims=True, initial=-np.inf) - out > _UNDERFLOW
-            out = (out > -np.inf) & ~(weightless & (out != rows))
+                weightless = top - out > _UNDERFLOW
+            # Above every logit, it takes the weight from the tokens that were meant to stay.
+            swamped = (top == self.filler) & (given_top < top)
+            out = (out > -np.inf) & ~(weightless & ((out != rows) | swamped))
         return [np.flatnonzero(row).tolist() for row in out]

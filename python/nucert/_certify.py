@@ -126,7 +126,10 @@ def _row_files(logits: Any, folder: Path) -> list[File]:
 
 def _refuse_unknown(options: Mapping[str, Any], known: Mapping[str, Any]) -> None:
     for key in options.keys() - known.keys():
-        raise TypeError(f"there is no option {key!r}; there are {', '.join(known)}")
+        hint = " (the command's --allow is departures here)" if key == "allow" else ""
+        raise TypeError(
+            f"there is no option {key!r}{hint}; its keyword options include {', '.join(known)}"
+        )
 
 
 def _plain(key: str, value: Any) -> Any:

@@ -107,9 +107,9 @@ class Probe:
             raise TypeError("it returns a tuple; a lambda can pick the tokens or the row from it")
         caller.output = self._output_of(result, caller)
         if caller.output == "logits":
-            caller.finite_filler = bool(to_numpy(result).min() > -np.inf)
+            caller.filler = float(to_numpy(result).min())
         # Code that only a temperature reaches may need another kind of array.
-        for answer in (result, self._call(caller, temperature=0.5)):
+        for answer in (result, self._call(caller, temperature=0.5, top_p=0.95)):
             if caller.output in ("token", "tokens"):
                 caller.tokens(answer, 1 if caller.output == "token" else None)
             elif not caller.kept_ids(answer, self._rows)[0]:
@@ -126,4 +126,6 @@ class Probe:
         if array.dtype.kind == "f" and array.size:
             is_weights = array.min() >= 0 and 0.5 < array.sum() < 1.1
             return "probs" if self._input == "probs" or is_weights else "logits"
-        return "token" if array.size == 1 else "ids"
+        # A faulty filter may keep one token where two are due, but not when nearly all are.
+        several = array.size != 1 or to_numpy(self._call(caller, top_p=0.999)).size > 1
+        return "ids" if several else "token"

@@ -165,7 +165,7 @@ class Subject:
         caller, seed, count = self._caller, request["seed"], request["count"]
         most = max(1, min(_MOST_ROWS, _MOST_VALUES // max(row.size, 1))) if caller.batched else 1
         chance = caller.chance(seed)
-        later_seeds = np.random.default_rng(seed)
+        later_seeds = np.random.default_rng(0)
         tokens: list[int] = []
         while len(tokens) < count:
             copies = min(most, count - len(tokens))
@@ -174,8 +174,10 @@ class Subject:
             else:
                 rows = row.repeat(copies, axis=0) if copies > 1 else row
                 tokens += caller.tokens(caller.call([request] * copies, rows, **chance), copies)
-            if "seed" in chance:  # One seed gives one token, so each call needs its own.
-                chance["seed"] = int(later_seeds.integers(2**31))
+            # Each call needs its own seed. Those of two requests differ in the same bits
+            # throughout, so a sampler that ignores those bits repeats all its tokens.
+            if "seed" in chance:
+                chance["seed"] = seed ^ int(later_seeds.integers(2**31))
         if not self._counts_draws:
             return {"tokens": tokens}
         return {"tokens": tokens, "draws_used": outputs_used(chance["rng"], seed, 4 * count + 64)}
