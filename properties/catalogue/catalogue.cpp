@@ -29,12 +29,21 @@ std::unique_ptr<Subject> make_sampler(const std::string& name) {
 }
 
 bool needs_many_tokens(const Guise& guise) {
-  constexpr std::string_view kNames[] = {"shortlist-of-1024/",      "ids-in-16-bits/",
-                                         "unstable-sort/",          "tail-skipped/",
-                                         "tail-read-past-end/",     "masked-warp-poisons-sum/",
-                                         "scan-carries-one-block/", "greedy-tie-to-lowest-lane/",
-                                         "top-k-starved-by-block/", "cache-keyed-on-row-ends/",
-                                         "draws-among-4096/"};
+  constexpr std::string_view kNames[] = {
+      "shortlist-of-1024/",
+      "ids-in-16-bits/",
+      "unstable-sort/",
+      "tail-skipped/",
+      "tail-read-past-end/",
+      "masked-warp-poisons-sum/",
+      "scan-carries-one-block/",
+      "greedy-tie-to-lowest-lane/",
+      "top-k-starved-by-block/",
+      "cache-keyed-on-row-ends/",
+      "draws-among-4096/",
+      "eos-compared-in-16-bits/",
+      "long-batch-shares-temperature/",
+  };
   return std::any_of(std::begin(kNames), std::end(kNames), [&](std::string_view name) {
     return guise.description.name.starts_with(name);
   });

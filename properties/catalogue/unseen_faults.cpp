@@ -237,6 +237,23 @@ void skip_eos_check_on_first_token(Parts& parts) {
   };
 }
 
+void compare_eos_in_16_bits(Parts& parts) {
+  parts.loop = [loop = parts.loop](Case request, const Parts::TokenAt& token_at) {
+    if (request.eos_token_id > INT16_MAX) request.eos_token_id = -1;
+    return loop(request, token_at);
+  };
+}
+
+void share_temperature_of_long_rows(Parts& parts) {
+  parts.batch = [batch = parts.batch](PlainSampler& sampler, std::vector<Case> requests) {
+    for (Case& request : requests) {
+      if (request.longest_row() > 4096)
+        request.settings.temperature = requests.front().settings.temperature;
+    }
+    return batch(sampler, requests);
+  };
+}
+
 void read_rows_to_first_length(Parts& parts) {
   parts.request = [request = parts.request](PlainSampler& sampler, Case buffers) {
     for (Values& row : buffers.rows) row.resize(std::min(row.size(), buffers.rows.front().size()));
@@ -257,6 +274,10 @@ Faults faults_of_state() {
       {"draw-buffer-not-refilled", {Op::kSampleSeeded}, cycle_through_one_block_of_draws},
       // The first token comes from prefill, outside the loop: two steps of [0], EOS 0.
       {"first-token-skips-eos-check", kLoopOps, skip_eos_check_on_first_token},
+      // The stop is tested on a 16-bit copy of the token, so EOS 50256 is never seen.
+      {"eos-compared-in-16-bits", kLoopOps, compare_eos_in_16_bits},
+      // The kernel for rows of over 4,096 tokens takes one temperature for the whole batch.
+      {"long-batch-shares-temperature", kBatchedOps, share_temperature_of_long_rows},
       // The vocabulary size is read once: steps [0] and [0,9].
       {"row-length-from-first-step", kLoopOps, read_rows_to_first_length},
   };
@@ -331,6 +352,14 @@ Faults faults_of_the_tail() {
       // Rare tokens are pruned to save work: [0]+[-12]*50000 loses a quarter of its mass. Likewise.
       {"draw-prunes-rare-tokens", kDrawOps | EnumSet{Op::kSampleSeeded},
        reweighing([](double prob) { return prob < 1e-5 ? 0 : prob; })},
+      // The uniform is made in half precision: a token of 3e-5 comes never, or 16 times too often.
+      {"uniform-of-11-bits",
+       {Op::kSampleSeeded},
+       [](Parts& parts) {
+         parts.pick_at_random = [](PlainSampler& sampler, Work& work, Generator& generator) {
+           return sampler.parts().pick(work, (static_cast<double>(generator() >> 53) + 0.5) / 2048);
+         };
+       }},
   };
 }
 

@@ -336,6 +336,41 @@ constexpr Family kFamilies[] = {
        recipe.top_k = slot.ordinal % 5 == 4;
        recipe.threshold = slot.ordinal % 2 == 0 ? Threshold::kTypical : Threshold::kOne;
      }},
+    // Tokens so rare that a coarse draw, or clamped noise, passes over them.
+    {{Property::kFrequencies},
+     {0, 1, 4},
+     kFixed,
+     [](const Slot& slot) {
+       slot.recipe = {.structure = Structure::kTail,
+                      .length = 64,
+                      .shape = Shape::kDecay,
+                      .threshold = Threshold::kOne,
+                      .draws = 160000,
+                      .seed = slot.recipe.seed};
+     }},
+    // Real EOS tokens have IDs beyond 15, 16 or 17 bits.
+    {{Property::kEosStop},
+     {2, 4, 40},
+     kFixed,
+     [](const Slot& slot) {
+       slot.recipe.structure = Structure::kLateEos;
+       slot.recipe.length = slot.in_turn<std::uint32_t>({50257, 100277, 151936});
+     }},
+    // Long rows often have a kernel of their own, which must heed each row's settings too.
+    {{Property::kBatchInvariance},
+     {4, 36, 360},
+     kFixed,
+     [](const Slot& slot) {
+       Recipe& recipe = slot.recipe;
+       recipe.structure = Structure::kBatch;
+       recipe.length = slot.in_turn<std::uint32_t>({4097, 5000, 8193, 4099, 16385, 4352, 32769});
+       recipe.shape = Shape::kSparse;
+       recipe.magnitude = Magnitude::kSmall;
+       recipe.heat = Heat::kTempered;
+       recipe.top_k = slot.ordinal % 3 == 2;
+       recipe.threshold = Threshold::kMidToken;
+       recipe.draws = 32;
+     }},
 };
 
 // Only an exact subject can be asked about these.

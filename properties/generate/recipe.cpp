@@ -107,6 +107,7 @@ Structure structure_for(Structure wanted, const Terms& terms) {
     case Structure::kFallback:
       return offers(kDrawOps);
     case Structure::kLoop:
+    case Structure::kLateEos:
       return offers(kLoopOps);
     case Structure::kBatch:
       return offers(terms.subject.batch_ops());
@@ -129,10 +130,10 @@ Structure structure_for(Structure wanted, const Terms& terms) {
 Trial expand(const Recipe& recipe, const Terms& terms) {
   using Maker = Trial (*)(const Recipe&, const Terms&, Random&);
   // In the order of Structure.
-  constexpr Maker kMakers[] = {make_single,        make_unrounded,   make_fallback,
-                               make_near_midpoint, make_loop,        make_history,
-                               make_batch,         make_invalid,     make_frequencies,
-                               make_seeding,       make_batch_noise, make_tail};
+  constexpr Maker kMakers[] = {
+      make_single,      make_unrounded, make_fallback, make_near_midpoint, make_loop,
+      make_history,     make_batch,     make_invalid,  make_frequencies,   make_seeding,
+      make_batch_noise, make_tail,      make_late_eos};
   Random random(recipe.seed);
   return kMakers[static_cast<std::size_t>(structure_for(recipe.structure, terms))](recipe, terms,
                                                                                    random);

@@ -21,8 +21,9 @@ enum class Structure : std::uint8_t {
   kFrequencies,
   kSeeding,
   kBatchNoise,  // A batch of equal rows with different seeds.
-  kTail,        // Random tokens from a long row, to weigh its tail.
-  kMaxValue = kTail,
+  kTail,        // Random tokens from one row, to weigh its tail.
+  kLateEos,     // A loop over long rows that differ only near their ends, where EOS is too.
+  kMaxValue = kLateEos,
 };
 
 enum class Shape : std::uint8_t {

@@ -64,6 +64,26 @@ Trial make_loop(const Recipe& recipe, const Terms& terms, Random& random) {
   return {request};
 }
 
+// Each row has one token that is sure to come, so this serves a seeded loop too.
+Trial make_late_eos(const Recipe& recipe, const Terms& terms, Random& random) {
+  const Form form = choose_form(terms, kLoopOps, Input::kLogits, random);
+  const std::size_t length = form.length_near(recipe.length);
+  Case request{.op = form.op,
+               .settings = {.top_p = 0.5, .scan = form.scan},
+               .dtype = form.dtype,
+               .max_new_tokens = 3};
+  for (std::int64_t step = 0; step < request.max_new_tokens; ++step) {
+    const std::size_t token = length - 1 - random.below(length / 8 + 1);
+    Sketch logits(length, -12);
+    logits[token] = 12;
+    request.rows.push_back(form.row_from(logits, 1));
+    if (!request.seeded()) request.draws.push_back(0.5);
+    if (step == 1) request.eos_token_id = static_cast<Id>(token);
+  }
+  if (request.seeded()) request.seed = choose_seed(random);
+  return {request};
+}
+
 // The second row shares with the first whatever a cache might be keyed on; then the first returns.
 Trial make_history(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = choose_form(terms, {}, recipe.input, random);

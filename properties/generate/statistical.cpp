@@ -58,6 +58,23 @@ Form frequency_form(const Recipe& recipe, const Terms& terms, Random& random) {
   return stream_form(recipe, terms, only_seeded ? kSeededOps : kSeededOps | kDrawOps, random);
 }
 
+bool judges_each_draw(const Form& form) {
+  return form.terms->level != Level::kDistribution && kDrawOps.has(form.op);
+}
+
+double tail_share(Shape shape, Random& random) {
+  switch (shape) {
+    case Shape::kSparse:
+      return 1e-5;  // A lighter tail would vanish from a float32 sum, and so from the nucleus.
+    case Shape::kDecay:
+      return 2e-3;
+    case Shape::kPlateau:
+      return random.uniform(0.25, 0.35);
+    default:
+      return random.uniform(0.7, 0.95);
+  }
+}
+
 }  // namespace
 
 Trial make_frequencies(const Recipe& recipe, const Terms& terms, Random& random) {
@@ -67,7 +84,7 @@ Trial make_frequencies(const Recipe& recipe, const Terms& terms, Random& random)
   const bool loop = kLoopOps.has(form.op);
   const std::size_t each = std::clamp((loop ? kMostWork / 16 : kMostWork) / step.row.size(),
                                       kLeastTokensInRequest, kMostTokensInRequest);
-  std::size_t left = terms.level != Level::kDistribution && !kSeededOps.has(form.op)
+  std::size_t left = judges_each_draw(form)
                          ? std::min<std::size_t>(recipe.draws, kMostTokensInRequest)
                          : recipe.draws;
   Trial trial;
@@ -102,29 +119,29 @@ Trial make_batch_noise(const Recipe& recipe, const Terms& terms, Random& random)
   return {batch};
 }
 
-// A few hundred tokens show a tail that is lost, or one that should weigh nothing and does not.
+// A few hundred tokens from a long row show a tail that is lost, or one that should weigh nothing
+// and does not. Many from a short row show whether rare tokens come at their own rate.
 Trial make_tail(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = frequency_form(recipe, terms, random);
-  // A loop is sent the row again for each token, so it gets a shorter one.
+  // A loop is sent the row again for each token, so it gets a shorter one, or fewer tokens.
   const bool loop = kLoopOps.has(form.op);
   const std::size_t work = loop ? kMostLoopTailWork : kMostTailWork;
-  const std::size_t length =
-      form.length_near(std::min<std::size_t>(recipe.length, work / recipe.draws));
-  // A lighter tail than the first would vanish from a float32 sum, and so from the nucleus.
-  const double share = recipe.shape == Shape::kSparse    ? 1e-5
-                       : recipe.shape == Shape::kPlateau ? random.uniform(0.25, 0.35)
-                                                         : random.uniform(0.7, 0.95);
-  Step step{make_tailed_row(length, share, form, random), {.input = form.input, .scan = form.scan}};
+  const std::size_t length = form.length_near(
+      std::min<std::size_t>(recipe.length, std::max(work / recipe.draws, kLongRow)));
+  Step step{make_tailed_row(length, tail_share(recipe.shape, random), form, random),
+            {.input = form.input, .scan = form.scan}};
   if (recipe.threshold != Threshold::kOne) step.settings.top_p = form.top_p_near(0.98);
   if (recipe.top_k && terms.has(Feature::kTopK))
     step.settings.top_k = static_cast<std::int64_t>(length * 7 / 8);
 
-  const std::size_t each = std::max((loop ? kMostWork / 4 : 2 * kMostWork) / length, kLeastDraws);
-  const std::size_t tokens = std::min<std::size_t>(recipe.draws, work / length);
+  const std::size_t tokens = std::min<std::size_t>(
+      {recipe.draws, work / length, judges_each_draw(form) ? kLeastTokensInRequest : recipe.draws});
+  const std::size_t each = std::max(
+      std::min({(loop ? kMostWork / 4 : 2 * kMostWork) / length, tokens, kMostTokensInRequest}),
+      kLeastDraws);
   Trial trial;
   do {
-    trial.push_back(
-        request_at_random(step, std::min<std::size_t>(each, recipe.draws), form, random));
+    trial.push_back(request_at_random(step, each, form, random));
   } while (trial.size() * each < tokens);
   return trial;
 }

@@ -7,6 +7,7 @@
 namespace nucert::harness {
 
 Trial make_loop(const Recipe& recipe, const Terms& terms, Random& random);
+Trial make_late_eos(const Recipe& recipe, const Terms& terms, Random& random);
 Trial make_history(const Recipe& recipe, const Terms& terms, Random& random);
 Trial make_batch(const Recipe& recipe, const Terms& terms, Random& random);
 Trial make_invalid(const Recipe& recipe, const Terms& terms, Random& random);
