@@ -30,7 +30,7 @@ class RowSet:
 
 
 def peaked(rng: np.random.Generator, shape: Shape) -> NDArray[np.float64]:
-    """A nucleus of about 4."""
+    """A nucleus of about 5."""
     rows = rng.normal(0, 2, shape)
     for row in rows:
         row[rng.choice(len(row), 5, replace=False)] = np.log(len(row)) + rng.normal(5, 0.5, 5)
@@ -38,7 +38,7 @@ def peaked(rng: np.random.Generator, shape: Shape) -> NDArray[np.float64]:
 
 
 def mid(rng: np.random.Generator, shape: Shape) -> NDArray[np.float64]:
-    """A nucleus of about 500 at the headline length."""
+    """A nucleus of about 800 at the headline length."""
     return rng.normal(0, 3.9, shape)
 
 

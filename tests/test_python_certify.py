@@ -337,9 +337,10 @@ def test_the_wheel_stands_alone(clean_venv, tmp_path):
     assert "real-logits" in output
     (package,) = clean_venv.parent.glob("lib/*/site-packages/nucert")
     assert (package / "share/nucert/corpus/real/gpt2.npy").exists()
-    for line in shell("ldd bin/nucert _core*.so", package).splitlines():
-        if any(name in line for name in ("hwy", "mpf", "gmp", "fmt")):
-            assert "nucert.libs" in line
+    lines = shell("ldd bin/nucert _core*.so", package).splitlines()
+    carried = [line for line in lines if any(name in line for name in ("hwy", "mpf", "gmp", "fmt"))]
+    assert carried
+    assert all("nucert.libs" in line for line in carried)
 
 
 def test_a_seed_that_loses_its_high_bits_is_seen():

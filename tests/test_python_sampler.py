@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import json
 import os
+import signal
 import sys
 import threading
 import tracemalloc
@@ -233,5 +234,6 @@ def test_the_details_of_a_sample():
 def test_threads_work_after_a_fork():
     expected = nucert.sample_batch(ROWS, 0.9, [0.5] * 6, threads=2).tolist()
     if (child := os.fork()) == 0:
+        signal.alarm(60)  # Waiting for the parent's threads would never end.
         os._exit(nucert.sample_batch(ROWS, 0.9, [0.5] * 6, threads=3).tolist() != expected)
     assert os.waitpid(child, 0)[1] == 0
