@@ -18,6 +18,8 @@
 namespace nucert::harness {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr std::size_t kLongestInlineCases = 1500;
 
 std::string_view environment(const char* name) {
@@ -40,7 +42,7 @@ std::string replay_command(const Finding& finding, const Report& report,
     return shell_words(print) + " | " + shell_words(replay_words(report, "-"));
   if (!output.json.empty()) return shell_words(replay_words(report, output.json.front()));
   std::error_code ignored;
-  std::string folder = (std::filesystem::temp_directory_path(ignored) / "nucert-XXXXXX").string();
+  std::string folder = (fs::temp_directory_path(ignored) / "nucert-XXXXXX").string();
   if (mkdtemp(folder.data()) == nullptr)
     return "run again with --json FILE, and then " + shell_words(replay_words(report, "FILE"));
   const std::string path = folder + "/" + std::string(name_of(finding.property)) + ".jsonl";
@@ -51,14 +53,13 @@ std::string replay_command(const Finding& finding, const Report& report,
 }  // namespace
 
 void require_writable(const OutputFlags& output) {
-  std::map<std::filesystem::path, const std::vector<std::string>*> formats;
+  std::map<fs::path, const std::vector<std::string>*> formats;
   for (const auto* paths : {&output.json, &output.junit, &output.html}) {
     for (const std::string& path : *paths) {
       require_writable(path);
-      if (!is_stream(path) &&
-          formats.try_emplace(std::filesystem::weakly_canonical(std::filesystem::absolute(path)),
-                              paths)
-                  .first->second != paths)
+      if (is_stream(path)) continue;
+      const auto named = formats.try_emplace(fs::weakly_canonical(fs::absolute(path)), paths).first;
+      if (named->second != paths)
         throw InputError(path + " is named for two reports, and one would overwrite the other");
     }
   }

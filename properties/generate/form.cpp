@@ -74,6 +74,17 @@ Values Form::normalised(const Sketch& weights) const {
   return row;
 }
 
+Values Form::balanced(Values probs) const {
+  Mass excess = reference::running_sums(Sketch(probs.begin(), probs.end())).back() - 1;
+  for (const Id id : reference::rank(probs, Input::kProbs)) {
+    const double before = probs[id];
+    if (std::abs(excess) > before / 4) break;
+    probs[id] = round_to(dtype, static_cast<double>(before - excess));
+    excess += probs[id] - before;
+  }
+  return probs;
+}
+
 double Form::top_p_near(double wanted) const {
   return std::clamp(round_to(arithmetic(), wanted), smallest_positive(arithmetic()), 1.0);
 }

@@ -33,6 +33,8 @@ struct Form {
   // Clamps and rounds logits, or turns them into probabilities that sum to 1 within rounding.
   Values row_from(const Sketch& logits, double temperature) const;
   Values normalised(const Sketch& weights) const;
+  // Moves the sum of these probabilities as near to 1 as small changes to them can.
+  Values balanced(Values probs) const;
 
   double top_p_near(double wanted) const;
   double draw_near(double wanted) const;

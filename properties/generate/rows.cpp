@@ -206,7 +206,11 @@ Values make_row(const Recipe& recipe, const Form& form, double temperature, Rand
     logits[(edit.position % length + length) % length] = edit.logit;
   if (recipe.masking != Masking::kNone && form.terms->has(Feature::kMasks))
     mask(recipe.masking, logits, random);
-  return form.row_from(logits, temperature);
+  Values row = form.row_from(logits, temperature);
+  // The tolerance grows by the sum's distance from 1, which in a narrow dtype would hide much.
+  const bool coarse =
+      form.input == Input::kProbs && roundoff(form.dtype) > roundoff(form.arithmetic());
+  return coarse && !form.exact() && random.one_in(2) ? form.balanced(std::move(row)) : row;
 }
 
 Values make_tailed_row(std::size_t length, double tail_share, const Form& form, Random& random) {

@@ -13,7 +13,7 @@ constexpr std::array<PropertyInfo, kPropertyCount> kProperties = {{
     {"nucleus-minimality", 3,
      "The kept set is not the shortest prefix of the ranking that reaches top_p: check the sort "
      "direction, that the crossing token stays, and the ends where no prefix or every prefix "
-     "qualifies. If the case has near ties, or top_p is barely past a boundary, the cause is "
+     "qualifies. If the case has near ties, or top_p is barely past a boundary, the cause may be "
      "precision: declare the dtype and arithmetic that it really uses."},
     {"tie-break-order", 7,
      "Equal logits must rank by smaller ID: use a stable descending sort, or compare IDs when "
