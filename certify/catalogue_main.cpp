@@ -1,8 +1,9 @@
 // Proves the harness on the catalogue.
 //
-//   nucert-catalogue matrix [WHICH [FIRST_SEED LAST_SEED [HONEST_EFFORT]]]
+//   nucert-catalogue matrix [WHICH [FIRST_SEED LAST_SEED [HONEST_EFFORT [VOCAB]]]]
 //     Certifies each sampler in process. WHICH is "honest", "faulty" (offering all their ops),
-//     "single-op" (faulty, offering one) or the start of a name.
+//     "single-op" (faulty, offering one) or the start of a name. With VOCAB, each takes only rows
+//     of that length, as an engine with a model loaded does.
 //   nucert-catalogue serve NAME
 //     Runs one of them as a subject.
 #include <unistd.h>
@@ -66,7 +67,8 @@ class Matrix {
     const bool right =
         decision.verdict == (guise.faulty ? Verdict::kRejected : Verdict::kCertified);
     const bool diagnosed = !guise.diagnosis || charged.has(*guise.diagnosis);
-    const bool small = tokens <= kFewTokens || !guise.has_all_ops() || needs_many_tokens(guise);
+    const bool small = tokens <= std::max(kFewTokens, guise.description.least_vocab) ||
+                       !guise.has_all_ops() || needs_many_tokens(guise);
     const bool flawless = right && diagnosed && small;
     // Stopping at the first failures leaves few to choose from, so on other seeds a large or
     // misnamed finding is listed but does not fail the matrix.
@@ -117,12 +119,15 @@ int run(const std::vector<std::string>& words) {
     Matrix matrix(named<Effort>(word(4, "quick")).value());
     for (std::uint64_t seed = std::stoull(word(2, "1")); seed <= std::stoull(word(3, "1"));
          ++seed) {
-      for (const Guise& guise : guises()) {
+      for (Guise& guise : guises()) {
         const std::string chosen = word(1, "");
         const char* const group = !guise.faulty         ? "honest"
                                   : guise.has_all_ops() ? "faulty"
                                                         : "single-op";
-        if (chosen == group || guise.description.name.starts_with(chosen)) matrix.run(guise, seed);
+        if (chosen != group && !guise.description.name.starts_with(chosen)) continue;
+        if (const std::size_t vocab = std::stoull(word(5, "0")); vocab > 0)
+          guise.description.least_vocab = guise.description.most_vocab = vocab;
+        matrix.run(guise, seed);
       }
     }
     return matrix.finish();
@@ -134,7 +139,8 @@ int run(const std::vector<std::string>& words) {
     return 0;
   }
   throw std::invalid_argument(
-      "usage: nucert-catalogue matrix [WHICH [FIRST_SEED LAST_SEED [HONEST_EFFORT]]] | serve NAME");
+      "usage: nucert-catalogue matrix [WHICH [FIRST_SEED LAST_SEED [HONEST_EFFORT [VOCAB]]]]"
+      " | serve NAME");
 }
 
 }  // namespace

@@ -234,6 +234,18 @@ TEST(Generators, KeepToWhatIsDeclaredAndStillReachEveryProperty) {
   }
 }
 
+TEST(Generators, ReachEveryPropertyOfALoopOverOneLongVocabulary) {
+  const Description subject = {.ops = {Op::kGenerateSeeded},
+                               .dtypes = {Dtype::kF32},
+                               .least_vocab = 1031,
+                               .most_vocab = 1031};
+  catalogue::PlainSampler sampler(subject, [](catalogue::Parts&) {});
+  const Decision decision =
+      decide(certify(sampler, {subject, Level::kFaithful}, Effort::kQuick, 1, {}));
+  EXPECT_EQ(decision.doubts, std::vector<std::string>());
+  EXPECT_EQ(decision.verdict, Verdict::kCertified);
+}
+
 Report report_on(const std::string& name, Properties waived = {}) {
   const std::unique_ptr<Subject> sampler = catalogue::make_sampler(name);
   return certify(*sampler, {sampler->description()}, Effort::kQuick, 1, {.waived = waived});

@@ -166,8 +166,8 @@ def test_unwritable_report_is_refused_before_the_subject_starts(tmp_path):
         ("certify --json same --html ./same", "named for two reports"),
     ],
 )
-def test_bad_usage_says_what_is_wrong(words, message):
-    result = run(*words.split())
+def test_bad_usage_says_what_is_wrong(words, message, tmp_path):
+    result = run(*words.split(), cwd=tmp_path)
     assert (result.returncode, message in result.stderr) == (2, True)
 
 

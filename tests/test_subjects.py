@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -46,6 +47,24 @@ def test_example_in_python_is_faithful_but_not_exact(certify):
     assert 0 < outcome.report["worst_error"] < 1e-10
     assert "generate" in outcome.status("not-checked")["eos-stop"]["note"]
     assert certify("--cmd", command, "--level", "exact", "--fail-fast").code == 1
+
+
+def test_a_subject_with_one_row_length_gets_a_finding_that_reads_as_a_short_one(certify, tmp_path):
+    source = (ROOT / "examples/sampler.py").read_text()
+    source = source.replace('"protocol": 1,', '"protocol": 1, "vocab": [1500, 1500],')
+    path = tmp_path / "fixed.py"
+    path.write_text(source.replace("-logits[token])", "(-logits[token], -token))"))
+    outcome = certify("--cmd", f"{sys.executable} {path}", "--fail-fast")
+    assert list(outcome.status("failed")) == ["tie-break-order"]
+    [case] = outcome.status("failed")["tie-break-order"]["counterexample"]
+    assert len(case["logits"]) == 1500
+    assert sum(float(logit) > -50 for logit in case["logits"]) <= 8
+
+    shown = []
+    for item in re.search(r'"logits":\[(.*?)\]', outcome.text)[1].split(","):
+        value, _, count = item.partition(" x ")
+        shown += [json.loads(value)] * int(count or 1)
+    assert shown == case["logits"]
 
 
 def test_example_plugin_is_certified(certify):

@@ -16,8 +16,29 @@ constexpr std::size_t kMostCasesShown = 4;
 // Beside a certificate, an error above this needs a word of explanation.
 constexpr double kStartlingError = 0.01;
 
+// A row that cannot be shortened is mostly padding, so "-100,-100,..." becomes "-100 x 31997".
+std::string with_runs_counted(std::string_view text) {
+  constexpr std::size_t kLeastRun = 4;
+  std::string counted;
+  for (std::size_t at = 0; at < text.size();) {
+    const std::string_view item = text.substr(at, text.find_first_of(",[]", at) - at);
+    const auto repeats_at = [&](std::size_t next) {
+      return text.substr(next, 1) == "," && text.substr(next + 1).starts_with(item) &&
+             text.find_first_of(",]", next + 1) == next + 1 + item.size();
+    };
+    std::size_t run = 1;
+    while (!item.empty() && repeats_at(at + run * (item.size() + 1) - 1)) ++run;
+    if (run < kLeastRun) run = 1;
+    counted += run > 1 ? fmt::format("{} x {}", item, run) : std::string(item);
+    at += run * (item.size() + 1);
+    counted += text.substr(at - 1, 1);
+  }
+  return counted;
+}
+
 std::string case_text(const Case& request) {
   std::string text = write_request(request);
+  if (text.size() > kLongestCaseText) text = with_runs_counted(text);
   if (text.size() <= kLongestCaseText) return text;
   return fmt::format("{} ... {} ({} values)", text.substr(0, kLongestCaseText / 2),
                      text.substr(text.size() - kLongestCaseText / 6),

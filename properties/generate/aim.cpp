@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "properties/generate/rows.h"
+
 namespace nucert::harness {
 
 namespace {
@@ -10,11 +12,12 @@ namespace {
 // Every number up to 8 divides this, so each of that many readings is as likely as the others.
 constexpr std::size_t kReadingChoices = 840;
 
-// A number of tokens whose last is tied with the next in the ranking.
-std::optional<std::int64_t> count_inside_tie(const Values& row, Input input, Random& random) {
+// A number of tokens, below `end`, whose last is tied with the next in the ranking.
+std::optional<std::int64_t> count_inside_tie(const Values& row, std::size_t end, Input input,
+                                             Random& random) {
   const std::vector<Id> ranking = reference::rank(row, input);
   std::vector<std::int64_t> counts;
-  for (std::size_t count = 1; count < ranking.size(); ++count) {
+  for (std::size_t count = 1; count < std::min(end, ranking.size()); ++count) {
     if (row[ranking[count]] == row[ranking[count - 1]])
       counts.push_back(static_cast<std::int64_t>(count));
   }
@@ -40,13 +43,16 @@ double choose_temperature(const Recipe& recipe, const Form& form, Random& random
 std::int64_t choose_top_k(const Recipe& recipe, const Form& form, const Values& row,
                           Random& random) {
   if (!recipe.top_k || !form.terms->has(Feature::kTopK)) return 0;
+  const std::size_t length = row.size();
+  const std::size_t unpadded = is_padded(recipe, form) ? recipe.length : length;
   if (recipe.top_k_inside_tie) {
-    if (const std::optional<std::int64_t> top_k = count_inside_tie(row, form.input, random))
+    if (const std::optional<std::int64_t> top_k =
+            count_inside_tie(row, unpadded, form.input, random))
       return *top_k;
   }
-  const std::size_t length = row.size();
-  const std::size_t inside = random.between(1, std::max<std::size_t>(length - 1, 1));
-  const auto few = static_cast<std::size_t>(random.log_uniform(1, static_cast<double>(length) + 1));
+  const std::size_t inside = random.between(1, std::max<std::size_t>(unpadded - 1, 1));
+  const auto few =
+      static_cast<std::size_t>(random.log_uniform(1, static_cast<double>(unpadded) + 1));
   // The last three are few, or negative, if they are narrowed.
   const std::size_t beyond =
       random.pick<std::size_t>({length, length + 1, 2 * length + 7, 40, 50, 0x7FFFFFFF, 0x100 + few,

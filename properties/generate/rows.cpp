@@ -182,7 +182,32 @@ void mask(Masking masking, Sketch& logits, Random& random) {
   }
 }
 
+// Keeps the tokens' order, and spreads them among masks or among tokens too light to matter.
+Sketch padded(const Sketch& logits, const Form& form, double temperature, Random& random) {
+  const std::size_t length = form.length_near(logits.size());
+  const Mass top = *std::max_element(logits.begin(), logits.end());
+  const Mass depth = random.pick({60, 120, 1000}) * std::max(temperature, 1.0) + std::abs(top) / 64;
+  const bool masks = form.terms->has(Feature::kMasks) && random.one_in(2);
+  Sketch row(length, masks ? -INFINITY : std::floor(top - depth));
+
+  const std::size_t gaps = length - logits.size();
+  const bool together = random.one_in(3);
+  std::vector<std::size_t> gaps_before;
+  while (gaps_before.size() < logits.size()) {
+    gaps_before.push_back(together && !gaps_before.empty() ? gaps_before.back()
+                                                           : awkward_position(gaps + 1, random));
+  }
+  std::sort(gaps_before.begin(), gaps_before.end());
+  for (std::size_t i = 0; i < logits.size(); ++i) row[gaps_before[i] + i] = logits[i];
+  return row;
+}
+
 }  // namespace
+
+bool is_padded(const Recipe& recipe, const Form& form) {
+  return form.length_near(recipe.length) > 4 * std::size_t{recipe.length} + 64 &&
+         (recipe.structure != Structure::kStep || recipe.seed % 8 != 7);
+}
 
 std::size_t awkward_position(std::size_t length, Random& random) {
   const std::size_t power = std::bit_floor(length) >> random.below(random.one_in(2) ? 2 : 12);
@@ -193,7 +218,9 @@ std::size_t awkward_position(std::size_t length, Random& random) {
 }
 
 Values make_row(const Recipe& recipe, const Form& form, double temperature, Random& random) {
-  Sketch logits = sketch_of(recipe.shape, form.length_near(recipe.length), form, random);
+  const bool pads = is_padded(recipe, form);
+  Sketch logits =
+      sketch_of(recipe.shape, pads ? recipe.length : form.length_near(recipe.length), form, random);
   // Scaled by the temperature, a shape survives the division. An extreme one always needs that.
   if (temperature > 0 && temperature != 1 &&
       (temperature < 0.05 || temperature > 20 ? !random.one_in(4) : random.one_in(2))) {
@@ -206,6 +233,7 @@ Values make_row(const Recipe& recipe, const Form& form, double temperature, Rand
     logits[(edit.position % length + length) % length] = edit.logit;
   if (recipe.masking != Masking::kNone && form.terms->has(Feature::kMasks))
     mask(recipe.masking, logits, random);
+  if (pads) logits = padded(logits, form, temperature, random);
   Values row = form.row_from(logits, temperature);
   // The tolerance grows by the sum's distance from 1, which in a narrow dtype would hide much.
   const bool coarse =

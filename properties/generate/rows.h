@@ -8,6 +8,10 @@ namespace nucert::harness {
 
 Values make_row(const Recipe& recipe, const Form& form, double temperature, Random& random);
 
+// Short rows show most, and keep the tolerance narrow. So a subject that takes only long ones gets
+// most of them as short rows among tokens that weigh nothing.
+bool is_padded(const Recipe& recipe, const Form& form);
+
 // A few heavy tokens, and a tail that holds about this share of the mass.
 Values make_tailed_row(std::size_t length, double tail_share, const Form& form, Random& random);
 

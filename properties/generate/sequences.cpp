@@ -27,6 +27,12 @@ std::int64_t choose_limit(std::size_t steps, Random& random) {
   return random.pick({all, all, all + 1, all + 5, all - 1, some, odd});
 }
 
+// How many of the recipe's rows one request may hold. Padding is cheap, so it counts for less.
+std::size_t most_rows(const Recipe& recipe, const Form& form) {
+  const std::size_t length = form.length_near(recipe.length);
+  return (is_padded(recipe, form) ? kMostWork / 2 : 16384) / length;
+}
+
 }  // namespace
 
 Trial make_loop(const Recipe& recipe, const Terms& terms, Random& random) {
@@ -35,7 +41,7 @@ Trial make_loop(const Recipe& recipe, const Terms& terms, Random& random) {
   Case request{.op = form.op, .settings = first.settings, .dtype = form.dtype};
   const std::size_t wanted =
       random.one_in(40) ? static_cast<std::size_t>(random.log_uniform(16, 2200)) : random.below(9);
-  const std::size_t steps = std::min(wanted, std::max<std::size_t>(16384 / first.row.size(), 3));
+  const std::size_t steps = std::min(wanted, std::max<std::size_t>(most_rows(recipe, form), 3));
   const bool ragged = random.one_in(2);
 
   std::vector<Id> expected;
@@ -122,7 +128,7 @@ Trial make_batch(const Recipe& recipe, const Terms& terms, Random& random) {
   const std::size_t wanted = random.one_in(24)
                                  ? random.pick<std::size_t>({1, 9, 17, 33, 65, 129, 257})
                                  : random.between(2, 5);
-  const std::size_t size = std::min(wanted, std::max<std::size_t>(16384 / length, 2));
+  const std::size_t size = std::min(wanted, std::max<std::size_t>(most_rows(recipe, form), 2));
   const std::size_t tokens = size > 8 ? std::min<std::size_t>(recipe.draws, 16) : recipe.draws;
   const std::size_t count =
       std::clamp<std::size_t>(tokens, 1, std::max<std::size_t>(kMostWork / 8 / length, 2));

@@ -19,11 +19,8 @@ constexpr std::size_t kMostRequests = 32;
 constexpr std::size_t kMostTailWork = 20 * kMostWork;
 constexpr std::size_t kMostLoopTailWork = 3 * kMostWork;
 
-// A step whose nucleus holds several tokens, none of them overwhelming. In a subject with only
-// long rows, they are a few heavy ones, so that the tolerance stays narrow.
+// A step whose nucleus holds several tokens, none of them overwhelming.
 Step spread_step(Recipe recipe, const Form& form, bool balanced, Random& random) {
-  if (form.length_near(recipe.length) > 4 * std::size_t{recipe.length} + 64)
-    recipe.shape = Shape::kSparse;
   Step step;
   for (int attempt = 0; attempt < 40; ++attempt) {
     step = make_step(recipe, form, random);

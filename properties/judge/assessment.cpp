@@ -28,6 +28,11 @@ class TrialCheck {
 
   Assessment finish() {
     if (result_.failures.empty()) check_streams(streams_, terms_, result_);
+    // Where every row is long, its length explains nothing.
+    if (terms_.subject.least_vocab >= kLongRow) {
+      for (Failure& failure : result_.failures)
+        failure.suspects = failure.suspects - Properties{Property::kLongRows};
+    }
     if (result_.reached.has(Property::kReferenceAgreement)) {
       result_.reached |= {Property::kValidReply, Property::kNoCrash, Property::kNoHang};
       result_.reached.add_if(Property::kCallIndependence,

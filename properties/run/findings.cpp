@@ -157,9 +157,10 @@ class Investigator {
     return true;
   }
 
-  static bool is_long(const Trial& trial) {
+  bool is_long(const Trial& trial) const {
+    const std::size_t few = std::max(kFewTokens, terms_.subject.least_vocab);
     return std::any_of(trial.begin(), trial.end(),
-                       [](const Case& request) { return request.longest_row() > kFewTokens; });
+                       [&](const Case& request) { return request.longest_row() > few; });
   }
 
   // Dropping tokens moves the boundaries that a case was aimed at. So a run that stopped early

@@ -116,6 +116,7 @@ class Shrinker {
       shrink_draws(index);
       shrink_lengths(index);
     }
+    if (terms_.subject.least_vocab > kFewTokens) sink_tokens(index);
     for (std::size_t member = 0; member < trial_[index].members().size() && !spent(); ++member) {
       simplify_settings({index, member});
       for (std::size_t row = 0; row < Address{index, member}.in(trial_).rows.size() && !spent();
@@ -224,6 +225,35 @@ class Shrinker {
     });
     const Settings settings = trial_[index].members().front().settings;
     if (settings.top_k > 1 || settings.input == Input::kProbs) remove_tokens(remove_compensating);
+  }
+
+  // Where a row may get no shorter, its tokens are made to weigh nothing instead.
+  void sink_tokens(std::size_t index) {
+    const auto first_of = [index](Trial& trial) -> Case& { return trial[index].members().front(); };
+    if (first_of(trial_).rows.size() >= 16) return;
+    const Input input = first_of(trial_).settings.input;
+    for (std::size_t row = 0; row < first_of(trial_).rows.size(); ++row) {
+      const Values before = first_of(trial_).rows[row];
+      if (reference::refusal(before, input)) continue;
+      const auto [least, most] = std::minmax_element(before.begin(), before.end());
+      const double floor =
+          input == Input::kLogits ? std::min(*least, std::floor(*most) - 100) : *least;
+      const auto standing = [&] {
+        std::vector<Id> ids = reference::rank(first_of(trial_).rows[row], input);
+        std::erase_if(ids, [&](Id id) { return first_of(trial_).rows[row][id] <= floor; });
+        return ids;
+      };
+      remove_chunks([&] { return standing().size(); }, 1,
+                    [&](Trial& trial, std::size_t first, std::size_t count) {
+                      const std::vector<Id> ids = standing();
+                      edit_alike(trial, index, [&](Case& member) {
+                        if (member.rows.size() <= row || member.rows[row].size() != before.size())
+                          return;
+                        for (const Id id : std::span(ids).subspan(first, count))
+                          member.rows[row][id] = floor;
+                      });
+                    });
+    }
   }
 
   void shrink_loop(std::size_t index) {
