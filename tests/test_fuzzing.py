@@ -8,8 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, NUCERT, run
-from test_subjects import wait_until
+from conftest import BUILD, NUCERT, run, wait_until
 
 FUZZERS = BUILD / "fuzz/bin"
 

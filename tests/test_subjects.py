@@ -6,11 +6,10 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, NUCERT, ROOT, catalogue, run, unruly, validate_report
+from conftest import BUILD, NUCERT, ROOT, catalogue, run, unruly, validate_report, wait_until
 
 HEADLINE = [
     "nucleus-minimality",
@@ -19,13 +18,6 @@ HEADLINE = [
     "no-input-mutation",
     "rounding-fallback",
 ]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_production_sampler_is_certified_at_exact_on_real_rows(certify):
