@@ -145,8 +145,10 @@ class Scheduler {
       executions += job.run.executions;
       names += " " + job.target.name;
     }
-    return fmt::format("{:.0f} of {:.0f} s, {} inputs, {} findings; running{}", elapsed(),
-                       options_.seconds, grouped(executions), findings, names);
+    const std::string limit =
+        options_.seconds > 0 ? fmt::format(" of {:.0f}", options_.seconds) : "";
+    return fmt::format("{:.0f}{} s, {} inputs, {} findings; running{}", elapsed(), limit,
+                       grouped(executions), findings, names);
   }
 
   void write_summary() const {

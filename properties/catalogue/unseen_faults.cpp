@@ -1,5 +1,6 @@
 // Kinds of fault that are on no list. They measure the generators, so they were written without
-// sight of them. In the comments, W(3,1) is the logits [ln 3, ln 1] and u is the draw.
+// sight of them, though the generators have since been made to reach them all. In the comments,
+// W(3,1) is the logits [ln 3, ln 1] and u is the draw.
 #include <algorithm>
 #include <bit>
 #include <cmath>
