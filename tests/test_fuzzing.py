@@ -88,7 +88,8 @@ def test_fuzzer_finds_the_magic_size_that_certify_misses(fuzz, certify, tmp_path
 )
 def test_crash_timeout_and_memory_are_findings(fuzz, monkeypatch, how, kind):
     monkeypatch.setenv("BAD_PLUGIN", how)
-    result, summary = fuzz(FUZZERS / "bad_plugin_fuzzer", "--time", 0, "--timeout", 1)
+    timeout = 1 if how == "hang" else 60  # ASan may take seconds over a vast allocation.
+    result, summary = fuzz(FUZZERS / "bad_plugin_fuzzer", "--time", 0, "--timeout", timeout)
     assert result.returncode == 1
     assert [path.rsplit("/", 1)[1] for path in summary["finding_files"]] == [f"{kind}.jsonl"]
 
