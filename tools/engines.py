@@ -25,7 +25,6 @@ class Run:
     name: str  # ENGINE.VARIANT
     adapter: str  # A file of examples/engines, and its arguments.
     level: str = "faithful"
-    effort: str = "standard"
     rejected: bool = False  # As docs/engines.md says, and a reproducer confirms.
 
 
@@ -50,8 +49,7 @@ RUNS = [
     *in_both_dtypes("keras-hub.sampler", "keras_hub_sampler.py"),
     *in_both_dtypes("transformers.generate", "transformers_generate.py"),
     Run("nucert.in-llama-cpp-f32", "nucert_in_llama_cpp.cpp", "exact"),
-    # The level exact sends six times the cases, and each is a call of generate.
-    Run("nucert.in-transformers-f32", "nucert_in_transformers_subject.py f32", "exact", "quick"),
+    Run("nucert.in-transformers-f32", "nucert_in_transformers_subject.py f32", "exact"),
 ]
 
 
@@ -86,7 +84,7 @@ def certify(run: Run, folder: Path) -> list[str]:
     """Write the run's reports, and return its line of the table."""
     words, path = subject_words(run, folder), folder / f"{run.name}.json"
     path.unlink(missing_ok=True)
-    flags = [f"--level={run.level}", f"--effort={run.effort}", "--timeout=300", f"--json={path}"]
+    flags = [f"--level={run.level}", "--effort=standard", "--timeout=300", f"--json={path}"]
     flags.append(f"--html={folder / run.name}.html")
     with (folder / f"{run.name}.txt").open("w") as text:
         subprocess.run([COMMAND, "certify", *flags, "--", *words], stdout=text, check=False)
