@@ -8,6 +8,7 @@
 #include "properties/judge/frequencies.h"
 #include "properties/model/text.h"
 #include "properties/run/certify.h"
+#include "properties/run/shrink.h"
 
 namespace nucert::harness {
 namespace {
@@ -244,6 +245,21 @@ TEST(Generators, ReachEveryPropertyOfALoopOverOneLongVocabulary) {
       decide(certify(sampler, {subject, Level::kFaithful}, Effort::kQuick, 1, {}));
   EXPECT_EQ(decision.doubts, std::vector<std::string>());
   EXPECT_EQ(decision.verdict, Verdict::kCertified);
+}
+
+TEST(Shrinking, SinksTheTokensOfARowThatCannotGetShorter) {
+  const Description subject = {.ops = {Op::kNucleus}, .least_vocab = 40, .most_vocab = 40};
+  Values row(40, 0);
+  row[3] = row[30] = 1;
+  const auto needs_both = [](const Trial& trial) {
+    const Values& logits = trial[0].rows[0];
+    return logits[3] == logits[30] && logits[3] > logits[0];
+  };
+  const Trial small = shrink({Case{.op = Op::kNucleus, .rows = {row}}}, {subject, Level::kFaithful},
+                             needs_both, {});
+  Values expected(40, -100);
+  expected[3] = expected[30] = 0;
+  EXPECT_EQ(small[0].rows[0], expected);
 }
 
 Report report_on(const std::string& name, Properties waived = {}) {

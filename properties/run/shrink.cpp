@@ -233,26 +233,23 @@ class Shrinker {
     if (first_of(trial_).rows.size() >= 16) return;
     const Input input = first_of(trial_).settings.input;
     for (std::size_t row = 0; row < first_of(trial_).rows.size(); ++row) {
-      const Values before = first_of(trial_).rows[row];
-      if (reference::refusal(before, input)) continue;
-      const auto [least, most] = std::minmax_element(before.begin(), before.end());
+      const auto values = [&]() -> const Values& { return first_of(trial_).rows[row]; };
+      if (reference::refusal(values(), input)) continue;
+      const auto [least, most] = std::minmax_element(values().begin(), values().end());
       const double floor =
           input == Input::kLogits ? std::min(*least, std::floor(*most) - 100) : *least;
+      // Those above the floor are the head of the ranking.
       const auto standing = [&] {
-        std::vector<Id> ids = reference::rank(first_of(trial_).rows[row], input);
-        std::erase_if(ids, [&](Id id) { return first_of(trial_).rows[row][id] <= floor; });
-        return ids;
+        return static_cast<std::size_t>(std::count_if(values().begin(), values().end(),
+                                                      [&](double value) { return value > floor; }));
       };
-      remove_chunks([&] { return standing().size(); }, 1,
-                    [&](Trial& trial, std::size_t first, std::size_t count) {
-                      const std::vector<Id> ids = standing();
-                      edit_alike(trial, index, [&](Case& member) {
-                        if (member.rows.size() <= row || member.rows[row].size() != before.size())
-                          return;
-                        for (const Id id : std::span(ids).subspan(first, count))
-                          member.rows[row][id] = floor;
-                      });
-                    });
+      remove_chunks(standing, 1, [&](Trial& trial, std::size_t first, std::size_t count) {
+        const std::vector<Id> ranking = reference::rank(values(), input);
+        edit_alike(trial, index, [&](Case& member) {
+          if (member.rows.size() <= row || member.rows[row].size() != values().size()) return;
+          for (const Id id : std::span(ranking).subspan(first, count)) member.rows[row][id] = floor;
+        });
+      });
     }
   }
 
