@@ -12,9 +12,9 @@
 
 #include "bench/llama_peer.h"
 #include "certify/formats/row_file.h"
+#include "certify/subjects/row_type.h"
+#include "harness/model/native_row.h"
 #include "nucert/batch.h"
-#include "properties/model/native_row.h"
-#include "properties/row_type.h"
 #include "reference/exact.h"
 #include "reference/plain.h"
 #include "src/candidates.h"

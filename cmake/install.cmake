@@ -42,7 +42,8 @@ if(TARGET nucert)
 endif()
 
 if(TARGET nucert_gtest)
-  nucert_install(gtest nucert_gtest nucert_generators nucert_formats nucert_checks nucert_reference
+  nucert_install(gtest nucert_gtest nucert_run nucert_generators nucert_formats nucert_reference_subject
+    nucert_catalogue nucert_harness nucert_checks nucert_reference
     nucert_intervals)
-  install(DIRECTORY properties/gtest/include/ TYPE INCLUDE COMPONENT gtest)
+  install(DIRECTORY certify/gtest/include/ TYPE INCLUDE COMPONENT gtest)
 endif()

@@ -36,7 +36,7 @@ Recipe decode(std::span<const std::uint8_t> bytes, std::span<const Structure> st
                 .order = enumerator<Order>(header.order),
                 .magnitude = enumerator<Magnitude>(header.magnitude),
                 .masking = enumerator<Masking>(header.masking),
-                .heat = enumerator<Heat>(header.heat),
+                .temperature = enumerator<TemperatureKind>(header.temperature),
                 .top_k = header.top_k % 2 == 1,
                 .threshold = enumerator<Threshold>(header.threshold),
                 .ulps = kUlps.at(header.ulps % kUlps.size()),

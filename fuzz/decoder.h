@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <span>
 
-#include "properties/generate/recipe.h"
+#include "harness/generate/recipe.h"
 
 namespace nucert::harness::fuzz {
 
@@ -21,7 +21,7 @@ struct Header {
   std::uint8_t order;
   std::uint8_t magnitude;
   std::uint8_t masking;
-  std::uint8_t heat;
+  std::uint8_t temperature;
   std::uint8_t top_k;
   std::uint8_t threshold;
   std::uint8_t ulps;

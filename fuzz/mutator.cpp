@@ -5,7 +5,7 @@
 
 #include "fuzz/compared_lengths.h"
 #include "fuzz/decoder.h"
-#include "properties/generate/random.h"
+#include "harness/generate/random.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t capacity);
@@ -18,7 +18,7 @@ namespace {
 constexpr std::int64_t kValuesEarned = 3;
 constexpr std::uint32_t kFreeLength = 24;
 
-std::uint64_t telling_length(Random& random) {
+std::uint64_t boundary_length(Random& random) {
   const std::size_t width = random.pick<std::size_t>({2, 3})
                             << random.below(random.one_in(4) ? 17 : 9);
   return random.pick<std::size_t>(
@@ -46,7 +46,7 @@ std::size_t mutate(std::uint8_t* data, std::size_t size, std::size_t capacity, R
   if (kind < 2) size = LLVMFuzzerMutate(data, size, capacity);
   Header header = read_header({data, size});
   size = std::max(size, sizeof header);
-  if (kind == 2) header.length = telling_length(random);
+  if (kind == 2) header.length = boundary_length(random);
   if (kind > 2 || random.one_in(2)) header.seed = random.next();
   if (kind == 3)
     size = random.one_in(3) || size + kEditBytes > capacity ? sizeof header

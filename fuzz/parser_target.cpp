@@ -8,9 +8,9 @@
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
 #include "certify/formats/row_file.h"
-#include "properties/generate/stored.h"
-#include "properties/judge/assessment.h"
-#include "properties/production_subject.h"
+#include "certify/subjects/production_subject.h"
+#include "harness/generate/stored.h"
+#include "harness/judge/assessment.h"
 
 namespace nucert::harness::fuzz {
 namespace {

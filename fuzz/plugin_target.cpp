@@ -1,7 +1,7 @@
 // A user's sampler, linked in through the plugin ABI. See nucert_add_fuzzer.
 #include "certify/plugin/plugin_subject.h"
 #include "fuzz/sampler_target.h"
-#include "properties/model/choice.h"
+#include "harness/model/choice.h"
 
 namespace nucert::harness::fuzz {
 

@@ -1,8 +1,8 @@
 // The production sampler against the reference. NUCERT_FUZZ_TARGET says which of its sides.
 #include <map>
 
+#include "certify/subjects/production_subject.h"
 #include "fuzz/sampler_target.h"
-#include "properties/production_subject.h"
 #include "src/vector_targets.h"
 
 namespace nucert::harness::fuzz {

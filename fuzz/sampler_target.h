@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-#include "properties/generate/recipe.h"
+#include "harness/generate/recipe.h"
 
 namespace nucert::harness::fuzz {
 

@@ -28,6 +28,6 @@ target_compile_options(batch_race_test PRIVATE -fsanitize=thread -O1)
 target_link_options(batch_race_test PRIVATE -fsanitize=thread)
 
 find_package(nlohmann_json REQUIRED CONFIG)
-nucert_program(replay_cases SOURCES replay_cases.cpp LINK nucert::sampler nucert::checks nlohmann_json::nlohmann_json)
+nucert_program(replay_cases SOURCES replay_cases.cpp LINK nucert::sampler nucert::harness nlohmann_json::nlohmann_json)
 file(GLOB case_files CONFIGURE_DEPENDS "${nucert_SOURCE_DIR}/corpus/cases/*.jsonl")
 add_test(NAME corpus_on_every_target COMMAND replay_cases ${case_files})

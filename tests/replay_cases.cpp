@@ -5,10 +5,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "certify/subjects/float_mode.h"
+#include "certify/subjects/row_type.h"
+#include "harness/model/native_row.h"
 #include "nucert/sampler.h"
-#include "properties/float_mode.h"
-#include "properties/model/native_row.h"
-#include "properties/row_type.h"
 #include "src/vector_targets.h"
 
 namespace {

@@ -18,7 +18,7 @@ libraries=$out/usr/lib/aarch64-linux-gnu
 mapfile -t sources < <(find src -name '*.cpp' ! -name '*_test.cpp')
 aarch64-linux-gnu-g++ -std=c++20 -O2 -ffp-contract=off -DHWY_COMPILE_ALL_ATTAINABLE -I. -Isrc/include \
   -isystem "$out/include" -isystem "$out/usr/include" "${sources[@]}" tests/replay_cases.cpp \
-  properties/model/{dtype,native_row}.cpp -L"$libraries" -lhwy -o "$out/replay_cases"
+  harness/model/{dtype,native_row}.cpp -L"$libraries" -lhwy -o "$out/replay_cases"
 build/venv/bin/python tests/real_cases.py >"$out/real.jsonl"
 qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="$libraries" "$out/replay_cases" \
   corpus/cases/*.jsonl "$out/real.jsonl"

@@ -11,9 +11,9 @@
 #include "certify/campaign/fuzzer_run.h"
 #include "certify/campaign/triage.h"
 #include "certify/formats/json.h"
-#include "certify/reports/output_file.h"
 #include "certify/reports/wording.h"
 #include "certify/runner/interrupt.h"
+#include "certify/runner/output_file.h"
 
 namespace nucert::harness {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "properties/model/property.h"
+#include "harness/model/property.h"
 
 namespace nucert::harness {
 

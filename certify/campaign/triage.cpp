@@ -8,13 +8,13 @@
 #include "certify/formats/case_file.h"
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
-#include "certify/reports/output_file.h"
 #include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"
 #include "certify/reports/writers.h"
+#include "certify/run/certify.h"
 #include "certify/runner/interrupt.h"
+#include "certify/runner/output_file.h"
 #include "certify/runner/process_subject.h"
-#include "properties/run/certify.h"
 
 namespace nucert::harness {
 namespace {

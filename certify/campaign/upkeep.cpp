@@ -3,7 +3,7 @@
 #include "certify/campaign/fuzzer_run.h"
 #include "certify/formats/case_file.h"
 #include "certify/formats/input_error.h"
-#include "certify/reports/output_file.h"
+#include "certify/runner/output_file.h"
 
 namespace nucert::harness {
 namespace {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "certify/formats/row_file.h"
-#include "properties/run/report.h"
+#include "certify/run/report.h"
 
 namespace nucert::harness {
 

@@ -8,7 +8,7 @@
 #include "certify/commands/step_input.h"
 #include "certify/formats/input_error.h"
 #include "certify/reports/wording.h"
-#include "properties/model/text.h"
+#include "harness/model/text.h"
 #include "reference/exact.h"
 #include "reference/masses.h"
 #include "reference/plain.h"

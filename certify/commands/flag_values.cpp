@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "certify/formats/input_error.h"
-#include "properties/model/text.h"
+#include "harness/model/text.h"
 
 namespace nucert::harness {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "properties/run/report.h"
+#include "certify/run/report.h"
 
 namespace nucert::harness {
 

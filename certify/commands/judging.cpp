@@ -12,13 +12,13 @@
 #include "certify/reports/json_report.h"
 #include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"
+#include "certify/run/certify.h"
 #include "certify/runner/corpus.h"
 #include "certify/runner/interrupt.h"
 #include "certify/runner/jobs.h"
 #include "certify/runner/process_subject.h"
-#include "properties/production_subject.h"
-#include "properties/reference_subject.h"
-#include "properties/run/certify.h"
+#include "certify/subjects/production_subject.h"
+#include "certify/subjects/reference_subject.h"
 
 namespace nucert::harness {
 namespace {

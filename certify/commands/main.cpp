@@ -11,8 +11,8 @@
 #include "certify/commands/flag_values.h"
 #include "certify/formats/input_error.h"
 #include "certify/reports/safe_text.h"
-#include "properties/model/choice.h"
-#include "properties/model/text.h"
+#include "harness/model/choice.h"
+#include "harness/model/text.h"
 
 namespace nucert::harness {
 namespace {

@@ -10,10 +10,10 @@
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
 #include "certify/reports/json_report.h"
-#include "certify/reports/output_file.h"
 #include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"
 #include "certify/reports/writers.h"
+#include "certify/runner/output_file.h"
 
 namespace nucert::harness {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "certify/commands/step_input.h"
 #include "certify/formats/input_error.h"
-#include "properties/production_subject.h"
+#include "certify/subjects/production_subject.h"
 
 namespace nucert::harness {
 

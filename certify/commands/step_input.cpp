@@ -9,7 +9,7 @@
 
 #include "certify/formats/case_file.h"
 #include "certify/formats/input_error.h"
-#include "properties/model/counting_generator.h"
+#include "harness/model/counting_generator.h"
 
 namespace nucert::harness {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "certify/formats/json.h"
 #include "certify/formats/row_file.h"
-#include "properties/model/native_row.h"
+#include "harness/model/native_row.h"
 
 namespace nucert::harness {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "certify/formats/protocol_json.h"
 #include "certify/formats/report_terms.h"
-#include "properties/reference_subject.h"
+#include "certify/subjects/reference_subject.h"
 
 namespace nucert::harness {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "certify/formats/file_bytes.h"
-#include "properties/model/subject.h"
+#include "harness/model/subject.h"
 
 namespace nucert::harness {
 

@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 
 #include "certify/formats/input_error.h"
-#include "properties/model/case.h"
-#include "properties/model/choice.h"
+#include "harness/model/case.h"
+#include "harness/model/choice.h"
 
 namespace nucert::harness {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "properties/model/subject.h"
+#include "harness/model/subject.h"
 
 namespace nucert::harness {
 

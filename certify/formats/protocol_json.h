@@ -2,7 +2,7 @@
 #pragma once
 
 #include "certify/formats/json.h"
-#include "properties/model/subject.h"
+#include "harness/model/subject.h"
 
 namespace nucert::harness {
 

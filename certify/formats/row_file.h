@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "certify/formats/file_bytes.h"
-#include "properties/model/case.h"
+#include "harness/model/case.h"
 
 namespace nucert::harness {
 

@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "properties/model/subject.h"
+#include "harness/model/subject.h"
 
 namespace nucert::harness {
 

@@ -6,7 +6,7 @@
 
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
-#include "properties/model/native_row.h"
+#include "harness/model/native_row.h"
 
 namespace nucert::harness {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "certify/plugin/input_memory.h"
+#include "harness/model/subject.h"
 #include "nucert/plugin.h"
-#include "properties/model/subject.h"
 
 namespace nucert::harness {
 

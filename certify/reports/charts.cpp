@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 
 #include "certify/reports/wording.h"
-#include "properties/judge/step_judge.h"
-#include "properties/model/text.h"
+#include "harness/judge/step_judge.h"
+#include "harness/model/text.h"
 
 namespace nucert::harness {
 namespace {

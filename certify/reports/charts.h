@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "properties/run/report.h"
+#include "certify/run/report.h"
 
 namespace nucert::harness {
 

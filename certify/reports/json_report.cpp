@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "certify/formats/report_terms.h"
-#include "properties/judge/statistics.h"
+#include "harness/judge/statistics.h"
 
 namespace nucert::harness {
 namespace {
@@ -154,15 +154,15 @@ Report to_report(const Json& object) {
   return report;
 }
 
-Json from_sighting(const Sighting& sighting) {
-  return {{"index", sighting.index},
-          {"values", sighting.values},
-          {"history", sighting.history},
-          {"stride", sighting.stride},
-          {"failure", from_failure(sighting.failure)}};
+Json from_occurrence(const Occurrence& occurrence) {
+  return {{"index", occurrence.index},
+          {"values", occurrence.values},
+          {"history", occurrence.history},
+          {"stride", occurrence.stride},
+          {"failure", from_failure(occurrence.failure)}};
 }
 
-Sighting to_sighting(const Json& object) {
+Occurrence to_occurrence(const Json& object) {
   return {count_at(object, "index"), count_at(object, "values"), count_at(object, "history"),
           count_at(object, "stride"), to_failure(required_key(object, "failure"))};
 }
@@ -223,8 +223,8 @@ std::string write_tally(const Tally& tally) {
   write_counts(tally.counts, object);
   for (const auto& [suspects, group] : tally.groups) {
     object["groups"].push_back({{"count", group.count},
-                                {"first", from_sighting(group.first)},
-                                {"smallest", from_sighting(group.smallest)}});
+                                {"first", from_occurrence(group.first)},
+                                {"smallest", from_occurrence(group.smallest)}});
   }
   return json_text(object);
 }
@@ -237,8 +237,8 @@ Tally read_tally(std::string_view text) {
   object.at("cases").get_to(tally.counts.cases);
   object.at("draws").get_to(tally.counts.draws);
   for (const Json& group : object.at("groups")) {
-    tally.add(FailureGroup{count_at(group, "count"), to_sighting(group.at("first")),
-                           to_sighting(group.at("smallest"))});
+    tally.add(FailureGroup{count_at(group, "count"), to_occurrence(group.at("first")),
+                           to_occurrence(group.at("smallest"))});
   }
   return tally;
 }

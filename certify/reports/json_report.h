@@ -4,7 +4,7 @@
 #include <string>
 
 #include "certify/formats/file_bytes.h"
-#include "properties/run/report.h"
+#include "certify/run/report.h"
 
 namespace nucert::harness {
 

@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "certify/formats/protocol.h"
-#include "properties/judge/statistics.h"
-#include "properties/model/text.h"
+#include "harness/judge/statistics.h"
+#include "harness/model/text.h"
 
 namespace nucert::harness {
 namespace {

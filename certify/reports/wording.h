@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "properties/run/report.h"
+#include "certify/run/report.h"
 
 namespace nucert::harness {
 

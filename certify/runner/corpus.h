@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "certify/formats/row_file.h"
-#include "properties/run/plan.h"
+#include "certify/run/plan.h"
 
 namespace nucert::harness {
 

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <functional>
 
-#include "properties/run/report.h"
-#include "properties/run/trials.h"
+#include "certify/run/report.h"
+#include "certify/run/trials.h"
 
 namespace nucert::harness {
 

@@ -9,7 +9,7 @@
 #include <chrono>
 
 #include "certify/runner/interrupt.h"
-#include "properties/model/subject.h"
+#include "harness/model/subject.h"
 
 namespace nucert::harness {
 namespace {

@@ -6,7 +6,7 @@
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
 #include "certify/runner/interrupt.h"
-#include "properties/model/text.h"
+#include "harness/model/text.h"
 
 namespace nucert::harness {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "certify/runner/child_process.h"
 #include "certify/runner/line_channel.h"
-#include "properties/model/subject.h"
+#include "harness/model/subject.h"
 
 namespace nucert::harness {
 

@@ -1,0 +1,9 @@
+nucert_program(nucert
+  SOURCES explain.cpp flag_values.cpp fuzz.cpp judging.cpp main.cpp publish.cpp sample.cpp step_input.cpp
+  LINK nucert::campaign nucert::plugin_subject nucert::production_subject CLI11::CLI11 fmt::fmt)
+target_compile_definitions(nucert PRIVATE NUCERT_VERSION="${nucert_VERSION}")
+add_executable(nucert::nucert ALIAS nucert)
+
+if(NUCERT_TESTS)
+  nucert_program(nucert-catalogue SOURCES catalogue_main.cpp LINK nucert::runner nucert::catalogue fmt::fmt)
+endif()

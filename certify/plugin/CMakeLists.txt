@@ -1,0 +1,11 @@
+# Only the header of the plugin ABI.
+add_library(nucert_plugin INTERFACE)
+add_library(nucert::plugin ALIAS nucert_plugin)
+set_target_properties(nucert_plugin PROPERTIES EXPORT_NAME plugin)
+target_include_directories(nucert_plugin INTERFACE "$<BUILD_INTERFACE:${nucert_SOURCE_DIR}/certify/include>"
+  "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+
+nucert_library(plugin_subject
+  SOURCES input_memory.cpp plugin_subject.cpp
+  PUBLIC nucert::formats nucert::plugin
+  PRIVATE ${CMAKE_DL_LIBS})

@@ -1,0 +1,71 @@
+// What a run has seen so far. Its size does not grow with the number of trials, and tallies of
+// parts of a run add up to the tally of the whole.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+
+#include "harness/judge/assessment.h"
+
+namespace nucert::harness {
+
+enum class Source { kGenerated, kStored, kRealRows, kUserRows };
+inline constexpr std::size_t kSourceCount = 4;
+
+struct SourceCounts {
+  std::uint64_t sent = 0;
+  std::uint64_t failed = 0;
+  std::uint64_t unsupported = 0;
+  std::uint64_t skipped = 0;  // They did not fit what the subject declares.
+};
+
+inline constexpr std::size_t kLengthClasses = 25;
+
+struct Counts {
+  static constexpr std::array<double, kLengthClasses> filled_with(double value) {
+    std::array<double, kLengthClasses> values{};
+    values.fill(value);
+    return values;
+  }
+
+  std::array<std::uint64_t, kPropertyCount> cases{};
+  std::array<std::uint64_t, kPropertyCount> draws{};
+  std::array<SourceCounts, kSourceCount> sources{};
+  // Element i is for trials whose longest row has up to 2^i tokens; negative if there was none.
+  std::array<double, kLengthClasses> error_by_length = filled_with(-1);
+  double smallest_bias = 1;
+  // Those that would excuse every failure that is not waived.
+  DepartureSets excusing = DepartureSets().set();
+
+  void add(const Counts& other);
+  SourceCounts total() const;
+  double worst_error() const;
+};
+
+struct Occurrence {
+  std::uint64_t index;    // In the plan.
+  std::uint64_t values;   // The trial's size.
+  std::uint64_t history;  // How many trials this process of the subject had answered before.
+  std::uint64_t stride;   // How far apart in the plan those were.
+  Failure failure;
+};
+
+// The failures that have the same suspects.
+struct FailureGroup {
+  std::uint64_t count;
+  Occurrence first;
+  Occurrence smallest;
+};
+
+struct Tally {
+  Counts counts;
+  std::map<std::uint64_t, FailureGroup> groups;  // By the bits of their suspects.
+  bool cut_short = false;
+  std::string lost;  // Why the subject could answer no more, if that is what cut it short.
+
+  void add(const FailureGroup& group);
+  void add(const Tally& other);
+};
+
+}  // namespace nucert::harness

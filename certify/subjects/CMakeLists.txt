@@ -1,0 +1,6 @@
+nucert_library(reference_subject SOURCES reference_subject.cpp PUBLIC nucert::harness)
+nucert_library(production_subject SOURCES production_subject.cpp PUBLIC nucert::harness nucert::sampler)
+
+find_package(hwy REQUIRED CONFIG)
+nucert_test(production_test SOURCES production_test.cpp
+  LINK nucert::gtest nucert::formats nucert::production_subject hwy::hwy)

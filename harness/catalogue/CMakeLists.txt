@@ -1,0 +1,4 @@
+nucert_library(catalogue
+  SOURCES catalogue.cpp honest_samplers.cpp plain_sampler.cpp shipped_faults.cpp unseen_faults.cpp
+          unseen_honest.cpp
+  PUBLIC nucert::harness)

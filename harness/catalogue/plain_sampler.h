@@ -1,0 +1,102 @@
+// One plain sampler, made of replaceable parts. Each faulty or honest sampler of the catalogue is a
+// small change to it.
+#pragma once
+
+#include <functional>
+#include <random>
+#include <stdexcept>
+#include <vector>
+
+#include "harness/model/subject.h"
+
+namespace nucert::harness::catalogue {
+
+// One row on its way through the parts.
+struct Work {
+  Values row;
+  Settings settings;
+  Dtype arithmetic;
+
+  Values probs;             // By ID, after `softmax`.
+  std::vector<Id> ranking;  // Unmasked tokens after `rank`; `top_k` and `cut` shorten it.
+  std::vector<Id> scan;     // After `order`.
+  Values cumulative;        // Along the scan, after `accumulate`.
+
+  // Rounds to the declared arithmetic. Apply it to the result of every operation.
+  double rounded(double value) const {
+    return arithmetic == Dtype::kF32 ? static_cast<float>(value) : value;
+  }
+  double exp(double value) const;
+  double log(double value) const;
+  double top() const;
+  // 1 for probabilities and for greedy decoding.
+  double temperature() const;
+  double sum_of(const std::vector<Id>& tokens) const;
+  // Divides these tokens' probabilities by their sum.
+  void renormalise(const std::vector<Id>& tokens);
+  // Sets probs to weight(logit) divided by the sum; probabilities are only divided.
+  void softmax_with(const std::function<double(double)>& weight);
+  // The length of the shortest prefix of the ranking that reaches the threshold, or all of it.
+  std::size_t reaching(double threshold) const;
+};
+
+using Generator = std::mt19937_64;
+// Uniform in [0, 1), and exact in the arithmetic.
+double uniform(Generator& generator, Dtype arithmetic);
+
+// Thrown by a part in place of really crashing or hanging. `nucert-catalogue serve` does the real
+// thing. Any std::exception becomes an error reply.
+struct Died {
+  Reply::Kind kind;
+};
+
+class PlainSampler;
+
+struct Parts {
+  using Stage = std::function<void(Work&)>;
+  Stage validate;  // Throws std::invalid_argument.
+  Stage softmax;
+  Stage rank;
+  Stage top_k;  // Also greedy decoding. Renormalises if it drops any.
+  Stage cut;
+  Stage order;
+  Stage accumulate;  // Renormalises as it goes.
+  std::function<Id(Work&, double draw)> pick;
+  // For the seeded ops. By default: pick(work, uniform(generator)).
+  std::function<Id(PlainSampler&, Work&, Generator&)> pick_at_random;
+  std::function<void(Generator&, std::int64_t seed)> seed;
+  // The loop of both generate ops. token_at(row, draw) runs a step; seeded ops ignore `draw`.
+  using TokenAt = std::function<Id(std::size_t row, std::size_t draw)>;
+  std::function<std::vector<Id>(const Case&, const TokenAt& token_at)> loop;
+  // One request that is not a batch. It is the caller's buffer: a change to it is a mutation.
+  std::function<std::vector<Id>(PlainSampler&, Case&)> request;
+  // A batch, as a copy. By default it answers each row with PlainSampler::answer.
+  std::function<std::vector<Reply>(PlainSampler&, std::vector<Case>)> batch;
+};
+
+// Runs `more` just before, or just after, a stage.
+void before(Parts::Stage& stage, Parts::Stage more);
+void after(Parts::Stage& stage, Parts::Stage more);
+
+// Applied afresh on each restart, so state that its lambdas capture starts anew.
+using Change = std::function<void(Parts&)>;
+
+class PlainSampler : public Subject {
+ public:
+  PlainSampler(Description description, Change change);
+
+  const Description& description() const override { return description_; }
+  Reply answer(const Case& request) override;
+  bool restart() override;
+
+  // Runs the stages from `validate` to `accumulate`.
+  Work prepare(const Case& request, std::size_t row);
+  Parts& parts() { return parts_; }
+
+ private:
+  Description description_;
+  Change change_;
+  Parts parts_;
+};
+
+}  // namespace nucert::harness::catalogue

@@ -1,0 +1,121 @@
+#include "harness/generate/form.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace nucert::harness {
+
+using reference::Mass;
+
+std::size_t Form::length_near(std::size_t wanted) const {
+  return std::clamp(wanted, terms->subject.least_vocab, terms->subject.most_vocab);
+}
+
+double Form::span_limit(double temperature) const {
+  if (exact()) return INFINITY;
+  return 0.98 * largest(arithmetic()) * (temperature > 0 ? std::min(temperature, 1.0) : 1);
+}
+
+double Form::logit_limit(double temperature) const {
+  double limit = std::min(terms->subject.max_logit, largest(dtype));
+  if (!exact())
+    limit = std::min(limit, temperature > 0 && temperature < 1 ? span_limit(temperature)
+                                                               : largest(arithmetic()));
+  const double rounded = round_to(dtype, limit);
+  return rounded > limit ? step_by(dtype, rounded, -1) : rounded;
+}
+
+Values Form::row_from(const Sketch& logits, double temperature) const {
+  const Mass top = *std::max_element(logits.begin(), logits.end());
+  if (input == Input::kProbs) {
+    Sketch weights;
+    for (const Mass logit : logits)
+      weights.push_back(std::isinf(logit) ? 0 : std::exp(std::max<Mass>(logit - top, -1000)));
+    return normalised(weights);
+  }
+  const Mass limit = logit_limit(temperature);
+  // A row that is too high or low is moved as a whole, which keeps its shape.
+  const Mass shift = std::clamp(top, -limit, limit) - top;
+  const Mass floor = std::max<Mass>(-limit, top + shift - span_limit(temperature));
+  Values row;
+  row.reserve(logits.size());
+  for (const Mass logit : logits) {
+    const Mass moved = shift == 0 ? logit : logit + shift;  // Adding zero would lose -0.0.
+    row.push_back(std::isinf(logit)
+                      ? -INFINITY
+                      : round_to(dtype, static_cast<double>(std::clamp(moved, floor, limit))));
+  }
+  return row;
+}
+
+Values Form::normalised(const Sketch& weights) const {
+  const Mass total = reference::running_sums(weights).back();
+  const bool masks = terms->has(Feature::kMasks);
+  const double least = smallest_positive(dtype);
+  Values row;
+  reference::MassSum sum;
+  for (const Mass weight : weights) {
+    const double rounded = round_to(dtype, static_cast<double>(weight / total));
+    row.push_back(masks ? rounded : std::max(rounded, least));
+    sum.add(row.back());
+  }
+  // Subnormal values round coarsely, and may take the sum further from 1 than the dtype explains.
+  Mass excess = sum.value() - 1;
+  const double unit = roundoff(dtype);
+  if (std::abs(excess) <= unit) return row;
+  if (*std::max_element(row.begin(), row.end()) == 0) row.front() = least;
+  for (const Id id : reference::rank(row, Input::kProbs)) {
+    const double before = row[id];
+    row[id] = std::max(round_to(dtype, static_cast<double>(before - excess)), least);
+    excess += row[id] - before;
+    if (std::abs(excess) <= unit) break;
+  }
+  return row;
+}
+
+Values Form::balanced(Values probs) const {
+  Mass excess = reference::running_sums(Sketch(probs.begin(), probs.end())).back() - 1;
+  for (const Id id : reference::rank(probs, Input::kProbs)) {
+    const double before = probs[id];
+    if (std::abs(excess) > before / 4) break;
+    probs[id] = round_to(dtype, static_cast<double>(before - excess));
+    excess += probs[id] - before;
+  }
+  return probs;
+}
+
+double Form::top_p_near(double wanted) const {
+  return std::clamp(round_to(arithmetic(), wanted), smallest_positive(arithmetic()), 1.0);
+}
+
+double Form::draw_near(double wanted) const {
+  return wanted > 0 ? std::min(round_to(arithmetic(), wanted), last_draw()) : 0;
+}
+
+Form choose_form(const Terms& terms, EnumSet<Op> ops, std::optional<Input> input, Random& random) {
+  const Description& subject = terms.subject;
+  EnumSet<Op> offered =
+      subject.row_ops().has_any(ops) ? subject.row_ops() & ops : subject.row_ops();
+  const bool chosen = input && subject.inputs.has(*input);
+  Input kind = chosen ? *input : Input::kLogits;
+  const EnumSet<Op> single_rows = offered - kLoopOps;
+  if (kind == Input::kProbs && !single_rows.empty()) offered = single_rows;
+
+  // The ops that show the most for their cost are asked the most.
+  constexpr std::array<std::size_t, 5> kWeights = {4, 6, 2, 2, 1};
+  std::vector<Op> lottery;
+  for (const Op op : offered.members())
+    lottery.insert(lottery.end(), kWeights.at(static_cast<std::size_t>(op)), op);
+  const Op op = random.pick(lottery);
+  if (kLoopOps.has(op)) {
+    kind = Input::kLogits;
+  } else if (!chosen) {
+    const std::vector<Input> inputs = subject.inputs.members();
+    kind = random.one_in(2) ? inputs.front() : random.pick(inputs);
+  }
+  const Dtype dtype = random.pick(subject.dtypes.members());
+  return {&terms, op, kind, dtype, random.pick(subject.scans.members())};
+}
+
+}  // namespace nucert::harness

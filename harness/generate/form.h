@@ -1,0 +1,47 @@
+// One of the ways in which a subject takes rows, and how to make values fit it.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "harness/generate/random.h"
+#include "harness/model/subject.h"
+#include "reference/masses.h"
+
+namespace nucert::harness {
+
+// Logits in extended precision, so that logarithms of simple weights give simple probabilities.
+using Sketch = std::vector<reference::Mass>;
+
+struct Form {
+  const Terms* terms;
+  Op op;
+  Input input;
+  Dtype dtype;
+  Scan scan;
+
+  Dtype arithmetic() const { return terms->subject.arithmetic_for(dtype); }
+  bool exact() const { return terms->level == Level::kExact; }
+  std::size_t length_near(std::size_t wanted) const;
+
+  // The largest logit to send at this temperature. Below the exact level, a subject may divide
+  // first, so that must not overflow.
+  double logit_limit(double temperature) const;
+  // The same for the distance between two logits.
+  double span_limit(double temperature) const;
+
+  // Clamps and rounds logits, or turns them into probabilities that sum to 1 within rounding.
+  Values row_from(const Sketch& logits, double temperature) const;
+  Values normalised(const Sketch& weights) const;
+  // Moves the sum of these probabilities as near to 1 as small changes to them can.
+  Values balanced(Values probs) const;
+
+  double top_p_near(double wanted) const;
+  double draw_near(double wanted) const;
+  double last_draw() const { return step_by(arithmetic(), 1, -1); }
+};
+
+// Chooses among the declared forms whose op is in `ops`, or among all if there is none.
+Form choose_form(const Terms& terms, EnumSet<Op> ops, std::optional<Input> input, Random& random);
+
+}  // namespace nucert::harness

@@ -1,0 +1,156 @@
+#include "harness/generate/recipe.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/generate/aim.h"
+#include "harness/generate/rows.h"
+#include "harness/generate/steps.h"
+#include "harness/generate/stored.h"
+#include "harness/generate/structures.h"
+#include "reference/plain.h"
+
+namespace nucert::harness {
+namespace {
+
+Form form_for(const Recipe& recipe, const Terms& terms, Random& random) {
+  return choose_form(terms, recipe.op ? EnumSet{*recipe.op} : EnumSet<Op>(), recipe.input, random);
+}
+
+Trial make_single(const Recipe& recipe, const Terms& terms, Random& random) {
+  const Form form = form_for(recipe, terms, random);
+  return {request_for(make_step(recipe, form, random), recipe.draws, form, random)};
+}
+
+Trial make_unrounded(const Recipe& recipe, const Terms& terms, Random& random) {
+  const Form form = random.one_in(2) ? choose_form(terms, kDrawOps, recipe.input, random)
+                                     : form_for(recipe, terms, random);
+  Step step{make_unrounded_row(recipe, form, random),
+            {.input = form.input, .scan = form.scan},
+            {0, 0.25, 0.5, 0.75}};
+  step.settings.top_p = random.pick({0.25, 0.5, 0.5, 0.5, 1.0, 1.0});
+  // The whole row is for placing draws on boundaries, which these ops do not take.
+  if (step.settings.top_p == 1 && !kDrawOps.has(form.op) && recipe.seed % 4 != 0)
+    step.settings.top_p = 0.5;
+  if (recipe.top_k && terms.has(Feature::kTopK)) step.settings.top_k = random.pick({2, 4});
+  if (recipe.temperature == TemperatureKind::kTempered && terms.has(Feature::kTemperature) &&
+      form.input == Input::kLogits)
+    step.settings.temperature = 0.5;
+  random.shuffle(step.draws);
+  return {request_for(std::move(step), recipe.draws, form, random)};
+}
+
+template <class Real>
+bool falls_short(const Step& step, double draw) {
+  return reference::PlainStep<Real>(step.row, step.settings).falls_back(draw);
+}
+
+void keep_all_and_mask_last(Step& step, const Form& form) {
+  step.settings.top_p = 1;
+  step.settings.top_k = 0;
+  const double mask = reference::mask_value(form.input);
+  if (step.row.size() < form.terms->subject.most_vocab) {
+    step.row.push_back(mask);
+  } else if (form.input == Input::kLogits &&
+             std::any_of(step.row.begin(), step.row.end() - 1,
+                         [&](double logit) { return logit != mask; })) {
+    step.row.back() = mask;
+  }
+}
+
+Trial make_fallback(const Recipe& recipe, const Terms& terms, Random& random) {
+  const Form form = choose_form(terms, kDrawOps, recipe.input, random);
+  const double last = form.last_draw();
+  // A cut that falls short as well runs on into the masks, and the fallback may then take one.
+  const bool ends_masked = terms.has(Feature::kMasks) && recipe.seed % 3 == 0;
+  Step step;
+  for (int attempt = 0; attempt < 30; ++attempt) {
+    Recipe next = recipe;
+    if (attempt > 2)
+      next = {
+          .length = recipe.length + 3,
+          .order = recipe.order,
+          .masking = recipe.masking,
+          .threshold = random.pick({Threshold::kOne, Threshold::kMidToken, Threshold::kTypical})};
+    step = make_step(next, form, random);
+    if (ends_masked) keep_all_and_mask_last(step, form);
+    if (form.arithmetic() == Dtype::kF32 ? falls_short<float>(step, last)
+                                         : falls_short<double>(step, last))
+      break;
+  }
+  step.draws = {last};
+  if (random.one_in(2))
+    step.draws.push_back(step_by(form.arithmetic(), last, -1 - std::abs(recipe.ulps)));
+  return {request_with_draws(std::move(step), form)};
+}
+
+Trial make_near_midpoint(const Recipe& recipe, const Terms& terms, Random& random) {
+  NearMidpoint hard = make_near_midpoint(std::clamp<std::size_t>(recipe.length, 1, 36), random);
+  Case request{.op = random.one_in(2) ? Op::kNucleus : Op::kSample,
+               .rows = {std::move(hard.logits)}};
+  request.settings.scan = random.pick({Scan::kId, Scan::kRank});
+  if (request.op == Op::kNucleus) {
+    request.settings.top_p = hard.threshold;
+  } else {
+    request.draws = {std::nextafter(hard.threshold, 0.0)};
+  }
+  if (std::optional<Case> fitted = fit_to_subject(request, terms)) return {*fitted};
+  return make_single(recipe, terms, random);
+}
+
+// A structure that the subject cannot take becomes a single step.
+Structure structure_for(Structure wanted, const Terms& terms) {
+  const auto offers = [&](EnumSet<Op> ops) {
+    return terms.subject.row_ops().has_any(ops) ? wanted : Structure::kStep;
+  };
+  switch (wanted) {
+    case Structure::kFallback:
+      return offers(kDrawOps);
+    case Structure::kLoop:
+    case Structure::kLateEos:
+      return offers(kLoopOps);
+    case Structure::kBatch:
+      return offers(terms.subject.batch_ops());
+    case Structure::kInvalid:
+      return terms.has(Feature::kValidation) ? wanted : Structure::kStep;
+    case Structure::kFrequencies:
+    case Structure::kTail:
+      return offers(EnumSet<Op>::all() - EnumSet{Op::kNucleus});
+    case Structure::kSeeding:
+      return offers(kSeededOps);
+    case Structure::kBatchNoise:
+      return offers(terms.subject.batch_ops() & EnumSet{Op::kSampleSeeded});
+    default:
+      return wanted;
+  }
+}
+
+}  // namespace
+
+Trial expand(const Recipe& recipe, const Terms& terms) {
+  using Maker = Trial (*)(const Recipe&, const Terms&, Random&);
+  // In the order of Structure.
+  constexpr Maker kMakers[] = {
+      make_single,      make_unrounded, make_fallback, make_near_midpoint, make_loop,
+      make_history,     make_batch,     make_invalid,  make_frequencies,   make_seeding,
+      make_batch_noise, make_tail,      make_late_eos};
+  Random random(recipe.seed);
+  return kMakers[static_cast<std::size_t>(structure_for(recipe.structure, terms))](recipe, terms,
+                                                                                   random);
+}
+
+std::optional<Trial> expand_on_row(const Recipe& recipe, const Values& logits, bool as_given,
+                                   const Terms& terms) {
+  Random random(recipe.seed);
+  Form form = choose_form(terms, {Op::kNucleus, Op::kSample},
+                          as_given ? Input::kLogits : recipe.input, random);
+  if (as_given) form.dtype = narrowest_holding(logits, terms.subject.dtypes);
+  const double temperature =
+      as_given ? 1 : std::clamp(choose_temperature(recipe, form, random), 0.25, 2.0);
+  std::optional<Values> row = fit_row(logits, Input::kLogits, temperature, form);
+  if (!row) return std::nullopt;
+  return Trial{
+      request_for(aim_step(std::move(*row), temperature, recipe, form, random), 8, form, random)};
+}
+
+}  // namespace nucert::harness

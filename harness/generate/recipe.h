@@ -1,0 +1,99 @@
+// A small description of a trial, which RapidCheck and the fuzzers both fill in. Every recipe
+// expands to a trial that the subject has declared it can take.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "harness/model/subject.h"
+
+namespace nucert::harness {
+
+enum class Structure : std::uint8_t {
+  kStep,          // One row.
+  kUnrounded,     // One row on which nothing rounds, with top_p and draws on its boundaries.
+  kFallback,      // One row whose plain running sum falls short of the last draw below 1.
+  kNearMidpoint,  // One row with a cumulative value up to 2^-1800 from a rounding midpoint.
+  kLoop,
+  kHistory,  // A row after a related one.
+  kBatch,
+  kInvalid,
+  kFrequencies,
+  kSeeding,
+  kBatchNoise,  // A batch of equal rows with different seeds.
+  kTail,        // Random tokens from one row, to weigh its tail.
+  kLateEos,     // A loop over long rows that differ only near their ends, where EOS is too.
+  kMaxValue = kLateEos,
+};
+
+enum class Shape : std::uint8_t {
+  kGaussian,
+  kEqual,
+  kLevels,    // A few values, each repeated.
+  kNearTies,  // Values from one ulp to a percent apart.
+  kDecay,     // Geometric or Zipf.
+  kSparse,    // A few heavy tokens among negligible ones.
+  kPlateau,   // A few heavy tokens, and a tail that matters only as a whole.
+  kRatios,    // Small whole numbers as weights.
+  kExtremes,  // Signed zeros, subnormals, and the edges of exp's range and of the dtype's.
+  kMaxValue = kExtremes,
+};
+
+enum class Order : std::uint8_t {
+  kShuffled,
+  kDescending,
+  kAscending,
+  kHeavyAtEdges,
+  kMaxValue = kHeavyAtEdges
+};
+enum class Magnitude : std::uint8_t { kSmall, kModelLike, kOverflowing, kVast, kMaxValue = kVast };
+enum class Masking : std::uint8_t { kNone, kFew, kMost, kEnds, kAllButOne, kMaxValue = kAllButOne };
+enum class TemperatureKind : std::uint8_t { kNone, kTempered, kGreedy, kMaxValue = kGreedy };
+
+enum class Threshold : std::uint8_t {
+  kTypical,
+  kUniform,
+  kMidToken,       // Halfway through a token's probability.
+  kOnBoundary,     // On a cumulative value, or `ulps` from it.
+  kPastTolerance,  // Just further from a cumulative value than rounding could explain.
+  kInsideTie,
+  kOne,
+  kNearOne,
+  kTiny,
+  kMaxValue = kTiny,
+};
+
+// Sets one finite logit in each row, before anything is aimed at it.
+struct Edit {
+  int position;  // From the end, if negative.
+  double logit;
+};
+
+struct Recipe {
+  Structure structure = Structure::kStep;
+  std::uint32_t length = 4;
+  Shape shape = Shape::kGaussian;
+  Order order = Order::kShuffled;
+  Magnitude magnitude = Magnitude::kSmall;
+  Masking masking = Masking::kNone;
+  TemperatureKind temperature = TemperatureKind::kNone;
+  bool top_k = false;
+  bool top_k_inside_tie = false;  // If there is a top_k, and the row has a tie.
+  Threshold threshold = Threshold::kTypical;
+  int ulps = 0;
+  // How many tokens to ask for when only their frequencies can be judged.
+  std::uint32_t draws = 24;
+  std::optional<Input> input;  // Used if the subject takes it; otherwise the seed chooses.
+  std::optional<Op> op;        // Likewise.
+  std::uint64_t seed = 0;      // Of every remaining detail.
+  std::vector<Edit> edits;
+};
+
+Trial expand(const Recipe& recipe, const Terms& terms);
+
+// A trial on these logits, or nothing if the subject cannot take them. With `as_given` they keep
+// their type and precision where the subject allows.
+std::optional<Trial> expand_on_row(const Recipe& recipe, const Values& logits, bool as_given,
+                                   const Terms& terms);
+
+}  // namespace nucert::harness

@@ -1,0 +1,31 @@
+// One test underlies every statistical check: is a count too far from what its probability allows?
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "harness/judge/reading.h"
+
+namespace nucert::harness {
+
+// A run accuses an honest sampler with probability at most kFalseAlarmBudget: it has at most
+// kMostTrials trials, and each trial divides its equal part among its counts.
+inline constexpr double kFalseAlarmBudget = 1e-9;
+inline constexpr std::uint64_t kMostTrials = 10'000'000;
+
+// Shares a trial's part of the budget among a known number of counts.
+class CountTest {
+ public:
+  explicit CountTest(std::size_t counts_in_trial);
+
+  // Whether `hits` in `draws` independent events is incredible for every probability in `share`.
+  bool rejects(std::uint64_t hits, std::uint64_t draws, Interval share) const;
+
+  // The least error in a probability that this many draws expose with 99% certainty.
+  double smallest_bias(std::uint64_t draws) const;
+
+ private:
+  double log_odds_;
+};
+
+}  // namespace nucert::harness

@@ -1,0 +1,72 @@
+// Judges what a subject did with one valid row, at any level and under any departures.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "harness/judge/reading.h"
+#include "reference/exact.h"
+
+namespace nucert::harness {
+
+struct Observation {
+  enum class Kind {
+    kKept,     // The kept set.
+    kDraws,    // The token for each draw.
+    kSupport,  // Tokens whose draws are unknown, or are the subject's own business.
+  };
+  Kind kind;
+  std::span<const Id> tokens;
+  std::span<const double> draws;
+};
+
+// The row and the terms must outlive this.
+class StepJudge {
+ public:
+  StepJudge(reference::Row values, const Settings& settings, Dtype dtype, const Terms& terms);
+  StepJudge(const StepJudge&) = delete;
+  StepJudge& operator=(const StepJudge&) = delete;
+
+  // Judges at the level of the terms.
+  Fit fit(const Observation& seen);
+  // Judges within rounding, under other rules.
+  Fit fit_under(const Rules& rules, const Observation& seen) const;
+  // What would have been right, for a finding.
+  std::string allowed_text(const Observation& seen);
+
+  // The same row with another top_p.
+  void set_top_p(double top_p);
+
+  const Terms& terms() const { return terms_; }
+  const Settings& settings() const { return settings_; }
+  const Rules& rules() const { return rules_; }
+  const RankedRow& row() const { return row_; }
+  Dtype arithmetic() const { return arithmetic_; }
+  // The contract's reading comes first.
+  const std::vector<Reading>& readings() const { return readings_; }
+  reference::ExactStep& exact();
+
+ private:
+  std::vector<Reading> readings_under(const Rules& given) const;
+  bool fits_exactly(const Observation& seen);
+  bool departure_applies();
+
+  const Terms& terms_;
+  Settings settings_;
+  Dtype arithmetic_;
+  RoundingModel rounding_;
+  Rules rules_;
+  RankedRow row_;
+  Weighed weighed_;
+  std::optional<Weighed> untempered_;  // For temperature-last.
+  std::vector<Reading> readings_;
+  std::unique_ptr<reference::ExactStep> exact_;
+};
+
+// Whether the oracle gives this observation.
+bool matches(reference::ExactStep& exact, const RankedRow& row, const Observation& seen);
+
+}  // namespace nucert::harness

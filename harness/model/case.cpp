@@ -1,0 +1,34 @@
+#include "harness/model/case.h"
+
+#include <algorithm>
+
+namespace nucert::harness {
+
+std::size_t Case::tokens_due() const {
+  const std::size_t available = seeded() ? rows.size() : draws.size();
+  if (generates()) {
+    return std::min({rows.size(), available,
+                     static_cast<std::size_t>(std::max<std::int64_t>(max_new_tokens, 0))});
+  }
+  return seeded() ? static_cast<std::size_t>(count) : available;
+}
+
+std::size_t Case::longest_row() const {
+  std::size_t longest = 0;
+  for (const Case& member : members()) {
+    for (const Values& row : member.rows) longest = std::max(longest, row.size());
+  }
+  return longest;
+}
+
+std::size_t value_count(const Trial& trial) {
+  std::size_t values = 0;
+  for (const Case& request : trial) {
+    for (const Case& member : request.members()) {
+      for (const Values& row : member.rows) values += row.size();
+    }
+  }
+  return values;
+}
+
+}  // namespace nucert::harness

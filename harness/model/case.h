@@ -1,0 +1,83 @@
+// A request to a sampler under test, and its reply. docs/protocol.md gives their written form.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "harness/model/dtype.h"
+#include "harness/model/enum_set.h"
+#include "reference/step.h"
+
+namespace nucert::harness {
+
+using reference::Id;
+using reference::Input;
+using reference::kMostTokens;
+using reference::Scan;
+using reference::Settings;
+using Values = std::vector<double>;
+
+enum class Op { kNucleus, kSample, kSampleSeeded, kGenerate, kGenerateSeeded, kBatch };
+inline constexpr EnumSet<Op> kDrawOps = {Op::kSample, Op::kGenerate};
+inline constexpr EnumSet<Op> kSeededOps = {Op::kSampleSeeded, Op::kGenerateSeeded};
+inline constexpr EnumSet<Op> kLoopOps = {Op::kGenerate, Op::kGenerateSeeded};
+// These take one row, so a batch may hold them.
+inline constexpr EnumSet<Op> kOneRowOps = {Op::kNucleus, Op::kSample, Op::kSampleSeeded};
+
+struct Case {
+  Op op = Op::kNucleus;
+  Settings settings;
+  Dtype dtype = Dtype::kF64;
+  std::vector<Values> rows;  // One, or one for each step of a generation.
+  Values draws;
+  bool uniform_draws = false;  // The draws are independent and uniform, so frequencies count.
+  std::int64_t seed = 0;
+  std::int64_t count = 0;  // Of kSampleSeeded.
+  Id eos_token_id = -1;
+  std::int64_t max_new_tokens = 0;
+  std::vector<Case> requests;  // Of kBatch.
+
+  bool generates() const { return kLoopOps.has(op); }
+  bool seeded() const { return kSeededOps.has(op); }
+  // How many tokens are due, if EOS does not come first.
+  std::size_t tokens_due() const;
+  std::size_t longest_row() const;
+  // The requests of a batch; otherwise this case alone.
+  std::span<const Case> members() const {
+    return op == Op::kBatch ? std::span(requests) : std::span(this, 1);
+  }
+  std::span<Case> members() { return op == Op::kBatch ? std::span(requests) : std::span(this, 1); }
+
+  bool operator==(const Case&) const = default;
+};
+
+// Cases that are sent in order and judged together. Most trials hold one.
+using Trial = std::vector<Case>;
+
+// The number of row values in a trial.
+std::size_t value_count(const Trial& trial);
+
+struct Reply {
+  enum class Kind { kAnswer, kError, kUnsupported, kMalformed, kCrash, kHang };
+
+  static Reply answer(std::vector<Id> tokens) { return {.tokens = std::move(tokens)}; }
+  static Reply failure(Kind kind, std::string why) { return {.kind = kind, .why = std::move(why)}; }
+
+  bool needs_restart() const { return out_of_step || kind == Kind::kCrash || kind == Kind::kHang; }
+
+  Kind kind = Kind::kAnswer;
+  std::vector<Id> tokens;      // The kept IDs, or the tokens drawn.
+  std::vector<Reply> replies;  // To a batch.
+  std::string why;
+  std::string error_output;  // The tail of the subject's standard error.
+  bool out_of_step = false;  // Its replies can no longer be matched with requests.
+  // What an adapter saw, if it looked.
+  std::optional<bool> input_changed;
+  std::optional<bool> read_past_end;
+  std::optional<std::int64_t> draws_used;
+};
+
+}  // namespace nucert::harness

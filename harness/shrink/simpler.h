@@ -1,0 +1,32 @@
+// The edits that the shrinker tries. None of them asks the subject anything.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <vector>
+
+#include "harness/model/case.h"
+
+namespace nucert::harness {
+
+template <class T>
+void erase_range(std::vector<T>& items, std::size_t first, std::size_t count) {
+  const auto at = [&](std::size_t index) {
+    return items.begin() + static_cast<std::ptrdiff_t>(std::min(index, items.size()));
+  };
+  items.erase(at(first), at(first + count));
+}
+
+// Equality under which NaN equals itself, so that invalid cases settle too.
+bool identical(Trial a, Trial b);
+
+// Removes tokens while the others keep their probability, and top-k its distance from the end.
+void remove_compensating(Case& request, std::size_t first, std::size_t count);
+
+// The heaviest token and a few of the lightest, made lighter by `drop`.
+Values heaviest_and_lightest(Values logits, double drop, Dtype dtype);
+
+// Simpler numbers to try in place of this one, simplest first.
+Values rounder_than(double value, Dtype dtype);
+
+}  // namespace nucert::harness
