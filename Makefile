@@ -9,7 +9,7 @@ VENV := build/venv/installed
 build = { test -f $(2)/Makefile -o -f $(2)/build.ninja || cmake --preset $(1); } && \
 	MAKEFLAGS=--no-print-directory cmake --build $(2) --parallel $(JOBS) $(3)
 
-.PHONY: nucert install wheel engines certify test test-full fuzz coverage bench lint help everything fuzzers package
+.PHONY: nucert install wheel engines real-bugs certify test test-full fuzz coverage bench lint help everything fuzzers package
 .NOTPARALLEL:
 
 nucert: ## Build build/bin/nucert and the libraries
@@ -51,6 +51,9 @@ bench: $(VENV) ## Measure the sampler; LLAMA=PREFIX and BENCH_PYTHON=PYTHON add 
 
 engines: nucert ## Install real engines and certify them; ONLY=NAME picks some
 	tools/engines.sh $(ONLY)
+
+real-bugs: nucert ## Certify published samplers with known bugs, and their fixes
+	tools/real-bugs.sh $(ONLY)
 
 lint: $(VENV) ## Check formatting, and run the linters and the type checker
 	@tools/dependencies.sh build test lint

@@ -16,6 +16,8 @@ build libcli11-dev CLI/CLI.hpp
 build libfmt-dev fmt/core.h
 build nlohmann-json3-dev nlohmann/json.hpp
 build libgtest-dev gtest/gtest.h
+build libcurl4-openssl-dev curl/curl.h
+build libcsv-dev csv.h
 build libbenchmark-dev benchmark/benchmark.h
 test clang clang++
 test libclang-rt-dev clang++
