@@ -9,6 +9,18 @@
 #include <vector>
 
 namespace nucert {
+namespace {
+
+void check_sizes(BatchView rows, std::initializer_list<std::size_t> sizes) {
+  for (const std::size_t size : sizes) {
+    if (size != rows.size())
+      throw InvalidInput(
+          "settings, draws, tokens and errors must each have one element for each of the " +
+          std::to_string(rows.size()) + " rows");
+  }
+}
+
+}  // namespace
 
 class BatchSampler::Pool {
  public:
@@ -110,17 +122,23 @@ BatchSampler& BatchSampler::operator=(BatchSampler&& other) noexcept = default;
 std::size_t BatchSampler::sample(BatchView rows, std::span<const Settings> settings,
                                  std::span<const double> draws, std::span<Token> tokens,
                                  std::span<std::string> errors) {
-  for (const std::size_t size : {settings.size(), draws.size(), tokens.size(), errors.size()}) {
-    if (size != rows.size())
-      throw InvalidInput(
-          "settings, draws, tokens and errors must each have one element for each of the " +
-          std::to_string(rows.size()) + " rows");
-  }
+  check_sizes(rows, {settings.size(), draws.size(), tokens.size(), errors.size()});
   const auto sample_row = [&](Sampler& sampler, std::size_t row) {
     tokens[row] = -1;
     tokens[row] = sampler.sample(rows[row], settings[row], draws[row]);
   };
   return pool_->run(errors, std::cref(sample_row));  // A reference, so that nothing is allocated.
+}
+
+std::size_t BatchSampler::sample_chain(BatchView rows, std::span<const Chain> chains,
+                                       std::span<const double> draws, std::span<Token> tokens,
+                                       std::span<std::string> errors) {
+  check_sizes(rows, {chains.size(), draws.size(), tokens.size(), errors.size()});
+  const auto sample_row = [&](Sampler& sampler, std::size_t row) {
+    tokens[row] = -1;
+    tokens[row] = sampler.sample_chain(rows[row], chains[row], draws[row]);
+  };
+  return pool_->run(errors, std::cref(sample_row));
 }
 
 std::size_t BatchSampler::for_each_row(std::span<std::string> errors,

@@ -127,4 +127,18 @@ ExactAnswer answer_exactly(const Candidates<double>& candidates, Question questi
       "a cumulative probability is within 2^-2000 of the rounding midpoint that decides it");
 }
 
+// The exponential of a non-zero rational is irrational, so more bits always help.
+ExactRatio compare_ratio_exactly(double key, double top, double temperature, double threshold) {
+  const Midpoint midpoint(threshold);
+  for (std::size_t attempt = 0; attempt < kPrecisions.size(); ++attempt) {
+    const int bits = kPrecisions[attempt];
+    const BigInt weight = BigExp(attempt, top, temperature, midpoint.shift + bits).weight(key);
+    const BigInt target = midpoint.numerator << bits;
+    // The weight's own error bound, doubled for second order.
+    if (abs(weight - target) > 2 * ((weight >> (bits - BigExp::kLostBits)) + 2))
+      return {weight > target, bits};
+  }
+  throw PrecisionLimit("a ratio is within 2^-2000 of the rounding midpoint that decides min_p");
+}
+
 }  // namespace nucert::detail

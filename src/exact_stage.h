@@ -13,6 +13,15 @@ struct ExactAnswer {
 // Throws PrecisionLimit rather than guess.
 ExactAnswer answer_exactly(const Candidates<double>& candidates, Question question);
 
+struct ExactRatio {
+  bool reaches;
+  int bits;
+};
+
+// Whether exp((key - top) / temperature), rounded once, is at least a threshold in (0, 1]. The key
+// is below the top.
+ExactRatio compare_ratio_exactly(double key, double top, double temperature, double threshold);
+
 // Tests clear this, to show that the properties notice when the error bound is ignored.
 inline bool exact_stage_uses_error_bound = true;
 

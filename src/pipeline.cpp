@@ -4,99 +4,42 @@
 #include <cmath>
 #include <utility>
 
-#include "src/exact_stage.h"
 #include "src/float_environment.h"
+#include "src/links/link.h"
 
 namespace nucert::detail {
 
-Crossing Stages::answer(const Candidates<float>& candidates, Question question) {
-  const Attempt attempt = float32_.answer(candidates, question);
-  if (attempt.sure) {
-    ++counts_.float32;
-    return attempt.crossing;
-  }
-  if (const Attempt second = float64_.refine(candidates, question, attempt.crossing); second.sure) {
-    ++counts_.float64;
-    return second.crossing;
-  }
-  return answer(widen(candidates), question);
-}
-
-Crossing Stages::answer(const Candidates<double>& candidates, Question question) {
-  if (const Attempt attempt = float64_.answer(candidates, question); attempt.sure) {
-    ++counts_.float64;
-    return attempt.crossing;
-  }
-  const ExactAnswer exact = answer_exactly(candidates, question);
-  ++counts_.multiprecision;
-  counts_.most_bits = std::max(counts_.most_bits, exact.bits);
-  return exact.crossing;
-}
-
-void Stages::clear_tallies() {
-  float32_.tally().clear();
-  float64_.tally().clear();
-}
-
-bool Stages::has_tally_for(Crossing cut) {
-  return float64_.tally().covers(cut.key) || float32_.tally().covers(cut.key);
-}
-
-void Stages::cut_tally(Crossing cut) {
-  if (float64_.tally().covers(cut.key)) {
-    float64_.tally().cut(cut.key, cut.nth);
-  } else {
-    float32_.tally().cut(static_cast<float>(cut.key), cut.nth);
-  }
-}
-
 template <class T>
-Attempt Stages::draw_from_tally(const Candidates<T>& row, Crossing cut, double threshold) {
-  const bool wide = float64_.tally().covers(cut.key);
-  const Attempt attempt = wide ? float64_.draw_from_tally(row, threshold)
-                               : first_for<T>().draw_from_tally(row, threshold);
-  if (attempt.sure) ++(wide ? counts_.float64 : counts_.float32);
-  return attempt;
-}
-
-Candidates<double> Stages::widen(const Candidates<float>& candidates) {
-  const std::size_t size = candidates.keys.size();
-  double* const keys = wide_keys_.reserve(size);
-  double* const tops = wide_tops_.reserve(block_count(size));
-  kernel_set().widen_float32(candidates.keys, keys);
-  if (candidates.block_tops != nullptr)
-    kernel_set().widen_float32({candidates.block_tops, block_count(size)}, tops);
-  return {{keys, size},
-          candidates.block_tops != nullptr ? tops : nullptr,
-          candidates.top,
-          candidates.input,
-          candidates.temperature};
-}
-
-template <class T>
-void Pipeline<T>::select(std::span<const T> keys, const Settings& settings, Index step) {
+void Pipeline<T>::start(std::span<const T> keys, Input input, Index step) {
   narrowings_ = 0;
   pending_cut_.reset();
-  row_length_ = keys.size();
-  candidates_.input = settings.input;
-  candidates_.temperature = settings.temperature;
+  row_ = keys;
+  candidates_.input = input;
+  candidates_.temperature = 1;
   const bool may_hold_nan = survey(keys);
   validate_values(candidates_, may_hold_nan, step);
+}
 
-  if (settings.temperature == 0 && settings.input == Input::kLogits) {
+template <class T>
+void Pipeline<T>::select(const Chain& chain) {
+  const auto is_on = [&](Link link) { return definition_of(link).is_on(chain); };
+  // Every cut keeps the first-ranked token, so those before a temperature of 0 do not matter.
+  if (chain.temperature == 0 && is_on(Link::kTemperature) &&
+      std::ranges::count(chain.links, Link::kTemperature) > 0) {
     keep_through([&] { return Crossing{.key = candidates_.top, .nth = 1}; }, false);
     return;
   }
-  const auto top_k = static_cast<std::size_t>(settings.top_k);
-  if (top_k > 0 && top_k < keys.size())
-    keep_through([&] { return stages_.first_for<T>().kth(candidates_, top_k); }, true);
-  // top_p = 1 keeps everything. Masked tokens may stay, since they weigh nothing.
-  if (settings.top_p < 1 && candidates_.keys.size() > 1) {
-    keep_through(
-        [&] {
-          return stages_.answer(candidates_, {Scan::kRank, settings.top_p});
-        },
-        settings.scan == Scan::kRank);
+  for (std::size_t place = 0; place < chain.links.size() && candidates_.keys.size() > 1; ++place) {
+    const Link link = chain.links[place];
+    if (!is_on(link)) continue;
+    if (link == Link::kTemperature) candidates_.temperature = chain.temperature;
+    const FindCut<T> find_cut = std::get<FindCut<T>>(
+        std::pair(definition_of(link).cut_floats, definition_of(link).cut_doubles));
+    if (find_cut == nullptr) continue;
+    // Only the last link, before a draw in ID order, may leave its cut pending.
+    const bool will_rank = chain.scan == Scan::kRank || link != Link::kTopP ||
+                           std::ranges::any_of(chain.links.subspan(place + 1), is_on);
+    keep_through([&] { return find_cut(chain, candidates_, stages_); }, will_rank);
   }
 }
 
@@ -108,24 +51,23 @@ Token Pipeline<T>::draw(double draw, Scan order) {
         stages_.draw_from_tally(candidates_, *pending_cut_, std::nextafter(draw, 1.0));
     if (attempt.sure) return id_at(attempt.crossing.position);
   }
-  return id_at(draw_position(draw, order));
-}
-
-template <class T>
-std::size_t Pipeline<T>::draw_position(double draw, Scan order) {
   finish_cut();
-  if (candidates_.keys.size() == 1) return 0;
+  if (candidates_.keys.size() == 1) return id_at(0);
   const Crossing crossing = stages_.answer(candidates_, {order, std::nextafter(draw, 1.0)});
-  if (order == Scan::kId) return crossing.position;
-  return kernels<T>().find(candidates_.keys, candidates_.block_tops, static_cast<T>(crossing.key),
-                           crossing.nth);
+  if (order == Scan::kId) return id_at(crossing.position);
+  return id_at(kernels<T>().find(candidates_.keys, candidates_.block_tops,
+                                 static_cast<T>(crossing.key), crossing.nth));
 }
 
 // The float64 mass errs by under 6,000 u (summation_error) + 87 u + 4.04 u * ln(2^24), or 7e-13.
 // The token's own exponent, and the subtraction, are rounded three times.
 template <class T>
-double Pipeline<T>::log_probability(std::size_t position) {
-  if (candidates_.keys.size() == 1) return 0;
+void Pipeline<T>::log_probabilities(std::span<const Token> tokens, std::span<double> out) {
+  finish_cut();
+  if (candidates_.keys.size() == 1) {
+    std::ranges::fill(out, 0);
+    return;
+  }
   const Candidates<double> nucleus = stages_.widen(candidates_);
   // In extended range, since the difference of two logits may overflow a double.
   const auto exponent = [&](long double key) { return (key - nucleus.top) / nucleus.temperature; };
@@ -135,18 +77,21 @@ double Pipeline<T>::log_probability(std::size_t position) {
   } else {
     for (const double key : nucleus.keys) mass += std::exp(exponent(key));
   }
-  const long double key = nucleus.keys[position];
-  return static_cast<double>((nucleus.input == Input::kLogits ? exponent(key) : std::log(key)) -
-                             std::log(mass));
+  const long double log_mass = std::log(mass);
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    const long double key = row_[static_cast<std::size_t>(tokens[i])];
+    out[i] = static_cast<double>((nucleus.input == Input::kLogits ? exponent(key) : std::log(key)) -
+                                 log_mass);
+  }
 }
 
 template <class T>
 std::span<const Token> Pipeline<T>::nucleus() {
   finish_cut();
-  Token* const ids = ids_.reserve(row_length_);
+  Token* const ids = ids_.reserve(row_.size());
   std::size_t count = 0;
   const auto add = [&](std::size_t id) { ids[count++] = static_cast<Token>(id); };
-  for (std::size_t id = 0; narrowings_ == 0 && id < row_length_; ++id) {
+  for (std::size_t id = 0; narrowings_ == 0 && id < row_.size(); ++id) {
     if (candidates_.keys[id] != candidates_.mask()) add(id);
   }
   if (narrowings_ > 0) kept_[0].positions.for_each_position(add);

@@ -4,7 +4,9 @@
 #include <string>
 #include <utility>
 
+#include "src/edited_logits.h"
 #include "src/float_environment.h"
+#include "src/links/link.h"
 #include "src/pipeline.h"
 #include "src/validate.h"
 
@@ -28,19 +30,125 @@ void copy_masking(RowView row, std::span<const Token> kept, Element mask, void* 
   std::fill(to + next, to + row.size(), mask);
 }
 
+Chain chain_of(const Settings& settings) {
+  return {.links = std::span(kDefaultLinks).subspan<4, 3>(),
+          .top_p = settings.top_p,
+          .temperature = settings.temperature,
+          .top_k = settings.top_k,
+          .input = settings.input,
+          .scan = settings.scan};
+}
+
+void validate_draws(std::span<const double> draws, const char* results, std::size_t room) {
+  if (room != draws.size()) {
+    throw InvalidInput(results + (" has room for " + std::to_string(room)) + ", but there are " +
+                       std::to_string(draws.size()) + " draws");
+  }
+  for (std::size_t i = 0; i < draws.size(); ++i)
+    detail::validate_draw(draws[i], "draw", draws.size() > 1 ? Index(i) : std::nullopt);
+}
+
+using NextStep = std::function<std::optional<Step>(std::size_t)>;
+
+NextStep steps_of(std::span<const RowView> rows, std::span<const double> draws) {
+  return [=](std::size_t step) -> std::optional<Step> {
+    if (step == rows.size() || step == draws.size()) return std::nullopt;
+    return Step{rows[step], draws[step]};
+  };
+}
+
 }  // namespace
 
+const char* link_name(Link link) { return detail::definition_of(link).name; }
+
 struct Sampler::Workspace {
-  // Finds the row's nucleus in the pipeline of its type, and calls use(pipeline).
+  // Runs the chain on the row in the pipeline of its type, and calls use(pipeline).
   template <class Use>
-  auto with_nucleus(RowView row, const Settings& settings, Index step, const Use& use) {
-    detail::validate_length(row.size(), settings.input, step);
+  auto with_nucleus(RowView row, const Chain& chain, Index step, const Use& use) {
+    detail::validate_length(row.size(), chain.input, step);
     if (row.type() == RowView::Type::kFloat64) {
-      doubles.select({static_cast<const double*>(row.data()), row.size()}, settings, step);
-      return use(doubles);
+      const std::span keys(static_cast<const double*>(row.data()), row.size());
+      doubles.start(keys, chain.input, step);
+      if (edit(keys, chain, step)) start_edited(keys, step);
+    } else {
+      const std::span<const float> keys = as_floats(row);
+      floats.start(keys, chain.input, step);
+      if (!edit(keys, chain, step)) {
+        floats.select(chain);
+        return use(floats);
+      }
+      start_edited(keys, step);
     }
-    floats.select(as_floats(row), settings, step);
-    return use(floats);
+    doubles.select(chain);
+    return use(doubles);
+  }
+
+  // Returns whether any edit reached a token.
+  bool edit(RowView row, const Chain& chain, Index step) {
+    bool started = false;
+    for (const Link link : chain.links) {
+      const detail::LinkDefinition& definition = detail::definition_of(link);
+      if (definition.edit == nullptr || !definition.is_on(chain)) continue;
+      if (!std::exchange(started, true)) edited.start(row, step);
+      definition.edit(chain, edited);
+    }
+    return started && !edited.entries().empty();
+  }
+
+  template <class T>
+  void start_edited(std::span<const T> keys, Index step) {
+    double* const row = edited_row.reserve(keys.size());
+    std::ranges::copy(keys, row);
+    for (const auto& entry : edited.entries()) row[entry.token] = entry.logit;
+    doubles.start({row, keys.size()}, Input::kLogits, step);
+  }
+
+  // With a point, it also writes the log-probabilities after that many of the chain's links.
+  void sample(RowView row, const Chain& chain, Index step, std::span<const double> draws,
+              std::span<Token> tokens, std::optional<std::size_t> point = {},
+              std::span<double> log_probabilities = {}) {
+    const auto write_logs = [&](auto& pipeline) {
+      pipeline.log_probabilities(tokens, log_probabilities);
+    };
+    with_nucleus(row, chain, step, [&](auto& pipeline) {
+      for (std::size_t i = 0; i < draws.size(); ++i)
+        tokens[i] = pipeline.draw(draws[i], chain.scan);
+      if (point == chain.links.size()) write_logs(pipeline);
+    });
+    if (!point || *point == chain.links.size()) return;
+    Chain beginning = chain;
+    beginning.links = chain.links.first(*point);
+    with_nucleus(row, beginning, step, write_logs);
+  }
+
+  std::vector<Token> generate(const NextStep& next_step, Chain chain, std::int64_t eos_token_id,
+                              std::int64_t max_new_tokens, LogProbabilityPoint point,
+                              std::vector<double>* log_probabilities) {
+    {
+      const DefaultFloatEnvironment environment;
+      detail::validate_chain(chain);
+    }
+    std::optional<std::size_t> links;
+    if (log_probabilities != nullptr) {
+      links = detail::links_before(point, chain);
+      log_probabilities->clear();
+    }
+    std::vector<std::int64_t> output(chain.output_tokens.begin(), chain.output_tokens.end());
+    std::vector<Token> tokens;
+    for (std::size_t index = 0; std::cmp_less(index, max_new_tokens); ++index) {
+      const std::optional<Step> step = next_step(index);  // In the caller's floating-point mode.
+      if (!step) break;
+      const DefaultFloatEnvironment environment;
+      detail::validate_draw(step->draw, "random_values at step", index);
+      chain.output_tokens = output;
+      double log_probability = 0;
+      sample(step->row, chain, index, {&step->draw, 1}, {&tokens.emplace_back(), 1}, links,
+             {&log_probability, 1});
+      if (log_probabilities != nullptr) log_probabilities->push_back(log_probability);
+      if (tokens.back() == eos_token_id) break;
+      output.push_back(tokens.back());
+    }
+    return tokens;
   }
 
   std::span<const float> as_floats(RowView row) {
@@ -58,6 +166,8 @@ struct Sampler::Workspace {
   detail::Pipeline<float> floats{stages};
   detail::Pipeline<double> doubles{stages};
   detail::Scratch<float> widened_halves;
+  detail::EditedLogits edited;
+  detail::Scratch<double> edited_row;
 };
 
 Sampler::Sampler() : workspace_(std::make_unique<Workspace>()) {}
@@ -65,50 +175,41 @@ Sampler::~Sampler() = default;
 Sampler::Sampler(Sampler&& other) noexcept = default;
 Sampler& Sampler::operator=(Sampler&& other) noexcept = default;
 
-Token Sampler::sample(RowView row, const Settings& settings, double draw) {
+Token Sampler::sample_chain(RowView row, const Chain& chain, double draw) {
   Token token = 0;
-  sample(row, settings, {&draw, 1}, {&token, 1});
+  sample_chain(row, chain, {&draw, 1}, {&token, 1});
   return token;
 }
 
-void Sampler::sample(RowView row, const Settings& settings, std::span<const double> draws,
-                     std::span<Token> tokens) {
+void Sampler::sample_chain(RowView row, const Chain& chain, std::span<const double> draws,
+                           std::span<Token> tokens) {
   const DefaultFloatEnvironment environment;
-  detail::validate_settings(settings);
-  if (tokens.size() != draws.size()) {
-    throw InvalidInput("tokens has room for " + std::to_string(tokens.size()) + ", but there are " +
-                       std::to_string(draws.size()) + " draws");
-  }
-  for (std::size_t i = 0; i < draws.size(); ++i) {
-    detail::validate_draw(draws[i], "draw", draws.size() > 1 ? Index(i) : std::nullopt);
-  }
-  workspace_->with_nucleus(row, settings, std::nullopt, [&](auto& pipeline) {
-    for (std::size_t i = 0; i < draws.size(); ++i)
-      tokens[i] = pipeline.draw(draws[i], settings.scan);
-  });
+  detail::validate_chain(chain);
+  validate_draws(draws, "tokens", tokens.size());
+  workspace_->sample(row, chain, std::nullopt, draws, tokens);
 }
 
-std::span<const Token> Sampler::nucleus(RowView row, const Settings& settings) {
+void Sampler::sample_chain(RowView row, const Chain& chain, std::span<const double> draws,
+                           std::span<Token> tokens, LogProbabilityPoint point,
+                           std::span<double> log_probabilities) {
   const DefaultFloatEnvironment environment;
-  detail::validate_settings(settings);
-  return workspace_->with_nucleus(row, settings, std::nullopt,
+  detail::validate_chain(chain);
+  validate_draws(draws, "tokens", tokens.size());
+  validate_draws(draws, "log_probabilities", log_probabilities.size());
+  workspace_->sample(row, chain, std::nullopt, draws, tokens, detail::links_before(point, chain),
+                     log_probabilities);
+}
+
+std::span<const Token> Sampler::nucleus_chain(RowView row, const Chain& chain) {
+  const DefaultFloatEnvironment environment;
+  detail::validate_chain(chain);
+  return workspace_->with_nucleus(row, chain, std::nullopt,
                                   [](auto& pipeline) { return pipeline.nucleus(); });
 }
 
-DetailedSample Sampler::sample_in_detail(RowView row, const Settings& settings, double draw) {
-  const DefaultFloatEnvironment environment;
-  detail::validate_settings(settings);
-  detail::validate_draw(draw, "draw", std::nullopt);
-  return workspace_->with_nucleus(row, settings, std::nullopt, [&](auto& pipeline) {
-    const std::size_t position = pipeline.draw_position(draw, settings.scan);
-    return DetailedSample{pipeline.id_at(position), pipeline.log_probability(position),
-                          pipeline.nucleus()};
-  });
-}
-
-std::size_t Sampler::filter(RowView row, const Settings& settings, void* out) {
-  const std::span<const Token> kept = nucleus(row, settings);
-  const bool logits = settings.input == Input::kLogits;
+std::size_t Sampler::filter_chain(RowView row, const Chain& chain, void* out) {
+  const std::span<const Token> kept = nucleus_chain(row, chain);
+  const bool logits = chain.input == Input::kLogits;
   if (row.type() == RowView::Type::kFloat64) {
     copy_masking(row, kept, logits ? -std::numeric_limits<double>::infinity() : 0, out);
   } else if (row.type() == RowView::Type::kFloat32) {
@@ -120,35 +221,73 @@ std::size_t Sampler::filter(RowView row, const Settings& settings, void* out) {
   return kept.size();
 }
 
+std::vector<Token> Sampler::generate_chain(const NextStep& next_step, const Chain& chain,
+                                           std::int64_t eos_token_id, std::int64_t max_new_tokens) {
+  return workspace_->generate(next_step, chain, eos_token_id, max_new_tokens, {}, nullptr);
+}
+
+std::vector<Token> Sampler::generate_chain(const NextStep& next_step, const Chain& chain,
+                                           std::int64_t eos_token_id, std::int64_t max_new_tokens,
+                                           LogProbabilityPoint point,
+                                           std::vector<double>& log_probabilities) {
+  return workspace_->generate(next_step, chain, eos_token_id, max_new_tokens, point,
+                              &log_probabilities);
+}
+
+std::vector<Token> Sampler::generate_chain(std::span<const RowView> rows,
+                                           std::span<const double> draws, const Chain& chain,
+                                           std::int64_t eos_token_id, std::int64_t max_new_tokens) {
+  return generate_chain(steps_of(rows, draws), chain, eos_token_id, max_new_tokens);
+}
+
+std::vector<Token> Sampler::generate_chain(std::span<const RowView> rows,
+                                           std::span<const double> draws, const Chain& chain,
+                                           std::int64_t eos_token_id, std::int64_t max_new_tokens,
+                                           LogProbabilityPoint point,
+                                           std::vector<double>& log_probabilities) {
+  return generate_chain(steps_of(rows, draws), chain, eos_token_id, max_new_tokens, point,
+                        log_probabilities);
+}
+
+Token Sampler::sample(RowView row, const Settings& settings, double draw) {
+  return sample_chain(row, chain_of(settings), draw);
+}
+
+void Sampler::sample(RowView row, const Settings& settings, std::span<const double> draws,
+                     std::span<Token> tokens) {
+  sample_chain(row, chain_of(settings), draws, tokens);
+}
+
+std::span<const Token> Sampler::nucleus(RowView row, const Settings& settings) {
+  return nucleus_chain(row, chain_of(settings));
+}
+
+DetailedSample Sampler::sample_in_detail(RowView row, const Settings& settings, double draw) {
+  const DefaultFloatEnvironment environment;
+  const Chain chain = chain_of(settings);
+  detail::validate_chain(chain);
+  detail::validate_draw(draw, "draw", std::nullopt);
+  return workspace_->with_nucleus(row, chain, std::nullopt, [&](auto& pipeline) {
+    DetailedSample sample{pipeline.draw(draw, chain.scan), 0, {}};
+    pipeline.log_probabilities({&sample.token, 1}, {&sample.log_probability, 1});
+    sample.nucleus = pipeline.nucleus();
+    return sample;
+  });
+}
+
+std::size_t Sampler::filter(RowView row, const Settings& settings, void* out) {
+  return filter_chain(row, chain_of(settings), out);
+}
+
 std::vector<Token> Sampler::generate(std::span<const RowView> rows, std::span<const double> draws,
                                      const Settings& settings, std::int64_t eos_token_id,
                                      std::int64_t max_new_tokens) {
-  const auto next_step = [&](std::size_t step) -> std::optional<Step> {
-    if (step == rows.size() || step == draws.size()) return std::nullopt;
-    return Step{rows[step], draws[step]};
-  };
-  return generate(next_step, settings, eos_token_id, max_new_tokens);
+  return generate_chain(rows, draws, chain_of(settings), eos_token_id, max_new_tokens);
 }
 
-std::vector<Token> Sampler::generate(
-    const std::function<std::optional<Step>(std::size_t)>& next_step, const Settings& settings,
-    std::int64_t eos_token_id, std::int64_t max_new_tokens) {
-  {
-    const DefaultFloatEnvironment environment;
-    detail::validate_settings(settings);
-  }
-  std::vector<Token> tokens;
-  for (std::size_t index = 0; std::cmp_less(index, max_new_tokens); ++index) {
-    const std::optional<Step> step = next_step(index);  // In the caller's floating-point mode.
-    if (!step) break;
-    const DefaultFloatEnvironment environment;
-    detail::validate_draw(step->draw, "random_values at step", index);
-    tokens.push_back(workspace_->with_nucleus(step->row, settings, index, [&](auto& pipeline) {
-      return pipeline.draw(step->draw, settings.scan);
-    }));
-    if (tokens.back() == eos_token_id) break;
-  }
-  return tokens;
+std::vector<Token> Sampler::generate(const NextStep& next_step, const Settings& settings,
+                                     std::int64_t eos_token_id, std::int64_t max_new_tokens) {
+  return generate_chain(next_step, chain_of(settings), eos_token_id, max_new_tokens);
 }
 
 const StageCounts& Sampler::stage_counts() const { return workspace_->stages.counts(); }

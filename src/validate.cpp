@@ -1,28 +1,20 @@
 #include "src/validate.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
 #include <limits>
 #include <string>
+#include <utility>
 
 #include "src/float_environment.h"
+#include "src/links/link.h"
 
 namespace nucert::detail {
 namespace {
 
 constexpr double kSumSlack = 0.02;
-
-std::string text(double value) {
-  if (std::isnan(value)) return "NaN";
-  std::array<char, 32> digits{};
-  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
-}
-
-std::string row_name(Input input, Index step) {
-  const std::string name = input == Input::kLogits ? "logits" : "probs";
-  return step ? "step_" + name + " at step " + std::to_string(*step) : name;
-}
 
 template <class T>
 void refuse_first_bad_token(const Candidates<T>& row, Index step) {
@@ -40,17 +32,57 @@ void refuse_first_bad_token(const Candidates<T>& row, Index step) {
 
 }  // namespace
 
-void validate_settings(const Settings& settings) {
-  if (!(settings.top_p > 0 && settings.top_p <= 1)) {
-    throw InvalidInput("top_p must be above 0 and at most 1, but is " + text(settings.top_p));
+std::string text(double value) {
+  if (std::isnan(value)) return "NaN";
+  std::array<char, 32> digits{};
+  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr};
+}
+
+std::string row_name(Input input, Index step) {
+  const std::string name = input == Input::kLogits ? "logits" : "probs";
+  return step ? "step_" + name + " at step " + std::to_string(*step) : name;
+}
+
+void refuse(const std::string& argument, const char* rule, double value) {
+  throw InvalidInput(argument + " must be " + rule + ", but is " + text(value));
+}
+
+void validate_chain(const Chain& chain) {
+  // If several settings are wrong, the message names top_p first, and then temperature.
+  for (const Link link : {Link::kTopP, Link::kTemperature}) definition_of(link).validate(chain);
+  for (const Link link : kDefaultLinks) definition_of(link).validate(chain);
+  if (chain.history.window < 0) {
+    throw InvalidInput("the history's window must be at least 0, but is " +
+                       std::to_string(chain.history.window));
   }
-  if (!(settings.temperature >= 0 && std::isfinite(settings.temperature))) {
-    throw InvalidInput("temperature must be finite and at least 0, but is " +
-                       text(settings.temperature));
+  std::array<bool, kDefaultLinks.size()> seen{};
+  const char* first_after_edits = nullptr;
+  for (const Link link : chain.links) {
+    if (static_cast<std::size_t>(link) >= seen.size())
+      throw InvalidInput("chain has an unknown link, " + std::to_string(static_cast<int>(link)));
+    const LinkDefinition& definition = definition_of(link);
+    if (std::exchange(seen[static_cast<std::size_t>(link)], true))
+      throw InvalidInput(std::string("chain names ") + definition.name + " twice");
+    if (definition.edit == nullptr) {
+      if (first_after_edits == nullptr) first_after_edits = definition.name;
+    } else if (first_after_edits != nullptr) {
+      throw InvalidInput(std::string("chain has ") + definition.name + " after " +
+                         first_after_edits + ", but edits must come first");
+    } else if (chain.input == Input::kProbabilities && definition.is_on(chain)) {
+      throw InvalidInput(std::string(definition.name) + " applies to logits, not to probs");
+    }
   }
-  if (settings.top_k < 0) {
-    throw InvalidInput("top_k must be at least 0, but is " + std::to_string(settings.top_k));
+}
+
+std::size_t links_before(LogProbabilityPoint point, const Chain& chain) {
+  if (point.kind == LogProbabilityPoint::Kind::kRaw) return 0;
+  if (point.kind == LogProbabilityPoint::Kind::kFinal) return chain.links.size();
+  const auto place = std::ranges::find(chain.links, point.link);
+  if (place == chain.links.end()) {
+    throw InvalidInput(std::string("logprobs are asked for after ") + link_name(point.link) +
+                       ", which is not in the chain");
   }
+  return static_cast<std::size_t>(place - chain.links.begin()) + 1;
 }
 
 void validate_draw(double draw, const char* argument, Index index) {

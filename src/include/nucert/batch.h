@@ -44,6 +44,11 @@ class BatchSampler {
                      std::span<const double> draws, std::span<Token> tokens,
                      std::span<std::string> errors);
 
+  // The same, with a chain for each row.
+  std::size_t sample_chain(BatchView rows, std::span<const Chain> chains,
+                           std::span<const double> draws, std::span<Token> tokens,
+                           std::span<std::string> errors);
+
   // Calls work(sampler, row) for each of errors.size() rows: a batch of any other Sampler call.
   // Errors are as above.
   std::size_t for_each_row(std::span<std::string> errors,

@@ -16,15 +16,13 @@
 #include <stdexcept>
 #include <vector>
 
+#include "nucert/chain.h"
 #include "nucert/row.h"
 
 namespace nucert {
 
 using Token = std::int32_t;
 inline constexpr std::size_t kMaxVocabulary = std::size_t{1} << 24;
-
-enum class Input { kLogits, kProbabilities };
-enum class Scan { kId, kRank };
 
 struct Settings {
   double top_p = 1;
@@ -101,6 +99,33 @@ class Sampler {
   std::vector<Token> generate(const std::function<std::optional<Step>(std::size_t)>& next_step,
                               const Settings& settings, std::int64_t eos_token_id,
                               std::int64_t max_new_tokens);
+
+  // The same calls for a whole chain. A log-probability errs as DetailedSample's does.
+  Token sample_chain(RowView row, const Chain& chain, double draw);
+  void sample_chain(RowView row, const Chain& chain, std::span<const double> draws,
+                    std::span<Token> tokens);
+  void sample_chain(RowView row, const Chain& chain, std::span<const double> draws,
+                    std::span<Token> tokens, LogProbabilityPoint point,
+                    std::span<double> log_probabilities);
+  std::span<const Token> nucleus_chain(RowView row, const Chain& chain);
+  // Kept tokens have the values that they had in the row, before any edit or temperature.
+  std::size_t filter_chain(RowView row, const Chain& chain, void* out);
+  // Each new token joins the history's output tokens for the steps after it.
+  std::vector<Token> generate_chain(std::span<const RowView> rows, std::span<const double> draws,
+                                    const Chain& chain, std::int64_t eos_token_id,
+                                    std::int64_t max_new_tokens);
+  // Also replaces the contents of log_probabilities with one value for each new token.
+  std::vector<Token> generate_chain(std::span<const RowView> rows, std::span<const double> draws,
+                                    const Chain& chain, std::int64_t eos_token_id,
+                                    std::int64_t max_new_tokens, LogProbabilityPoint point,
+                                    std::vector<double>& log_probabilities);
+  std::vector<Token> generate_chain(
+      const std::function<std::optional<Step>(std::size_t)>& next_step, const Chain& chain,
+      std::int64_t eos_token_id, std::int64_t max_new_tokens);
+  std::vector<Token> generate_chain(
+      const std::function<std::optional<Step>(std::size_t)>& next_step, const Chain& chain,
+      std::int64_t eos_token_id, std::int64_t max_new_tokens, LogProbabilityPoint point,
+      std::vector<double>& log_probabilities);
 
   const StageCounts& stage_counts() const;
 

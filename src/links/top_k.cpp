@@ -1,0 +1,28 @@
+// Top-k keeps the first k tokens of the ranking. Counting is exact, so one stage is enough.
+#include <string>
+
+#include "src/links/link.h"
+#include "src/stages.h"
+
+namespace nucert::detail {
+namespace {
+
+void validate(const Chain& chain) {
+  if (chain.top_k < 0)
+    throw InvalidInput("top_k must be at least 0, but is " + std::to_string(chain.top_k));
+}
+
+bool is_on(const Chain& chain) { return chain.top_k > 0; }
+
+template <class T>
+Crossing cut(const Chain& chain, const Candidates<T>& candidates, Stages& stages) {
+  const auto count = static_cast<std::size_t>(chain.top_k);
+  if (count >= candidates.keys.size()) return {.key = candidates.mask()};
+  return stages.first_for<T>().kth(candidates, count);
+}
+
+}  // namespace
+
+const LinkDefinition kTopK = {"top_k", validate, is_on, nullptr, cut<float>, cut<double>};
+
+}  // namespace nucert::detail
