@@ -10,6 +10,8 @@ from importlib.metadata import version
 from ._batches import BatchError, nucleus_mask, sample_batch
 from ._certify import HarnessError, Options, certify, replay, serve
 from ._core import PrecisionLimit
+from ._request import Request
+from ._responder import Unsupported
 from ._result import Failure, Result
 from ._sampling import (
     DetailedSample,
@@ -28,7 +30,9 @@ __all__ = [
     "HarnessError",
     "Options",
     "PrecisionLimit",
+    "Request",
     "Result",
+    "Unsupported",
     "certify",
     "nucleus",
     "nucleus_mask",

@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -26,6 +26,9 @@ def to_numpy(value: Any) -> NDArray[Any]:
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         return np.asarray(value.double() if value.is_floating_point() else value)
+    if (mlx := sys.modules.get("mlx.core")) and isinstance(value, mlx.array):
+        # NumPy cannot read MLX's bfloat16.
+        value = value.astype(mlx.float32) if value.dtype == mlx.bfloat16 else value
     array = np.asarray(list(value) if isinstance(value, set | frozenset) else value)
     return array.astype(np.float64) if array.dtype.kind in "fV" else array
 
@@ -46,6 +49,9 @@ class NumPyArrays:
 
     def generator(self, seed: int) -> Any:
         return np.random.default_rng(seed)
+
+    def generators(self, seeds: Sequence[int]) -> Any:
+        return [self.generator(seed) for seed in seeds]
 
 
 class Lists(NumPyArrays):
@@ -84,12 +90,75 @@ class TorchTensors(NumPyArrays):
         return self._torch.Generator(self._device).manual_seed(seed)
 
 
+class JaxArrays(NumPyArrays):
+    name = "jax"
+    usual_dtype = "f32"
+
+    def __init__(self, device: object) -> None:
+        import jax
+
+        self._jax = jax
+        try:
+            platform, _, index = str(device or "").partition(":")
+            self._device = jax.devices(platform or None)[int(index or 0)]
+        except (RuntimeError, IndexError) as error:
+            raise ValueError(f"the device {device!r} cannot be used: {error}") from None
+        self._keys = jax.jit(jax.vmap(jax.random.key))
+
+    def make(self, values: NDArray[Any], dtype: str) -> Any:
+        if dtype == "f64" and not self._jax.config.jax_enable_x64:
+            raise ValueError("JAX has no float64 unless jax_enable_x64 is set")
+        if dtype == "int64":  # JAX would wrap a vast top_k around.
+            values, dtype = values.clip(-(2**31), 2**31 - 1), "int32"
+        return self._jax.device_put(super().make(values, dtype), self._device)
+
+    def snapshot(self, array: Any) -> object:
+        return None  # Its arrays cannot change.
+
+    def generator(self, seed: int) -> Any:
+        return self._jax.random.key(seed)
+
+    def generators(self, seeds: Sequence[int]) -> Any:
+        return self._keys(np.array(seeds, np.int32))
+
+
+class MlxArrays(NumPyArrays):
+    name = "mlx"
+    usual_dtype = "f32"
+
+    def __init__(self) -> None:
+        import mlx.core
+
+        self._mlx = mlx.core
+
+    def make(self, values: NDArray[Any], dtype: str) -> Any:
+        return self._mlx.array(values, dtype=getattr(self._mlx, DTYPES.get(dtype, dtype)))
+
+    def snapshot(self, array: Any) -> object:
+        return super().snapshot(to_numpy(array))
+
+    def generator(self, seed: int) -> Any:
+        return self._mlx.random.key(seed)
+
+    def generators(self, seeds: Sequence[int]) -> Any:
+        return self._mlx.stack(super().generators(seeds))
+
+
+_KINDS: dict[str, Callable[[object], NumPyArrays]] = {
+    "numpy": lambda _: NumPyArrays(),
+    "list": lambda _: Lists(),
+    "torch": TorchTensors,
+    "jax": JaxArrays,
+    "mlx": lambda _: MlxArrays(),
+}
+
+
 def candidates(arrays: str | None, device: object, hint: str) -> Iterator[NumPyArrays]:
     """The kinds to try, in order."""
-    if arrays not in (None, "numpy", "torch", "list"):
-        raise ValueError(f"arrays must be 'numpy', 'torch' or 'list', but is {arrays!r}")
-    if device is not None and arrays not in (None, "torch"):
-        raise ValueError("only arrays='torch' has a device")
+    if arrays not in (None, *_KINDS):
+        raise ValueError(f"arrays must be one of {', '.join(_KINDS)}, but is {arrays!r}")
+    if device is not None and arrays not in (None, "torch", "jax"):
+        raise ValueError("only arrays='torch' and arrays='jax' have a device")
     hint = hint.lower()
     if arrays or device is not None:
         names = [arrays or "torch"]
@@ -99,13 +168,7 @@ def candidates(arrays: str | None, device: object, hint: str) -> Iterator[NumPyA
         if hinted != "list" or "list" in hint or "sequence" in hint:
             names.sort(key=lambda name: name != hinted)
     for name in names:
-        yield (
-            TorchTensors(device)
-            if name == "torch"
-            else Lists()
-            if name == "list"
-            else NumPyArrays()
-        )
+        yield _KINDS[name](device)
 
 
 def seed_globals(seed: int) -> None:
@@ -114,6 +177,8 @@ def seed_globals(seed: int) -> None:
     np.random.seed(seed)
     if torch := sys.modules.get("torch"):
         torch.manual_seed(seed)
+    if mlx := sys.modules.get("mlx.core"):
+        mlx.random.seed(seed)
 
 
 @contextmanager

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import NumPyArrays, seed_globals, to_numpy
+from ._responder import Case
 from ._signature import Role, Signature
 
-Request = dict[str, Any]
 Output = Literal["token", "tokens", "ids", "kept", "logits", "probs"]
 
 _DEFAULTS: dict[Role, Any] = {"top_p": None, "temperature": 1.0, "top_k": 0}
@@ -32,7 +32,7 @@ class Caller:
     in_place: bool = False  # It returns nothing, and masks its argument.
     changed_input: bool = False
 
-    def call(self, requests: Sequence[Request], rows: Any, **others: Any) -> Any:
+    def call(self, requests: Sequence[Case], rows: Any, **others: Any) -> Any:
         """One call. A batched function is given all of `rows`, and any other just the first."""
         dtype = requests[0].get("dtype", "f64")
         settings = self._settings(requests, rows)
@@ -60,7 +60,7 @@ class Caller:
     def _real_dtype(self, dtype: str) -> str:
         return self.arithmetic or ("f64" if dtype == "f64" else "f32")
 
-    def _settings(self, requests: Sequence[Request], rows: Any) -> dict[Role, Any]:
+    def _settings(self, requests: Sequence[Case], rows: Any) -> dict[Role, Any]:
         settings: dict[Role, Any] = {}
         for role in _DEFAULTS.keys() & self.signature.parameters.keys():
             values = [request.get(role, _DEFAULTS[role]) for request in requests]

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from ._arrays import dtype_name, globals_restored, to_numpy
+from ._adapter import AdapterSubject
+from ._arrays import globals_restored, to_numpy
+from ._declarations import Declarations, Names, listed, literals
 from ._engine import host
+from ._responder import Responder
 from ._result import Result
 from ._rows import Rows
-from ._subject import Declarations, Names, Subject, listed
+from ._subject import FunctionSubject
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -33,6 +36,7 @@ class Options(Declarations, total=False):
     """A sampler's declarations, and the flags that `nucert certify` and `nucert replay` share."""
 
     level: Literal["exact", "faithful", "distribution"]
+    like: Literal["llama.cpp", "vllm", "sglang", "transformers", "mlx-lm"]
     waive: Names
     require: Names
     max_error: float
@@ -47,16 +51,23 @@ class Options(Declarations, total=False):
 def certify(
     function: Callable[..., Any],
     *,
-    effort: Literal["quick", "standard", "thorough"] = "standard",
+    effort: Literal["smoke", "quick", "standard", "thorough"] = "standard",
     seed: int = 1,
     logits: File | Rows | None = None,
     shard: str | None = None,
     **options: "Unpack[Options]",
 ) -> Result:
-    """Check a top-p function against every property that applies, in this process.
+    """Check a sampler against every property that applies, in this process.
 
-    The names of its parameters say what it is. The first is the row, of probabilities if it is
-    named so, and it must take `top_p` (or `p`):
+    With `returns=`, the function is an adapter: it takes one `Request`, hands what it needs to
+    your sampler, and returns what `returns` names. The options declare everything else.
+
+        def adapter(request):
+            return my_sampler(request.logits, request.top_p, request.generator)
+
+        nucert.certify(adapter, returns="token", arrays="torch", batched="per-row")
+
+    Without it, a simple function is called directly, going by the names of its parameters:
 
         f(logits, top_p)           a filter: masked logits, probabilities, kept IDs or a mask
                                    of them; or a token, drawn from a global generator
@@ -64,8 +75,6 @@ def certify(
         f(probs, p, rng)           a token; also `generator` or `seed`
         f(step_logits, random_values, top_p, eos_token_id, max_new_tokens)     the tokens
 
-    If it takes `temperature` or `top_k`, they are tested too. It is given NumPy arrays, tensors or
-    lists, one row or a batch, whichever it accepts, unless `arrays`, `device` or `batched` say.
     `logits` adds your own rows, or a file of them. See `Options` for the rest.
 
     In a test, write `assert nucert.certify(f)`. Raises ValueError or TypeError on bad options.
@@ -101,11 +110,11 @@ def serve(function: Callable[..., Any], **declarations: "Unpack[Declarations]") 
 
     The function is as for `certify`. This way it can run in several jobs, and may crash or hang.
     """
-    _refuse_unknown(declarations, Declarations.__annotations__)
+    declared = literals(declarations, Declarations.__annotations__)
     sys.stdout.flush()
     with open(os.dup(1), "wb") as replies:
         os.dup2(2, 1)  # What the function prints must not pass for a reply.
-        subject = Subject(function, declarations, mapped=True)
+        subject = _subject(function, declared)
         for line in sys.stdin.buffer:
             replies.write(subject.answer_line(line))
             replies.flush()
@@ -124,31 +133,14 @@ def _row_files(logits: Any, folder: Path) -> list[File]:
     return [folder / f"logits-{at}.npy" for at in range(len(arrays))]
 
 
-def _refuse_unknown(options: Mapping[str, Any], known: Mapping[str, Any]) -> None:
-    for key in options.keys() - known.keys():
-        hint = " (the command's --allow is departures here)" if key == "allow" else ""
-        raise TypeError(
-            f"there is no option {key!r}{hint}; its keyword options include {', '.join(known)}"
-        )
-
-
-def _plain(key: str, value: Any) -> Any:
-    """The option as a literal, so that a regression test can repeat it."""
-    if key in ("features", "departures", "waive", "require"):
-        return listed(value)
-    if key == "dtype":
-        names = [dtype_name(dtype) for dtype in listed(value)]
-        return names[0] if len(names) == 1 else names
-    if key == "arithmetic":
-        return dtype_name(value)
-    if key in ("max_error", "tolerance", "timeout", "max_logit"):
-        return float(value)
-    return str(value) if key == "device" else value
+def _subject(function: Callable[..., Any], options: Options) -> Responder:
+    if "returns" in options:
+        return AdapterSubject(function, options)
+    return FunctionSubject(function, options, mapped=options.get("level") != "distribution")
 
 
 def _run(function: Callable[..., Any], words: list[str], given: Options, folder: Path) -> Result:
-    _refuse_unknown(given, Options.__annotations__)
-    options: Any = {key: _plain(key, value) for key, value in given.items() if value is not None}
+    options = literals(given, Options.__annotations__)
     report = folder / "report.json"
     words = [*words, f"--timeout={_TIMEOUT_SECONDS}", f"--json={report}"]
     for key in options.keys() - Declarations.__annotations__.keys():
@@ -158,7 +150,7 @@ def _run(function: Callable[..., Any], words: list[str], given: Options, folder:
         else:
             words += [f"{flag}={value}" for value in listed(options[key])]
     with globals_restored():
-        subject = Subject(function, options, mapped=options.get("level") != "distribution")
+        subject = _subject(function, options)
         words += ["--waive=seeding"] * subject.takes_no_seed
         code, text, errors = host(words, subject.answer_line, folder)
     complaint = errors.strip().removeprefix("nucert: ")

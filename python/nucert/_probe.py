@@ -7,8 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ._arrays import NumPyArrays, to_numpy
-from ._caller import Caller, Output, Request
+from ._caller import Caller, Output
 from ._generators import ScriptedGenerator
+from ._responder import Case
 from ._signature import Signature
 
 # The tokens of these draws, at top_p 0.9, under each scan.
@@ -56,7 +57,8 @@ class Probe:
         shapes = [False, True] if batched is None and not signature.is_loop else [batched or False]
         offs: list[Any] = [0]
         if top_k := signature.parameters.get("top_k"):
-            is_off = batched != "per-row" and top_k.default in (None, -1)
+            # An array of settings cannot hold None.
+            is_off = top_k.default == -1 or (top_k.default is None and batched != "per-row")
             offs = [top_k.default] if is_off else [0, "length"]
         python_rngs = [False, True] if signature.chance == "rng" else [False]
         for arrays in kinds:
@@ -84,7 +86,7 @@ class Probe:
 
         return tokens() == tokens()
 
-    def _request(self, caller: Caller, top_p: float) -> Request:
+    def _request(self, caller: Caller, top_p: float) -> Case:
         return {"top_p": top_p, "dtype": self._dtype or caller.arrays.usual_dtype}
 
     def _call(self, caller: Caller, seeded: bool = True, **settings: float) -> Any:
@@ -104,7 +106,7 @@ class Probe:
             caller.in_place = True
             result = self._call(caller)
         if isinstance(result, tuple) and not all(isinstance(id, int | np.integer) for id in result):
-            raise TypeError("it returns a tuple; a lambda can pick the tokens or the row from it")
+            raise TypeError("it returns a tuple; an adapter with returns=(...) can name its parts")
         caller.output = self._output_of(result, caller)
         if caller.output == "logits":
             caller.filler = float(to_numpy(result).min())

@@ -23,7 +23,8 @@ _ROLES = {name: role for role, names in _NAMES.items() for name in names.split()
 _CHANCE: tuple[Role, ...] = ("draw", "rng", "seed")
 _HELP = (
     "After the row, it may take top_p, temperature, top_k, one of draw, rng and seed, and for a"
-    " loop eos_token_id and max_new_tokens. A lambda can rename or fix the rest."
+    " loop eos_token_id and max_new_tokens. For anything else, write an adapter that takes a"
+    " nucert.Request, and declare what it returns with returns=."
 )
 
 
@@ -40,6 +41,7 @@ class Signature:
         except ValueError:
             raise TypeError(f"the sampler's parameters cannot be read. {_HELP}") from None
         self.parameters: dict[Role, inspect.Parameter] = {}
+        self.left_at_defaults: list[str] = []
         for parameter in declared.values():
             self._assign(parameter)
         if "top_p" not in self.parameters:
@@ -49,6 +51,8 @@ class Signature:
         if len(required) > 1:
             raise TypeError(f"the sampler takes both {' and '.join(required)}. {_HELP}")
         self.chance: Role | None = next(iter(required + offered), None)
+        unused = [role for role in offered if role != self.chance]
+        self.left_at_defaults += [self.parameters[role].name for role in unused]
         self.is_loop = "eos" in self.parameters or "limit" in self.parameters
         if self.is_loop and not {"eos", "limit"} <= self.parameters.keys():
             raise TypeError(f"a loop must take both eos_token_id and max_new_tokens. {_HELP}")
@@ -61,6 +65,8 @@ class Signature:
             self.parameters[role] = parameter
         elif _is_required(parameter):
             raise TypeError(f"nucert has no value for the parameter {parameter.name!r}. {_HELP}")
+        else:
+            self.left_at_defaults.append(parameter.name)
 
     @property
     def names(self) -> list[str]:

@@ -1,0 +1,203 @@
+"""The one argument of an adapter."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import NumPyArrays
+from ._responder import OFF, Case
+
+
+@dataclass(frozen=True)
+class Form:
+    """The form in which an adapter has asked to be given things."""
+
+    arrays: NumPyArrays
+    batched: bool | str
+    arithmetic: str | None
+    top_k_off: int | str
+
+
+def _setting(link: str) -> "cached_property[Any]":
+    return cached_property(lambda request: request._setting(link))
+
+
+class Request:
+    """What an adapter unpacks and hands to its sampler. Each attribute is made when it is read.
+
+    In a batch, every attribute has an entry for each row, except `step`, `count` and `vocab`.
+    With `batched=True` the rows share their numeric settings, which are then plain numbers.
+    """
+
+    def __init__(
+        self,
+        form: Form,
+        cases: Sequence[Case],
+        *,
+        seeds: int | Sequence[int] | None = None,
+        draws: Sequence[Any] | None = None,
+        step: int = 0,
+        count: int = 1,
+    ) -> None:
+        self._form, self._seeds, self._draws = form, seeds, draws
+        self._dtype = cases[0].get("dtype", "f64")
+        self._real = form.arithmetic or ("f64" if self._dtype == "f64" else "f32")
+        self._watched: list[tuple[Any, object]] = []
+        self.cases = cases
+        """Each row's request in the protocol's terms, with the row as a float64 array."""
+        self.step = step
+        """How many times a stepped sampler has been stepped before."""
+        self.count = count
+        """How many tokens each row is to give, for `style="many"`."""
+
+    top_p = _setting("top_p")
+    temperature = _setting("temperature")
+    top_k = _setting("top_k")
+    min_p = _setting("min_p")
+    repetition_penalty = _setting("repetition_penalty")
+    presence_penalty = _setting("presence_penalty")
+    frequency_penalty = _setting("frequency_penalty")
+
+    @cached_property
+    def logits(self) -> Any:
+        """The row, or the rows of a batch."""
+        return self._rows("logits", "input='logits', outside a loop")
+
+    @cached_property
+    def probs(self) -> Any:
+        """In place of `logits`, for `input="probs"`."""
+        return self._rows("probs", "input='probs'")
+
+    @property
+    def vocab(self) -> int:
+        """The length of a row; in a loop, of the longest."""
+        case = self.cases[0]
+        if "step_logits" in case:
+            return max(map(len, case["step_logits"]), default=1)
+        return len(case["probs" if "probs" in case else "logits"])
+
+    @cached_property
+    def logit_bias(self) -> Any:
+        """A dictionary from token ID to bias."""
+        return self._each(_biases)
+
+    @cached_property
+    def prompt_tokens(self) -> Any:
+        """A list of token IDs."""
+        return self._each(lambda case: list(case.get("prompt_tokens", ())))
+
+    @cached_property
+    def output_tokens(self) -> Any:
+        """A list of token IDs."""
+        return self._each(lambda case: list(case.get("output_tokens", ())))
+
+    @cached_property
+    def bias(self) -> Any:
+        """`logit_bias` as an array to add to the logits."""
+        return self._dense(lambda case: _biases(case).items(), self._real)
+
+    @cached_property
+    def prompt_counts(self) -> Any:
+        """How often each token is in the prompt, in the shape of the logits."""
+        return self._dense(lambda case: ((id, 1) for id in case.get("prompt_tokens", ())), "int64")
+
+    @cached_property
+    def output_counts(self) -> Any:
+        """How often each token is in the output, in the shape of the logits."""
+        return self._dense(lambda case: ((id, 1) for id in case.get("output_tokens", ())), "int64")
+
+    @cached_property
+    def seed(self) -> Any:
+        """An integer below 2^31, or an array of them if each row of a batch has its own."""
+        seeds = self._given_seeds()
+        return seeds if isinstance(seeds, int) else self._make(np.array(seeds), "int64")
+
+    @cached_property
+    def generator(self) -> Any:
+        """A generator made from each seed, in a list for a batch. For JAX and MLX, keys."""
+        seeds, arrays = self._given_seeds(), self._form.arrays
+        return arrays.generator(seeds) if isinstance(seeds, int) else arrays.generators(seeds)
+
+    @property
+    def key(self) -> Any:
+        """`generator`, by the name that it has in JAX and MLX."""
+        return self.generator
+
+    @cached_property
+    def draw(self) -> Any:
+        """A number in [0, 1) for each token that is due."""
+        if self._draws is None:
+            raise AttributeError("a request has draws only with randomness='draw'")
+        draws = np.array(self._draws if self._form.batched else self._draws[0], dtype=np.float64)
+        return self._watch(self._make(draws, self._real)) if draws.ndim else float(draws)
+
+    @cached_property
+    def step_logits(self) -> Any:
+        """For a loop, a list with the row of each step."""
+        rows = self._needs("step_logits", "style='loop'")
+        return [self._watch(self._make(row, self._dtype)) for row in rows]
+
+    @property
+    def eos_token_id(self) -> int:
+        return int(self._needs("eos_token_id", "style='loop'"))
+
+    @property
+    def max_new_tokens(self) -> int:
+        return int(self._needs("max_new_tokens", "style='loop'"))
+
+    def _was_changed(self) -> bool:
+        return any(self._form.arrays.snapshot(array) != old for array, old in self._watched)
+
+    def _needs(self, key: str, declaration: str) -> Any:
+        if key not in self.cases[0]:
+            raise AttributeError(f"a request has {key} only with {declaration}")
+        return self.cases[0][key]
+
+    def _given_seeds(self) -> int | Sequence[int]:
+        if self._seeds is None:
+            raise AttributeError("a request has no seed for a filter, or with randomness='draw'")
+        return self._seeds
+
+    def _make(self, values: NDArray[Any], dtype: str) -> Any:
+        return self._form.arrays.make(values, dtype)
+
+    def _watch(self, array: Any) -> Any:
+        self._watched.append((array, self._form.arrays.snapshot(array)))
+        return array
+
+    def _each(self, read: Callable[[Case], Any]) -> Any:
+        return [read(case) for case in self.cases] if self._form.batched else read(self.cases[0])
+
+    def _rows(self, key: str, declaration: str) -> Any:
+        self._needs(key, declaration)
+        return self._watch(self._make(np.asarray(self._each(lambda case: case[key])), self._dtype))
+
+    def _setting(self, link: str) -> Any:
+        per_row = self._form.batched == "per-row"
+        values = [case.get(link, OFF[link]) for case in (self.cases if per_row else self.cases[:1])]
+        if link == "top_k":
+            off = self.vocab if self._form.top_k_off == "length" else self._form.top_k_off
+            values, dtype = [top_k or off for top_k in values], "int64"
+        else:
+            values, dtype = [float(value) for value in values], self._real
+        return self._make(np.array(values), dtype) if per_row else values[0]
+
+    def _dense(self, entries: Callable[[Case], Any], dtype: str) -> Any:
+        table = np.zeros((len(self.cases), self.vocab))
+        first_row_of: dict[int, NDArray[np.float64]] = {}  # A batch often repeats one case.
+        for row, case in zip(table, self.cases, strict=True):
+            if first_row_of.setdefault(id(case), row) is not row:
+                row[:] = first_row_of[id(case)]
+                continue
+            for token, value in entries(case):
+                if 0 <= token < len(row):
+                    row[token] += value
+        return self._make(table if self._form.batched else table[0], dtype)
+
+
+def _biases(case: Case) -> dict[int, float]:
+    return {token: float(bias) for token, bias in case.get("logit_bias", ())}

@@ -1,0 +1,120 @@
+"""Reads what an adapter returns, by what it declared. Nothing is judged here."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import to_numpy
+from ._declarations import listed
+from ._responder import Reply
+
+_KEPT_SETS = ("ids", "mask", "logits", "probs")
+_LOGPROBS = ("logprob", "row_logprobs")
+_PARTS = ("token", *_LOGPROBS, *_KEPT_SETS)
+
+
+@dataclass
+class Answer:
+    """What one row has been given, over one call or many."""
+
+    tokens: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
+    kept: NDArray[Any] | None = None
+    kept_varies: bool = False
+    token_was_outside: bool = False
+
+    def add(self, later: "Answer") -> None:
+        self.tokens += later.tokens
+        self.logprobs += later.logprobs
+        if later.kept is None or self.token_was_outside:
+            return
+        # A reply holds one kept set, so it must be one that shows a stray token if any does.
+        if self.kept is None or not np.array_equal(self.kept, later.kept):
+            self.token_was_outside = not np.isin(later.tokens, later.kept).all()
+            self.kept_varies = self.kept is not None and not self.token_was_outside
+            self.kept = later.kept if self.kept is None or self.token_was_outside else self.kept
+
+    def reply(self, op: str, kept_may_vary: bool) -> Reply:
+        if self.kept_varies and not kept_may_vary:
+            return {"error": "the kept set of one row changed from call to call"}
+        reply: Reply = {} if op == "nucleus" else {"tokens": self.tokens}
+        if self.logprobs and op != "nucleus":
+            reply["logprobs"] = [_json_number(value) for value in self.logprobs]
+        if self.kept is not None and not self.kept_varies:
+            reply["ids"] = self.kept.tolist()
+        return reply
+
+
+class Returns:
+    def __init__(self, declared: Any) -> None:
+        self._parts = listed(declared)
+        named = [part for part in self._parts if part is not None]
+        if unknown := [part for part in named if part not in _PARTS]:
+            raise ValueError(f"returns may name {', '.join(_PARTS)} or None, not {unknown[0]!r}")
+        self.has_token = "token" in named
+        self.has_logprob = any(part in _LOGPROBS for part in named)
+        self.has_kept_set = any(part in _KEPT_SETS for part in named)
+        if len(named) != self.has_token + self.has_logprob + self.has_kept_set:
+            raise ValueError("returns may name one token, one log-probability and one kept set")
+        if not self.has_token and (self.has_logprob or not self.has_kept_set):
+            raise ValueError("returns must name a token, or a kept set alone")
+
+    def read(self, result: Any, rows: int, vocab: int, count: int | None) -> list[Answer]:
+        """An answer for each row. Each has `count` tokens, or any number if that is None."""
+        values = result if len(self._parts) > 1 else (result,)
+        if not isinstance(values, tuple | list) or len(values) != len(self._parts):
+            raise TypeError(f"returns names {len(self._parts)} values, but got {result!r:.80}")
+        parts = dict(zip(self._parts, values, strict=True))
+        answers = [Answer() for _ in range(rows)]
+        if self.has_token:
+            tokens = _table(_integers(parts["token"]), "tokens", rows, count)
+            for answer, row in zip(answers, tokens.tolist(), strict=True):
+                answer.tokens = row
+        if self.has_logprob:
+            if "logprob" in parts:
+                logprobs = _table(to_numpy(parts["logprob"]), "logprobs", rows, tokens.shape[1])
+            else:
+                table = _table(to_numpy(parts["row_logprobs"]), "row_logprobs", rows, vocab)
+                logprobs = np.take_along_axis(table, tokens.clip(0, vocab - 1), axis=1)
+            for answer, row in zip(answers, logprobs.tolist(), strict=True):
+                answer.logprobs = row
+        for kind in parts.keys() & _KEPT_SETS:
+            for answer, ids in zip(answers, _kept(kind, parts[kind], rows, vocab), strict=True):
+                answer.kept = ids
+        return answers
+
+
+def _kept(kind: str, value: Any, rows: int, vocab: int) -> list[NDArray[Any]]:
+    if kind == "ids":
+        each = [np.sort(_integers(ids), axis=None) for ids in ([value] if rows == 1 else value)]
+        if len(each) != rows:
+            raise ValueError(f"the adapter returned {len(each)} lists of IDs for {rows} rows")
+        return each
+    table = _table(to_numpy(value), kind, rows, vocab)
+    if np.isnan(table).any():
+        raise ValueError(f"the adapter returned NaN among its {kind}")
+    return [np.flatnonzero(row) for row in (table > -np.inf if kind == "logits" else table)]
+
+
+def _integers(value: Any) -> NDArray[Any]:
+    array = to_numpy(value)
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(f"the adapter returned {value!r:.80}, which is not integers")
+    return array.astype(np.int64, copy=False)
+
+
+def _table(array: NDArray[Any], what: str, rows: int, columns: int | None) -> NDArray[Any]:
+    columns = array.size if columns is None else columns
+    if array.squeeze().shape != tuple(size for size in (rows, columns) if size != 1):
+        raise ValueError(
+            f"the adapter's {what} have the shape {array.shape}, where {rows} by {columns} was due"
+        )
+    return array.reshape(rows, columns)
+
+
+def _json_number(value: float) -> float | str:
+    if value - value == 0:
+        return value
+    return "Infinity" if value > 0 else "-Infinity" if value < 0 else "NaN"
