@@ -147,6 +147,55 @@ def test_the_packages_own_functions_are_exact(function, options, sign):
     assert sign in passed(quickly(function, level="exact", **options))
 
 
+def into_a_buffer(rng):
+    buffer = np.zeros(1)
+    rng.random(out=buffer)
+    return buffer[0]
+
+
+def until_positive(rng):
+    while (draw := rng.random()) == 0:
+        pass
+    return draw
+
+
+def in_float32(rng):
+    return float(rng.random(dtype=np.float32))
+
+
+@pytest.mark.parametrize(
+    ("draw", "dtype", "sign"),
+    [
+        (into_a_buffer, "f64", "strict-draw"),
+        (until_positive, "f64", "strict-draw"),
+        (in_float32, "f32", "strict-draw"),
+        (in_float32, "f64", "frequencies"),
+    ],
+)
+def test_every_way_to_take_one_draw_from_numpy_is_honest(draw, dtype, sign):
+    def sample(probs, p, rng):
+        return nucert.sample(probs, p, draw(rng), input="probs", scan="rank")
+
+    assert {sign, "one-draw-per-token"} <= passed(quickly(sample, dtype=dtype, vocab=(1, 40)))
+
+
+def test_a_wasted_float32_draw_is_counted():
+    def sample(probs, p, rng):
+        draw = rng.random(2, np.float32)[1]
+        return nucert.sample(probs, p, draw, input="probs", scan="rank")
+
+    assert list(quickly(sample, fail_fast=True).failures) == ["one-draw-per-token"]
+
+
+def test_minus_one_is_no_top_k_for_each_row_too():
+    def mask(logits, top_p, top_k=-1):
+        if (top_k == 0).any():
+            return np.zeros(logits.shape, bool) | (np.arange(logits.shape[1]) < 2)
+        return nucert.nucleus_mask(logits, top_p, top_k=top_k.clip(0))
+
+    assert "top-k" in passed(quickly(mask, batched="per-row", vocab=(1, 40)))
+
+
 def scales_in_place(logits, top_p, draw):
     token = nucert.sample(logits, top_p, draw)
     logits -= logits.max()

@@ -12,7 +12,7 @@ from ._certify import HarnessError, Options, certify, replay, serve
 from ._core import PrecisionLimit
 from ._request import Request
 from ._responder import Unsupported
-from ._result import Failure, Result
+from ._result import Failure, Mistake, Result
 from ._sampling import (
     DetailedSample,
     nucleus,
@@ -28,6 +28,7 @@ __all__ = [
     "DetailedSample",
     "Failure",
     "HarnessError",
+    "Mistake",
     "Options",
     "PrecisionLimit",
     "Request",

@@ -1,5 +1,6 @@
 """An adapter, which takes a `Request` and is declared in full, as a subject of the protocol."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, islice
 from typing import Any
@@ -108,6 +109,7 @@ class AdapterSubject(Responder):
         # Two cases' seeds differ in the same bits throughout, so a sampler that ignores those
         # bits repeats all its tokens.
         flips = [0, *np.random.default_rng(0).integers(2**31, size=count).tolist()]
+        earlier = None
         for slots in self._calls(cases, count):
             padded = self._padded(slots)
             rows = [cases[at] for at, _ in padded]
@@ -116,25 +118,29 @@ class AdapterSubject(Responder):
             if self._shares_a_seed and len(slots) > 2:
                 # With no batches from the engine, copies alone would hide rows being mixed up.
                 rows[0] = self._decoy(rows[0])
-            given = self._call(self._adapter, self._request(rows, seeds, draws), 1)
+            request = self._request(rows, seeds, draws)
+            if earlier and list(map(id, earlier.cases)) == list(map(id, rows)):
+                request._reuse(earlier)
+            given, earlier = self._call(self._adapter, request, 1), request
             for at_row, (at, _) in enumerate(slots):
                 if rows[at_row] is cases[at]:
                     answers[at].add(given[at_row])
 
     def _calls(self, cases: Sequence[Case], count: int) -> Iterator[list[Slot]]:
+        """The rows of each call. With a shared seed, the first of several is a spare."""
         vocab = Request(self._form, cases).vocab
-        most = min(_MOST_ROWS, _MOST_VALUES // max(vocab, 1)) if self.batched else 1
-        if self._sizes:
-            most = max([self._sizes[0], *(size for size in self._sizes if size <= most)])
+        room = min(_MOST_ROWS, _MOST_VALUES // max(vocab, 1)) if self.batched else 1
         token = 0
         while token < count:
-            copies = 1 if token < _TOKENS_WITHOUT_COPIES else max(1, most // len(cases))
-            tokens = range(token, min(count, token + copies))
-            if self._shares_a_seed and len(tokens) > 1:
-                tokens = tokens[: most - 1]
-                yield [(0, token)] * (len(tokens) + (len(tokens) > 1))
-            else:
-                yield [(at, each) for each in tokens for at in range(len(cases))]
+            most = room if token >= _TOKENS_WITHOUT_COPIES else 1
+            if self._sizes:  # Padding should waste at most half of a call.
+                most = min(most, 2 * (count - token) * len(cases))
+                most = max([self._sizes[0], *(size for size in self._sizes if size <= most)])
+            spares = int(self._shares_a_seed and most > 2 and count - token > 1)
+            tokens = range(token, min(count, token + max(1, (most - spares) // len(cases))))
+            yield [(0, token)] * spares + [
+                (at, each) for each in tokens for at in range(len(cases))
+            ]
             token = tokens.stop
 
     def _decoy(self, case: Case) -> Case:
@@ -151,24 +157,24 @@ class AdapterSubject(Responder):
         """The sampler is seeded once for all its tokens, and advances its generator itself."""
         rows = self._padded(list(cases))
         seeds = [case.get("seed", 0) for case in rows]
-        draws = [_draws(case) for case in rows] if self._by_draws else None
-        first = self._request(rows, seeds, draws, count=count)
+        made = count
+        if self._style == "many" and self._form.arrays.name == "jax":
+            # JAX compiles for each count, so it is given few, and the spare tokens are dropped.
+            made = 8 ** math.ceil((count - 1).bit_length() / 3)
+        draws = [_draws(case) + [0.5] * (made - count) for case in rows] if self._by_draws else None
+        request = self._request(rows, seeds, draws, count=made)
         if self._style == "many":
             for answer, given in zip(
-                answers, self._call(self._adapter, first, count), strict=False
+                answers, self._call(self._adapter, request, made), strict=False
             ):
+                del given.tokens[count:], given.logprobs[count:]
                 answer.add(given)
             return
-        sampler = self._adapter(first)
+        first, sampler = request, self._adapter(request)
         for step in range(count):
-            column = [row[step] for row in draws] if draws else None
-            request = Request(self._form, rows, seeds=first._seeds, draws=column, step=step)
-            if "generator" in vars(first):
-                request.generator = first.generator
+            request = request._for_step(step, [row[step] for row in draws] if draws else None)
             for answer, given in zip(answers, self._call(sampler, request, 1), strict=False):
                 answer.add(given)
-            if "generator" in vars(request):
-                first.generator = request.generator
         self._changed_input |= first._was_changed()
 
     @property

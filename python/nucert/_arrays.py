@@ -47,6 +47,10 @@ class NumPyArrays:
         """Equal before and after only if the array is unchanged, NaNs included."""
         return array.shape, array.tobytes()
 
+    def can_be_given_again(self, value: Any) -> bool:
+        """Whether this is certain to be as it was made, although a sampler has had it."""
+        return False
+
     def generator(self, seed: int) -> Any:
         return np.random.default_rng(seed)
 
@@ -103,6 +107,7 @@ class JaxArrays(NumPyArrays):
             self._device = jax.devices(platform or None)[int(index or 0)]
         except (RuntimeError, IndexError) as error:
             raise ValueError(f"the device {device!r} cannot be used: {error}") from None
+        self._key = jax.jit(jax.random.key)
         self._keys = jax.jit(jax.vmap(jax.random.key))
 
     def make(self, values: NDArray[Any], dtype: str) -> Any:
@@ -115,8 +120,11 @@ class JaxArrays(NumPyArrays):
     def snapshot(self, array: Any) -> object:
         return None  # Its arrays cannot change.
 
+    def can_be_given_again(self, value: Any) -> bool:
+        return isinstance(value, self._jax.Array) and not value.is_deleted()
+
     def generator(self, seed: int) -> Any:
-        return self._jax.random.key(seed)
+        return self._key(seed)
 
     def generators(self, seeds: Sequence[int]) -> Any:
         return self._keys(np.array(seeds, np.int32))

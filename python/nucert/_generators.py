@@ -13,24 +13,41 @@ class ScriptedGenerator(np.random.Generator):
         self._untouched = self.bit_generator.state
         self.draw = draw
         self.uses = 0
+        self.gave_float32 = False
 
-    def random(self, size: Any = None, *_: Any, **__: Any) -> Any:  # type: ignore[override]
-        if size is None:
-            self.uses += 1
-            return self.draw
-        draws = np.full(size, self.draw)
-        self.uses += draws.size
+    def random(  # type: ignore[override]
+        self, size: Any = None, dtype: Any = np.float64, out: Any = None
+    ) -> Any:
+        # A real generator checks the arguments, and gives the result its type and shape.
+        draws = _REAL.random(size, dtype, out)
+        narrow = np.dtype(dtype) == np.float32
+        self.gave_float32 |= narrow
+        draw = min(self.draw, 1 - 2**-24) if narrow else self.draw
+        if draw == 0 and self.uses:  # A sampler may draw again until it has a positive number.
+            draw = 2**-24 if narrow else 2**-53
+        self.uses += np.size(draws)
+        if not isinstance(draws, np.ndarray):
+            return type(draws)(draw)
+        draws[...] = draw
         return draws
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        return low + (high - low) * self.random(size)
+        size = (np.broadcast(low, high).shape or None) if size is None else size
+        return low + np.subtract(high, low, dtype=np.float64) * self.random(size)
 
     def gave_one_draw(self) -> bool:
         return self.uses == 1 and self.bit_generator.state == self._untouched
 
 
-def outputs_used(generator: np.random.Generator, seed: int, most: int) -> int:
-    """How far `default_rng(seed)` has advanced, or `most` if it is further. This advances it."""
+_REAL = np.random.default_rng(0)
+
+
+def draws_used(generator: np.random.Generator, seed: int, most: int) -> int:
+    """How many draws `default_rng(seed)` has given, or `most` if more. This advances it."""
+    state: Any = generator.bit_generator.state
     stream = np.random.default_rng(seed).bit_generator.random_raw(most)
     places = np.flatnonzero(stream == generator.bit_generator.random_raw())
-    return int(places[0]) if places.size else most
+    if not places.size:
+        return most
+    # A 32-bit draw takes half of an output, and leaves the other half in the state.
+    return int(2 * places[0] - state["has_uint32"] if state["uinteger"] else places[0])

@@ -65,8 +65,11 @@ class Probe:
             for shape, off, python_rng in product(shapes, offs, python_rngs):
                 yield Caller(signature, arrays, self._input, shape, arithmetic, off, python_rng)
 
-    def scan_of_one_draw(self, caller: Caller) -> str | None:
-        """The scan, or "other", of a sampler that takes one draw from its generator; else None."""
+    def scan_of_one_draw(self, caller: Caller, wide_draws: bool) -> str | None:
+        """The scan, or "other", of a sampler that takes one draw from its generator; else None.
+
+        `wide_draws` says that the chosen draws will be float64, which a float32 draw cannot follow.
+        """
         tokens = []
         for draw in _SCAN_DRAWS:
             generator = ScriptedGenerator(draw)
@@ -75,7 +78,7 @@ class Probe:
                 tokens += caller.tokens(result, 1)
             except Exception:
                 return None
-            if not generator.gave_one_draw():
+            if not generator.gave_one_draw() or (generator.gave_float32 and wide_draws):
                 return None
         return next((scan for known, scan in _SCANS.items() if list(known) == tokens), "other")
 

@@ -22,6 +22,9 @@ class Form:
     top_k_off: int | str
 
 
+_OF_THE_ROWS = {"logits", "probs", "bias", "prompt_counts", "output_counts", *OFF}
+
+
 def _setting(link: str) -> "cached_property[Any]":
     return cached_property(lambda request: request._setting(link))
 
@@ -148,6 +151,21 @@ class Request:
     @property
     def max_new_tokens(self) -> int:
         return int(self._needs("max_new_tokens", "style='loop'"))
+
+    def _for_step(self, step: int, draws: Sequence[Any] | None) -> "Request":
+        """The same request again. Its generators go on from where they are."""
+        later = Request(self._form, self.cases, seeds=self._seeds, draws=draws, step=step)
+        later._reuse(self)
+        if "generator" in vars(self):
+            later.generator = self.generator
+        return later
+
+    def _reuse(self, earlier: "Request") -> None:
+        """Take over the immutable arrays of a request with the same rows, which saves copying."""
+        made, can_be_given_again = vars(earlier), self._form.arrays.can_be_given_again
+        for name in made.keys() & _OF_THE_ROWS:
+            if can_be_given_again(made[name]):
+                vars(self)[name] = made[name]
 
     def _was_changed(self) -> bool:
         return any(self._form.arrays.snapshot(array) != old for array, old in self._watched)

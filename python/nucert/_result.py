@@ -1,12 +1,13 @@
 """The engine's report, as Python objects."""
 
 import keyword
+import math
 import pprint
 import tempfile
 import textwrap
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from json import dumps
 from pathlib import Path
 from typing import Any, Literal
@@ -24,6 +25,16 @@ class Failure:
     got: str
     likely_mistake: str
     regression_test: str
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """A known mistake that reproduces the sampler's wrong answers. `value` is its fitted number."""
+
+    id: str
+    value: Any
+    failures: Any
+    counterexample: Any
 
 
 class Result:
@@ -62,6 +73,19 @@ class Result:
         self._examined = True
         return self._failures
 
+    @property
+    def scope(self) -> list[str]:
+        """Sentences that say what the verdict covers, and what it does not."""
+        return list(self._report.get("scope", []))
+
+    @property
+    def mistakes(self) -> dict[str, Mistake]:
+        """By ID, with the one that matters most first."""
+        return {
+            entry["id"]: Mistake(*(entry.get(field.name) for field in fields(Mistake)))
+            for entry in self.report.get("mistakes", [])
+        }
+
     def check(self) -> None:
         """Raise AssertionError, with the whole report, unless it was certified."""
         __tracebackhide__ = True
@@ -84,6 +108,15 @@ class Result:
             warnings.warn(message, RuntimeWarning, stacklevel=1)
 
 
+def _source(value: Any) -> str:
+    """An option as Python source, which the repr of an infinity is not."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_source, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_source(item)}" for key, item in value.items()) + "}"
+    return f"float('{value}')" if value in (math.inf, -math.inf) else repr(value)
+
+
 def _failure(entry: dict[str, Any], name: str, options: Mapping[str, Any]) -> Failure:
     cases = entry["counterexample"]
     source = textwrap.indent(
@@ -95,7 +128,7 @@ def _failure(entry: dict[str, Any], name: str, options: Mapping[str, Any]) -> Fa
         source = f"{str(path)!r}  # Too long to paste: move this file beside the test."
     usable = name.isidentifier() and not keyword.iskeyword(name)
     arguments = [name if usable else "sampler", "cases"]
-    arguments += [f"{key}={value!r}" for key, value in options.items()]
+    arguments += [f"{key}={_source(value)}" for key, value in options.items()]
     test = (
         f"def test_{entry['id'].replace('-', '_')}():\n"
         f"    cases = {source}\n"

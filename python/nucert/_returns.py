@@ -63,6 +63,10 @@ class Returns:
 
     def read(self, result: Any, rows: int, vocab: int, count: int | None) -> list[Answer]:
         """An answer for each row. Each has `count` tokens, or any number if that is None."""
+        if self._parts == ["token"]:  # The commonest answer, hundreds of thousands of times.
+            return [
+                Answer(row) for row in _table(_integers(result), "tokens", rows, count).tolist()
+            ]
         values = result if len(self._parts) > 1 else (result,)
         if not isinstance(values, tuple | list) or len(values) != len(self._parts):
             raise TypeError(f"returns names {len(self._parts)} values, but got {result!r:.80}")
@@ -77,7 +81,9 @@ class Returns:
                 logprobs = _table(to_numpy(parts["logprob"]), "logprobs", rows, tokens.shape[1])
             else:
                 table = _table(to_numpy(parts["row_logprobs"]), "row_logprobs", rows, vocab)
-                logprobs = np.take_along_axis(table, tokens.clip(0, vocab - 1), axis=1)
+                logprobs = np.take_along_axis(
+                    table, tokens.astype(np.int64).clip(0, vocab - 1), axis=1
+                )
             for answer, row in zip(answers, logprobs.tolist(), strict=True):
                 answer.logprobs = row
         for kind in parts.keys() & _KEPT_SETS:
@@ -102,12 +108,15 @@ def _integers(value: Any) -> NDArray[Any]:
     array = to_numpy(value)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"the adapter returned {value!r:.80}, which is not integers")
-    return array.astype(np.int64, copy=False)
+    return array if array.size else array.astype(np.int64)
 
 
 def _table(array: NDArray[Any], what: str, rows: int, columns: int | None) -> NDArray[Any]:
     columns = array.size if columns is None else columns
-    if array.squeeze().shape != tuple(size for size in (rows, columns) if size != 1):
+    is_a_column = columns == 1 and array.size == rows and array.ndim < 2
+    if not is_a_column and array.squeeze().shape != tuple(
+        size for size in (rows, columns) if size != 1
+    ):
         raise ValueError(
             f"the adapter's {what} have the shape {array.shape}, where {rows} by {columns} was due"
         )

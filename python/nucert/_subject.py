@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from ._arrays import candidates
 from ._caller import Caller
 from ._declarations import Declarations, describe, listed, one_of, row_lengths
-from ._generators import ScriptedGenerator, outputs_used
+from ._generators import ScriptedGenerator, draws_used
 from ._probe import Probe
-from ._responder import Case, Reply, Responder
+from ._responder import OFF, Case, Reply, Responder
 from ._signature import Signature
 
 _NAMES_PROBS = re.compile(r"(?<!log)(?<!log_)prob", re.IGNORECASE)
+
+_LINKS_FOR_ADAPTERS = {"logit_bias", *OFF} - {"top_p", "temperature", "top_k"}
 
 # A batched sampler gives many tokens of one row at a call, but not all: calls must differ too.
 _MOST_ROWS = 64
@@ -52,7 +54,10 @@ class FunctionSubject(Responder):
         one_at_a_time = not (caller.python_rng or caller.batched or signature.is_loop)
         inspected = numpy_rng and one_at_a_time and mapped
         self._counts_draws = inspected and is_preset
-        seen_scan = probe.scan_of_one_draw(caller) if inspected else None
+        wide_draws = "f64" in (
+            [arithmetic] if arithmetic else dtypes or [caller.arrays.usual_dtype]
+        )
+        seen_scan = probe.scan_of_one_draw(caller, wide_draws) if inspected else None
         scan = declared.get("scan", "rank" if is_preset else seen_scan)
         scripted = seen_scan is not None and scan != "other"
         draws_unasked = signature.chance is None and caller.output in ("token", "tokens")
@@ -80,6 +85,7 @@ class FunctionSubject(Responder):
             vocab=vocab,
             defaults=signature.left_at_defaults,
         )
+        _refuse_links_out_of_reach(self.description)
 
     def _input_was_changed(self) -> bool:
         changed, self._caller.changed_input = self._caller.changed_input, False
@@ -127,7 +133,7 @@ class FunctionSubject(Responder):
                 chance["seed"] = seed ^ int(later_seeds.integers(2**31))
         if not self._counts_draws:
             return {"tokens": tokens}
-        return {"tokens": tokens, "draws_used": outputs_used(chance["rng"], seed, 4 * count + 64)}
+        return {"tokens": tokens, "draws_used": draws_used(chance["rng"], seed, 4 * count + 64)}
 
     def _sample_among_decoys(
         self, request: Case, row: NDArray[Any], copies: int, chance: dict[str, Any]
@@ -155,6 +161,17 @@ class FunctionSubject(Responder):
         )
         stops = {"eos": request["eos_token_id"], "limit": request["max_new_tokens"]}
         return caller.tokens(caller.call([request], [rows], **stops, **chance), None)
+
+
+def _refuse_links_out_of_reach(description: dict[str, Any]) -> None:
+    """No parameter is taken for one of these links, so the function would be blamed for it."""
+    ranges = description.get("ranges", {})
+    for link in _LINKS_FOR_ADAPTERS & set(description["features"]):
+        if len(set(ranges.get(link, ()))) != 1:
+            raise ValueError(
+                f"to be given {link}, write an adapter that takes a nucert.Request and declare "
+                "what it returns with returns=; or fix the setting with ranges="
+            )
 
 
 def _ops(caller: Caller) -> list[str]:
