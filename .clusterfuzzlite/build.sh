@@ -14,7 +14,7 @@ mkdir -p "$OUT/lib"
 for target in "$build"/bin/fuzz_*; do
   name=$(basename "$target")
   cp "$target" "$OUT/"
-  ldd "$target" | awk '$1 ~ /^lib(hwy|mpfi|mpfr|gmp)\./ { print $3 }' | xargs -r cp -L -t "$OUT/lib"
+  ldd "$target" | awk '$1 ~ /^lib(csv|hwy|mpfi|mpfr|gmp)\./ { print $3 }' | xargs -r cp -L -t "$OUT/lib"
   rm -f "$OUT/${name}_seed_corpus.zip"
   find corpus -type f \( -path "corpus/fuzz/${name#fuzz_}/*" -o -path "corpus/inputs/${name#fuzz_}/*" \) |
     zip -q -j "$OUT/${name}_seed_corpus.zip" -@

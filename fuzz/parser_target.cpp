@@ -62,7 +62,12 @@ void read_text_rows(std::string_view bytes) {
   const auto setting = [](std::size_t choice) {
     return choice % 3 == 0 ? std::nullopt : std::optional(choice % 3 == 1);
   };
-  read_all(read_row_file({"input", bytes}, {setting(bytes.size()), setting(bytes.size() / 3)}));
+  read_all(read_row_file({"input", bytes}, {.header = setting(bytes.size()),
+                                            .index_column = setting(bytes.size() / 3),
+                                            .decimal_comma = setting(bytes.size() / 9),
+                                            .comments = setting(bytes.size() / 27),
+                                            .note = [](const std::string&) {},
+                                            .setting_keys = {"top_k"}}));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import pty
+import resource
 import struct
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import ml_dtypes
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import NUCERT, ROOT, run
+from conftest import NUCERT, ROOT, run, shell
 from safetensors.numpy import save_file
 
 # Every value is exact in bfloat16, so all formats hold the same numbers.
@@ -95,6 +96,7 @@ def test_real_writers_all_give_the_same_tokens(tmp_path, name):
         CSV.replace(",", ", "),
         CSV.replace(",", "  "),
         "\ufeff# a comment\nLogits of run 3\n\na,b,c,d,e\n" + CSV + ",,,,\n",
+        CSV.replace("\n", " # a note\n") + "#1,2,3\n// the end",
         "sep=;\n" + CSV.replace(",", ";"),
         '"' + CSV.strip().replace(",", '","').replace("\n", '"\n"') + '"',
         CSV.replace("-", "\u2212"),
@@ -141,13 +143,16 @@ def test_ambiguity_names_the_flag_that_settles_it(tmp_path):
         (b"1,nan\n", "step 0: logits: token 1 is NaN"),
         (b"[[1, -Infinity],\n [2, oops]]", "rows:2:6: not valid JSON"),
         (b"[[1, null]]", "element 1 of row 0 must be a number"),
-        (b"[" * 1_000_000, "nested more than 32 deep"),
+        (b"[" * 1_000_000, "more than three dimensions"),
+        (b'{"note": ' + b"[" * 1_000_000, "nested more than 32 deep"),
+        (b'a,"b\n1,2\n', "rows:1:1: a quote in this line is not closed"),
+        (b'{"logits": [0], "top_k": 1}\n{"logits": [0]}', "differ in top_k; pass --top-k"),
         (b"", "holds no rows"),
         (str(MATRIX).encode(), "is a printed array"),
         (repr(MATRIX).encode(), "is a printed array"),
         (
             b"token_id,logit\n11,2.5\n262,1.5\n",
-            "rows:1:1: the first column seems to hold token IDs",
+            "rows:2:1: the first column seems to hold token IDs",
         ),
         (pickle.dumps([1.0]), "torch.load"),
         (
@@ -163,6 +168,86 @@ def test_ambiguity_names_the_flag_that_settles_it(tmp_path):
 def test_bad_files_are_refused_with_their_cause(tmp_path, contents, message):
     (tmp_path / "rows").write_bytes(contents)
     assert message in refusal(tmp_path / "rows")
+
+
+MISREAD = (ROOT / "tests/misread_files.jsonl").read_text().splitlines()
+
+
+@pytest.mark.parametrize("case", [*map(json.loads, MISREAD)], ids=lambda case: case["note"])
+def test_a_file_that_is_easily_misread_gives_its_tokens_or_names_the_flag(case):
+    result = run("sample", "-", *case["flags"], stdin=case["content"])
+    if case["tokens"] is None or "settled_by" in case:
+        assert (result.returncode, result.stdout) == (2, "")
+    if flag := case.get("settled_by"):
+        assert flag in result.stderr
+        result = run("sample", "-", *case["flags"], flag, stdin=case["content"])
+    assert json.loads(result.stdout or "null") == case["tokens"]
+
+
+@pytest.mark.parametrize(
+    ("text", "flag", "tokens"),
+    [
+        ("1,2\n4,3\n", "--decimal-point", [1, 0]),
+        ("-1,607\t1,085\n", "--decimal-comma", [1]),
+        ("-1,000.5;-2\n", "--decimal-point", [1]),
+        ("n,t0,t1\n10,3,4\n", "--index-column", [1]),
+        (" t0 t1\n0 -3 -4\n", "--index-column", [0]),
+        (",logit\na,0.5\n##ing,0.1\nb,9.5\n", "--no-comments", [2]),
+        (",logit\na,0.5\n##ing,0.1\nb,9.5\n", "--comments", [1]),
+        ("#OLD\n1.5\n2.5\n", "--comments", [1]),
+    ],
+)
+def test_a_flag_settles_each_doubt(text, flag, tokens):
+    greedy = ("sample", "-", "--top-p", 0.01, "--seed", 1)
+    refused = run(*greedy, stdin=text)
+    assert (refused.returncode, flag in refused.stderr) == (2, True)
+    assert json.loads(run(*greedy, flag, stdin=text).stdout) == tokens
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_encodings(tmp_path, encoding):
+    (tmp_path / "rows").write_text("Logits f\xfcr run\n" + CSV, encoding=encoding)
+    assert sample(tmp_path / "rows") == TOKENS
+
+
+def test_a_table_says_how_it_was_read():
+    assert run("sample", "-", *FLAGS, stdin=pd.DataFrame(MATRIX).to_csv()).stderr == (
+        "nucert: standard input: read 4 rows of 5 tokens; 1 header line, 1 index column\n"
+    )
+
+
+def test_settings_in_a_file_of_rows_apply_unless_a_flag_overrides_them(tmp_path):
+    path = tmp_path / "rows.json"
+    path.write_text(json.dumps({"probs": [[1]], "logits": MATRIX.tolist(), "temperature": 0}))
+    assert sample(path) == [2, 1, 3, 4]
+    assert sample(path, "--temperature", 1) == TOKENS
+
+
+@pytest.mark.parametrize(("start", "number"), [("", "1\n"), ("[", "1,")], ids=["column", "JSON"])
+def test_a_row_over_the_limit_is_refused_within_modest_memory(tmp_path, start, number):
+    (tmp_path / "row").write_text(start + number * (2**24 + 1))
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (400 << 20,) * 2)
+
+    result = run("sample", tmp_path / "row", *FLAGS, preexec_fn=limit)
+    assert (result.returncode, "the limit is 16777216" in result.stderr) == (2, True)
+
+
+def test_a_promoted_input_is_replayed_whole(tmp_path):
+    """libFuzzer cuts what it replays to -max_len."""
+    (tmp_path / "corpus/inputs/tail").mkdir(parents=True)
+    (tmp_path / "corpus/inputs/tail/long").write_text("." * 5000 + "!")
+    (tmp_path / "tail.c").write_text(
+        "int LLVMFuzzerTestOneInput(const char* bytes, unsigned long size) {"
+        "  if (size > 5000 && bytes[5000] == '!') __builtin_trap();"
+        "  return 0; }"
+    )
+    shell("clang -fsanitize=fuzzer tail.c -o tail", tmp_path)
+    result = run(
+        "fuzz", "./tail", "--time", 0, "--work", "work", "--corpus", "corpus", cwd=tmp_path
+    )
+    assert (result.returncode, "tail: crash" in result.stdout) == (1, True)
 
 
 def test_bad_arrays_are_refused_with_their_cause(tmp_path):
@@ -246,8 +331,8 @@ def test_the_line_that_converts_an_array_works(tmp_path, dtype):
 
 def test_probabilities_that_are_read_as_logits_get_a_warning():
     assert "--probs" in run("sample", "-", *FLAGS, stdin="0.9,0.05,0.05").stderr
-    assert run("sample", "-", *FLAGS, "--probs", stdin="0.9,0.05,0.05").stderr == ""
-    assert run("sample", "-", *FLAGS, stdin=CSV).stderr == ""
+    assert run("sample", "-", *FLAGS, "--probs", stdin="[0.9,0.05,0.05]").stderr == ""
+    assert "--probs" not in run("sample", "-", *FLAGS, stdin=CSV).stderr
 
 
 def test_a_case_may_leave_out_its_op():

@@ -103,7 +103,7 @@ class Scheduler {
         "-artifact_prefix=" + std::filesystem::absolute(target.artifacts).string() + "/",
         "-entropic=0",  // Its bookkeeping takes a sixth of the time.
         "-print_final_stats=1",
-        "-max_len=2048",
+        fmt::format("-max_len={}", target.longest_input()),
         "-rss_limit_mb=2560",
         "-close_fd_mask=1",
         "-report_slow_units=100000",

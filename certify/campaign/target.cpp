@@ -28,6 +28,19 @@ std::vector<std::string> FuzzTarget::corpus_arguments() const {
   return folders;
 }
 
+std::uintmax_t FuzzTarget::longest_input() const {
+  // Room for a recipe with 200 edits, or for a small file. Longer inputs slow the search.
+  std::uintmax_t longest = 2048;
+  for (const std::string& folder : corpus_arguments()) {
+    std::error_code gone;  // A running fuzzer removes the inputs that it has shortened.
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+      const std::uintmax_t size = entry.file_size(gone);
+      if (!gone) longest = std::max(longest, size);
+    }
+  }
+  return longest;
+}
+
 std::vector<fs::path> files_of(const fs::path& folder) {
   std::vector<fs::path> paths;
   std::error_code ignored;

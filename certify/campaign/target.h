@@ -17,6 +17,8 @@ struct FuzzTarget {
 
   // The working corpus, and then those that are only read.
   std::vector<std::string> corpus_arguments() const;
+  // For -max_len, to which libFuzzer also cuts the inputs that it replays.
+  std::uintmax_t longest_input() const;
 
   std::string name;
   Path program;

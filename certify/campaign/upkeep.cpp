@@ -28,11 +28,9 @@ void minimise(const FuzzTarget& target, bool promote) {
   fs::create_directories(merged);
   // Without counters an input stays only for an edge of its own, which keeps the corpus small.
   std::vector<std::string> arguments = {
-      target.program,
-      "-set_cover_merge=1",
-      "-use_counters=0",
-      "-close_fd_mask=1",
-      "-artifact_prefix=" + fs::absolute(target.artifacts).string() + "/",
+      target.program,      "-set_cover_merge=1",
+      "-use_counters=0",   "-max_len=" + std::to_string(target.longest_input()),
+      "-close_fd_mask=1",  "-artifact_prefix=" + fs::absolute(target.artifacts).string() + "/",
       fs::absolute(merged)};
   for (const std::string& folder : target.corpus_arguments()) arguments.push_back(folder);
   FuzzerRun run(arguments);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "certify/formats/row_file.h"
+#include "certify/commands/step_flags.h"
 #include "certify/run/report.h"
 
 namespace nucert::harness {
@@ -62,21 +62,6 @@ struct FuzzFlags {
   bool minimise = false;
   bool promote_corpus = false;
   std::string nucert;  // As it was typed.
-};
-
-// What turns rows into a case, or overrides a stored one.
-struct StepFlags {
-  std::string file;
-  RowFileOptions rows;
-  std::optional<double> top_p;
-  std::optional<double> temperature;
-  std::optional<std::int64_t> top_k;
-  std::optional<Scan> scan;
-  bool probs = false;
-  std::optional<Values> draws;
-  std::optional<std::int64_t> seed;
-  std::optional<Id> eos;
-  std::optional<std::int64_t> max_new_tokens;
 };
 
 int certify_command(const JudgeFlags& judge, const CertifyFlags& flags);

@@ -83,21 +83,14 @@ void add_judge_flags(CLI::App& command, JudgeFlags& flags) {
   add_output_flags(command, flags.output);
 }
 
-void add_row_file_flags(CLI::App& command, RowFileOptions& options) {
-  command.add_flag_callback(
-      "--header", [&] { options.header = true; }, "A table's first line is a header");
-  command
-      .add_flag_callback(
-          "--no-header", [&] { options.header = false; }, "It is a row")
-      ->excludes("--header");
-  command.add_flag_callback(
-      "--index-column", [&] { options.index_column = true; }, "A table's first column is an index");
-  command
-      .add_flag_callback(
-          "--no-index-column", [&] { options.index_column = false; }, "It holds values")
-      ->excludes("--index-column");
-  option(command, "--tensor", "NAME", "Which tensor of a .safetensors file",
-         [&](Text, Text text) { options.tensor = text; });
+void add_flags(CLI::App& command, const std::vector<Flag>& flags) {
+  for (const Flag& flag : flags) {
+    const auto switch_on = [flag] { flag.take(flag.name, ""); };
+    CLI::Option* const added =
+        flag.value_name.empty() ? command.add_flag_callback(flag.name, switch_on, flag.help)
+                                : option(command, flag.name, flag.value_name, flag.help, flag.take);
+    if (!flag.excludes.empty()) added->excludes(flag.excludes);
+  }
 }
 
 void add_certify_flags(CLI::App& command, CertifyFlags& flags) {
@@ -115,7 +108,7 @@ void add_certify_flags(CLI::App& command, CertifyFlags& flags) {
          [&](Text, Text text) { flags.corpus = text; });
   option(command, "--logits", "FILE", "Your own rows, to be checked as well",
          [&](Text, Text text) { flags.logits.push_back(text); });
-  add_row_file_flags(command, flags.rows);
+  add_flags(command, row_file_flags(flags.rows));
 }
 
 void add_step_flags(CLI::App& command, StepFlags& flags) {
@@ -123,30 +116,7 @@ void add_step_flags(CLI::App& command, StepFlags& flags) {
       .add_option("FILE", flags.file,
                   "A case, or rows (.npy, .safetensors, JSON, CSV or text); - is standard input")
       ->required();
-  option(command, "--top-p", "P", "Needed with rows",
-         [&](Text flag, Text text) { flags.top_p = number_flag(flag, text); });
-  auto* draws = option(command, "--draws", "U,U,...", "One draw in [0, 1) for each row",
-                       [&](Text flag, Text text) {
-                         if (!flags.draws) flags.draws.emplace();
-                         for (const double draw : numbers_flag(flag, text))
-                           flags.draws->push_back(draw);
-                       });
-  option(
-      command, "--seed", "N", "Draw from a 64-bit Mersenne Twister instead",
-      [&](Text flag, Text text) { flags.seed = static_cast<std::int64_t>(seed_flag(flag, text)); })
-      ->excludes(draws);
-  option(command, "--eos", "TOKEN", "Stop after this token",
-         [&](Text flag, Text text) { flags.eos = integer_flag(flag, text); });
-  option(command, "--max-new-tokens", "N", "Stop after this many",
-         [&](Text flag, Text text) { flags.max_new_tokens = integer_flag(flag, text); });
-  option(command, "--temperature", "T", "Default 1; 0 is greedy",
-         [&](Text flag, Text text) { flags.temperature = number_flag(flag, text); });
-  option(command, "--top-k", "K", "Default 0, off",
-         [&](Text flag, Text text) { flags.top_k = integer_flag(flag, text); });
-  option(command, "--scan", "ORDER", "id (default) or rank",
-         [&](Text flag, Text text) { flags.scan = choice<Scan>(flag, text); });
-  command.add_flag("--probs", flags.probs, "The rows are probabilities");
-  add_row_file_flags(command, flags.rows);
+  add_flags(command, step_flags(flags));
 }
 
 void add_fuzz_flags(CLI::App& command, FuzzFlags& flags) {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "certify/formats/case_file.h"
-#include "certify/formats/input_error.h"
+#include "certify/formats/protocol_json.h"
 #include "harness/model/counting_generator.h"
 
 namespace nucert::harness {
@@ -50,9 +50,41 @@ bool looks_like_probs(const Values& row) {
          std::abs(std::accumulate(row.begin(), row.end(), 0.0) - 1) < 1e-3;
 }
 
+// Lays keys of a request over a case. The protocol's reader is the one that knows the settings.
+void override_keys(Case& request, const std::map<std::string, std::string>& keys) {
+  Json object = from_case({.settings = request.settings, .rows = {{}}});
+  for (const auto& [key, value] : keys) object[key] = parse_json(value);
+  request.settings = to_case(object).settings;
+  if (const Json* eos = optional_key(object, "eos_token_id"))
+    request.eos_token_id = to_integer(*eos, "eos_token_id");
+  if (const Json* most = optional_key(object, "max_new_tokens"))
+    request.max_new_tokens = to_integer(*most, "max_new_tokens");
+}
+
+// A JSON file of rows may hold settings too. Those that no flag overrides apply.
+void apply_file_settings(StepInput& input, const StepFlags& flags) {
+  std::map<std::string, std::string> keys;
+  for (const auto& [key, value] : input.rows.settings) {
+    const bool draws = key == "random_values";
+    if (draws ? flags.draws || flags.seed : flags.keys.contains(key)) continue;
+    if (!value)
+      throw InputError("the rows differ in " + key + "; pass " + flag_for(key) +
+                       " to set it for all");
+    if (draws) {
+      input.request.draws = to_numbers(parse_json(*value), key);
+      input.has_draws = true;
+    }
+    keys[key] = *value;
+  }
+  override_keys(input.request, keys);
+}
+
 StepInput from_rows(const FileBytes& file, const StepFlags& flags) {
-  RowFile rows = read_row_file(file, flags.rows);
-  if (!flags.top_p) throw InputError(file.name + " holds rows, so --top-p is needed");
+  RowFileOptions options = flags.rows;
+  options.setting_keys.emplace_back("random_values");
+  RowFile rows = read_row_file(file, options);
+  if (!flags.keys.contains("top_p"))
+    throw InputError(file.name + " holds rows, so --top-p is needed");
   if (!rows.input && !flags.probs && looks_like_probs(rows.row(0)))
     std::cerr
         << "nucert: the first row sums to 1, but is read as logits; pass --probs if it is not\n";
@@ -60,7 +92,13 @@ StepInput from_rows(const FileBytes& file, const StepFlags& flags) {
                      .settings = {.input = rows.input.value_or(Input::kLogits)},
                      .dtype = rows.dtype,
                      .max_new_tokens = std::numeric_limits<std::int64_t>::max()};
-  return {request, std::move(rows), false, 1};
+  StepInput input{request, std::move(rows), false, 1};
+  try {
+    apply_file_settings(input, flags);
+  } catch (const InputError& error) {
+    throw InputError(file.name + ": " + error.what());
+  }
+  return input;
 }
 
 }  // namespace
@@ -77,15 +115,12 @@ StepInput load_step_input(const StepFlags& flags, std::size_t case_index) {
   const FileBytes file = open_file(flags.file);
   StepInput input = holds_cases(file) ? from_cases(file, case_index) : from_rows(file, flags);
   Case& request = input.request;
+  override_keys(request, flags.keys);
   Settings& settings = request.settings;
-  settings = {flags.top_p.value_or(settings.top_p),
-              flags.temperature.value_or(settings.temperature),
-              flags.top_k.value_or(settings.top_k), flags.probs ? Input::kProbs : settings.input,
-              flags.scan.value_or(settings.scan)};
-  if (settings.input == Input::kProbs && flags.temperature.value_or(1) != 1)
+  if (flags.probs) settings.input = Input::kProbs;
+  if (settings.input == Input::kProbs && flags.keys.contains("temperature") &&
+      settings.temperature != 1)
     throw InputError("--temperature applies to logits, not to probs");
-  request.eos_token_id = flags.eos.value_or(request.eos_token_id);
-  request.max_new_tokens = flags.max_new_tokens.value_or(request.max_new_tokens);
   if (flags.draws) {
     request.op = request.generates() ? Op::kGenerate : Op::kSample;
     request.draws = *flags.draws;

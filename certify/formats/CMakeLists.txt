@@ -1,4 +1,12 @@
+nucert_require(rapidjson-dev RapidJSON 1.1)
+find_library(NUCERT_csv_LIBRARY csv)
+if(NOT NUCERT_csv_LIBRARY)
+  message(FATAL_ERROR "nucert needs libcsv: install libcsv-dev (its name on Debian and Ubuntu)")
+endif()
+
 nucert_library(formats
-  SOURCES binary_rows.cpp case_file.cpp file_bytes.cpp json.cpp protocol.cpp row_file.cpp serve.cpp table.cpp
+  SOURCES binary_rows.cpp case_file.cpp cells.cpp file_bytes.cpp json.cpp json_rows.cpp
+    protocol.cpp row_file.cpp serve.cpp table.cpp
   PUBLIC nucert::reference_subject
-  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> "${NUCERT_csv_LIBRARY}")
+target_include_directories(nucert_formats SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIRS})

@@ -1,6 +1,7 @@
 // .npy and .safetensors: a header, then an array that is read where it lies.
 #include <algorithm>
 #include <bit>
+#include <charconv>
 #include <cmath>
 
 #include "certify/formats/json.h"
@@ -95,21 +96,31 @@ std::string_view take_header(std::string_view& bytes, std::size_t length_at,
   return header;
 }
 
-// A .npy header is a Python dict literal, which a change of spelling turns into JSON.
-Json parse_python_dict(std::string_view header) {
-  std::string json;
-  bool quoted = false;
-  for (const char letter : header) {
-    if (letter == '\'' || letter == '"') quoted = !quoted;
-    if (!quoted && (letter == ')' || letter == '}' || letter == ']')) {
-      while (json.ends_with(' ') || json.ends_with(',')) json.pop_back();
-    }
-    if (!quoted && letter == 'L') continue;  // Python 2's long integers.
-    const std::size_t known =
-        quoted ? std::string_view::npos : std::string_view("()TF").find(letter);
-    json += letter == '\'' ? '"' : known == std::string_view::npos ? letter : "[]tf"[known];
+// A .npy header is a Python dict with three keys. Returns what follows one of them, and its colon.
+std::string_view npy_value(std::string_view header, const std::string& key) {
+  const std::size_t at = std::min(header.find('\'' + key + '\''), header.find('"' + key + '"'));
+  if (at == std::string_view::npos) throw InputError("the header has no " + key);
+  header.remove_prefix(at + key.size() + 2);
+  return header.substr(std::min(header.find_first_not_of(" \t\n:"), header.size()));
+}
+
+// The type is a quoted code such as '<f4', or a list of fields.
+std::string npy_type(std::string_view value) {
+  if (!value.starts_with('\'') && !value.starts_with('"')) return "records";
+  return std::string(value.substr(1, value.find(value.front(), 1) - 1));
+}
+
+// A tuple such as (4, 5) or (5,). Python 2 wrote (4L, 5L).
+std::vector<std::uint64_t> npy_shape(std::string_view value) {
+  std::vector<std::uint64_t> shape;
+  for (std::size_t at = 0; (at = value.find_first_not_of("([, L", at)) != std::string_view::npos;) {
+    if (value[at] == ')' || value[at] == ']') return shape;
+    const auto [end, error] =
+        std::from_chars(value.data() + at, value.data() + value.size(), shape.emplace_back());
+    if (error != std::errc()) break;
+    at = static_cast<std::size_t>(end - value.data());
   }
-  return parse_json(json);
+  throw InputError("the header's shape is not a tuple of sizes");
 }
 
 std::vector<std::uint64_t> to_shape(const Json& object) {
@@ -155,9 +166,8 @@ RowFile read_npy(const FileBytes& file) {
     const int version = bytes.size() > 6 ? bytes[6] : 1;
     if (version < 1 || version > 3)
       throw InputError("unknown .npy version " + std::to_string(version));
-    const Json header = parse_python_dict(take_header(bytes, 8, version == 1 ? 2 : 4));
-    const Json& type = required_key(header, "descr");
-    const std::string code = type.is_string() ? type.get<std::string>() : "records";
+    const std::string_view header = take_header(bytes, 8, version == 1 ? 2 : 4);
+    const std::string code = npy_type(npy_value(header, "descr"));
     const std::string save = "np.save(\"logits.npy\", np.load(" + json_text(file.name);
     const std::string load = "\n  import numpy as np; " + save;
     if (code.ends_with('O'))
@@ -175,8 +185,11 @@ RowFile read_npy(const FileBytes& file) {
                        ").astype(float))");
     }
     const Dtype dtype = code[2] == '8' ? Dtype::kF64 : code[2] == '4' ? Dtype::kF32 : Dtype::kF16;
+    const std::string_view order = npy_value(header, "fortran_order");
+    if (!order.starts_with("True") && !order.starts_with("False"))
+      throw InputError("the header's fortran_order is neither True nor False");
     return rows_of(
-        {dtype, to_shape(header), code[0] == '>', required_key(header, "fortran_order") == true},
+        {dtype, npy_shape(npy_value(header, "shape")), code[0] == '>', order.starts_with("True")},
         bytes, file);
   });
 }

@@ -5,9 +5,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <clocale>
+#include <cmath>
+#include <cstdlib>
 #include <cstring>
+
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/stringbuffer.h>
 
 #include "certify/formats/input_error.h"
 
@@ -30,28 +38,18 @@ FileBytes read_stream(int descriptor, const std::string& name) {
   return {name, *text, text};
 }
 
-void append_utf8(std::string& text, char32_t code) {
-  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr std::array<unsigned, 4> kLead = {0, 0xC0, 0xE0, 0xF0};
-  text += static_cast<char>(kLead.at(more) | code >> (6 * more));
-  for (int rest = more - 1; rest >= 0; --rest)
-    text += static_cast<char>(0x80 | (code >> (6 * rest) & 0x3F));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian, const std::string& name) {
-  if (bytes.size() % 2 != 0) throw InputError(name + ": the UTF-16 text is cut short");
-  const auto unit = [&](std::size_t at) -> char32_t {
-    return static_cast<unsigned char>(bytes[at + (big_endian ? 0 : 1)]) << 8 |
-           static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
-  };
-  std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 2) {
-    char32_t code = unit(at);
-    if ((code & 0xFC00) == 0xD800 && at + 2 < bytes.size())
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at += 2) & 0x3FF));
-    append_utf8(text, code);
+// RapidJSON reads the byte-order mark, and knows UTF-16 without one.
+std::string to_utf8(const FileBytes& file) {
+  rapidjson::MemoryStream bytes(file.bytes.data(), file.bytes.size());
+  rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> input(bytes);
+  if (input.GetType() == rapidjson::kUTF8)
+    return std::string(file.bytes.substr(input.HasBOM() ? 3 : 0));
+  rapidjson::StringBuffer text;
+  using Transcoder = rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>;
+  while (input.Peek() != 0 || input.Tell() < file.bytes.size()) {
+    if (!Transcoder::Transcode(input, text)) throw InputError(file.name + ": the text is damaged");
   }
-  return text;
+  return {text.GetString(), text.GetSize()};
 }
 
 }  // namespace
@@ -73,21 +71,14 @@ FileBytes open_file(const std::string& path) {
 }
 
 std::string decode_text(const FileBytes& file) {
-  const std::string_view bytes = file.bytes;
-  if (bytes.size() > kMostTextBytes)
+  if (file.bytes.size() > kMostTextBytes)
     throw InputError(file.name + ": text files are limited to 1 GiB; save the rows as .npy");
-  // Without a mark, UTF-16 shows by the zero byte in its first (ASCII) character.
-  const bool big_endian =
-      bytes.starts_with("\xFE\xFF") || (bytes.size() > 1 && bytes[0] == 0 && bytes[1] != 0);
-  const bool little_endian =
-      bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[0] != 0 && bytes[1] == 0);
-  std::string text =
-      big_endian || little_endian ? from_utf16(bytes, big_endian, file.name) : std::string(bytes);
+  std::string text = to_utf8(file);
   if (text.find('\0') != std::string::npos)
     throw InputError(file.name + ": this is neither text nor a binary format that nucert reads");
 
   std::size_t size = 0;
-  for (std::size_t at = text.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < text.size(); ++at) {
+  for (std::size_t at = 0; at < text.size(); ++at) {
     if (text[at] == '\r' && at + 1 < text.size() && text[at + 1] == '\n') continue;
     text[size++] = text[at] == '\r' ? '\n' : text[at];
   }
@@ -95,6 +86,23 @@ std::string decode_text(const FileBytes& file) {
   // DOS tools end a file with Ctrl-Z.
   if (text.ends_with('\x1A')) text.pop_back();
   return text;
+}
+
+std::string place_in(std::string_view text, std::size_t offset, const std::string& name) {
+  const std::string_view before = text.substr(0, offset);
+  const std::size_t line_start = before.rfind('\n') + 1;  // 0 if there is none.
+  return name + ":" + std::to_string(std::count(before.begin(), before.end(), '\n') + 1) + ":" +
+         std::to_string(before.size() - line_start + 1) + ": ";
+}
+
+std::optional<double> parse_double(const std::string& text) {
+  // A program that links the GoogleTest route may have set a locale with a decimal comma.
+  static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
+  char* end = nullptr;
+  errno = 0;
+  const double value = strtod_l(text.c_str(), &end, plain);
+  if (text.empty() || *end != '\0' || (errno == ERANGE && std::isinf(value))) return std::nullopt;
+  return value;
 }
 
 }  // namespace nucert::harness

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,5 +21,11 @@ FileBytes open_file(const std::string& path);
 
 // The file as UTF-8 with "\n" line ends, whatever its byte-order mark, UTF-16 or line ends.
 std::string decode_text(const FileBytes& file);
+
+// As in "name:3:14: ", to start a message about text[offset].
+std::string place_in(std::string_view text, std::size_t offset, const std::string& name);
+
+// Nothing unless the whole text is a number that does not overflow.
+std::optional<double> parse_double(const std::string& text);
 
 }  // namespace nucert::harness

@@ -1,78 +1,88 @@
 #include "certify/formats/json.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <limits>
 #include <utility>
 
+#include <rapidjson/error/en.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/reader.h>
+
+#include "certify/formats/file_bytes.h"
+
 namespace nucert::harness {
 namespace {
 
-// One value cut from a text, with bare non-finite numbers quoted.
-struct Extract {
-  std::string json;
-  std::vector<std::size_t> inserted;  // Where each added quote stands in `json`.
-  std::size_t end;                    // In the text.
+// nlohmann's parser refuses the bare NaN and Infinity that Python writes, so RapidJSON's does the
+// reading. It hands numbers over as text, since its own conversion is not always correctly rounded.
+class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
+ public:
+  explicit Handler(JsonEvents& events) : events_(events) {}
+
+  // NOLINTBEGIN(readability-identifier-naming): RapidJSON's names.
+  bool Null() { return scalar(nullptr); }
+  bool Bool(bool value) { return scalar(value); }
+  bool String(const char* text, unsigned size, bool /*copy*/) {
+    return scalar(std::string(text, size));
+  }
+  bool RawNumber(const char* text, unsigned size, bool /*copy*/) {
+    if (*text == '-' ? integer<std::int64_t>(text, size) : integer<std::uint64_t>(text, size))
+      return true;
+    const std::optional<double> value = parse_double(digits_.assign(text, size));
+    if (!value) throw InputError(digits_.substr(0, 40) + " is not a number that a double holds");
+    return scalar(from_number(*value));
+  }
+  bool Key(const char* text, unsigned size, bool /*copy*/) {
+    events_.key({text, size});
+    return true;
+  }
+  bool StartObject() { return open(true); }
+  bool StartArray() { return open(false); }
+  bool EndObject(unsigned /*size*/) { return close(); }
+  bool EndArray(unsigned /*size*/) { return close(); }
+  // NOLINTEND(readability-identifier-naming)
+
+ private:
+  template <class Integer>
+  bool integer(const char* text, unsigned size) {
+    Integer value = 0;
+    const auto [end, error] = std::from_chars(text, text + size, value);
+    return error == std::errc() && end == text + size && scalar(value);
+  }
+  bool scalar(Json value) {
+    events_.scalar(std::move(value));
+    return true;
+  }
+  bool open(bool object) {
+    if (++depth_ > kMostNesting)
+      throw InputError("nested more than " + std::to_string(kMostNesting) + " deep");
+    events_.open(object);
+    return true;
+  }
+  bool close() {
+    --depth_;
+    events_.close();
+    return true;
+  }
+
+  JsonEvents& events_;
+  int depth_ = 0;
+  std::string digits_;
 };
 
-struct SyntaxError {
-  std::size_t offset;
-  std::string why;
-};
-
-Extract extract_value(std::string_view text, std::size_t start) {
-  Extract value{.end = start};
-  int depth = 0;
-  bool in_string = false;
-  for (std::size_t& at = value.end; at < text.size();) {
-    const char next = text[at];
-    std::size_t length = in_string && next == '\\' ? 2 : 1;
-    if (next == '"') in_string = !in_string;
-    if (!in_string && depth == 0 && next == '\n') break;
-    if (!in_string && (next == 'N' || next == 'I' || next == '-')) {
-      for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-        if (text.substr(at).starts_with(word)) length = word.size();
-      }
-    }
-    const bool quote = !in_string && length > 1;
-    if (quote) {
-      value.inserted.push_back(value.json.size());
-      value.inserted.push_back(value.json.size() + length + 1);
-      value.json += '"' + std::string(text.substr(at, length)) + '"';
-    } else {
-      value.json += text.substr(at, length);
-    }
-    at = std::min(at + length, text.size());
-    if (in_string) continue;
-    if ((next == '[' || next == '{') && ++depth > kMostNesting) {
-      throw SyntaxError{at - 1, "nested more than " + std::to_string(kMostNesting) + " deep"};
-    }
-    if ((next == ']' || next == '}') && --depth <= 0) break;
-  }
-  return value;
-}
-
-// Returns the value, and moves `at` past it.
-Json parse_at(std::string_view text, std::size_t& at) {
-  const Extract value = extract_value(text, at);
-  const std::size_t start = std::exchange(at, value.end);
-  const auto reason = [](const Json::exception& error) {
-    const std::string what = error.what();
-    const std::size_t dash = what.find(" - ");
-    return "not valid JSON: " +
-           what.substr(dash == std::string::npos ? what.find("] ") + 2 : dash + 3, 160);
-  };
-  try {
-    return Json::parse(value.json);
-  } catch (const Json::parse_error& error) {
-    const std::size_t offset =
-        std::min(std::max<std::size_t>(error.byte, 1) - 1, value.json.size());
-    const auto quotes = std::lower_bound(value.inserted.begin(), value.inserted.end(), offset) -
-                        value.inserted.begin();
-    throw SyntaxError{start + offset - static_cast<std::size_t>(quotes), reason(error)};
-  } catch (const Json::exception& error) {
-    throw SyntaxError{start, reason(error)};
-  }
+// Reads the value at `at`, and moves `at` past it, or to the syntax error that it throws.
+void read_value(std::string_view text, std::size_t& at, JsonEvents& events) {
+  constexpr unsigned kFlags = rapidjson::kParseStopWhenDoneFlag | rapidjson::kParseNanAndInfFlag |
+                              rapidjson::kParseNumbersAsStringsFlag |
+                              rapidjson::kParseValidateEncodingFlag;
+  rapidjson::MemoryStream stream(text.data() + at, text.size() - at);
+  Handler handler(events);
+  const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, handler);
+  at += result.IsError() ? result.Offset() : stream.Tell();
+  if (result.IsError())
+    throw InputError(std::string("not valid JSON: ") + rapidjson::GetParseError_En(result.Code()));
 }
 
 std::size_t skip_blanks_and_comments(std::string_view text, std::size_t at) {
@@ -83,13 +93,6 @@ std::size_t skip_blanks_and_comments(std::string_view text, std::size_t at) {
   }
 }
 
-std::string place(std::string_view text, std::size_t offset, const std::string& name) {
-  const std::string_view before = text.substr(0, offset);
-  const std::size_t line_start = before.rfind('\n') + 1;  // 0 if there is none.
-  return name + ":" + std::to_string(std::count(before.begin(), before.end(), '\n') + 1) + ":" +
-         std::to_string(before.size() - line_start + 1) + ": ";
-}
-
 [[noreturn]] void wrong_kind(const Json& value, std::string_view what, const char* wanted) {
   const std::string seen = value.is_structured() ? std::string("an ") + value.type_name()
                                                  : json_text(value).substr(0, 60);
@@ -98,30 +101,45 @@ std::string place(std::string_view text, std::size_t offset, const std::string& 
 
 }  // namespace
 
-void for_each_json(std::string_view text, const std::string& name,
-                   const std::function<void(const Json&)>& use) {
+void JsonBuilder::open(bool object) {
+  open_.push_back(place(object ? Json::object() : Json::array()));
+}
+
+Json* JsonBuilder::place(Json value) {
+  if (!keep_) return nullptr;
+  if (open_.empty()) return &(root_ = std::move(value));
+  Json& parent = *open_.back();
+  return &(parent.is_object() ? parent[key_] = std::move(value)
+                              : parent.emplace_back(std::move(value)));
+}
+
+void read_json(std::string_view text, const std::string& name, JsonEvents& events,
+               const std::function<void()>& after_each) {
   for (std::size_t at = 0; (at = skip_blanks_and_comments(text, at)) < text.size();) {
-    const std::size_t start = at;
+    std::size_t blamed = at;
     try {
-      use(parse_at(text, at));
-    } catch (const SyntaxError& error) {
-      throw InputError(place(text, error.offset, name) + error.why);
+      read_value(text, blamed, events);
+      std::swap(at, blamed);  // What `after_each` refuses is the value as a whole.
+      after_each();
     } catch (const InputError& error) {
-      throw InputError(place(text, start, name) + error.what());
+      throw InputError(place_in(text, blamed, name) + error.what());
     }
   }
 }
 
+void for_each_json(std::string_view text, const std::string& name,
+                   const std::function<void(const Json&)>& use) {
+  JsonBuilder builder;
+  read_json(text, name, builder, [&] { use(builder.take()); });
+}
+
 Json parse_json(std::string_view text) {
-  try {
-    std::size_t at = std::min(text.find_first_not_of(" \t\r\n"), text.size());
-    Json value = parse_at(text, at);
-    if (text.find_first_not_of(" \t\r\n", at) != std::string_view::npos)
-      throw InputError("more follows the JSON value");
-    return value;
-  } catch (const SyntaxError& error) {
-    throw InputError(error.why);
-  }
+  JsonBuilder builder;
+  std::size_t at = 0;
+  read_value(text, at, builder);
+  if (text.find_first_not_of(" \t\r\n", at) != std::string_view::npos)
+    throw InputError("more follows the JSON value");
+  return builder.take();
 }
 
 std::string json_text(const Json& value, int indent) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <nlohmann/json.hpp>
 
@@ -16,6 +17,41 @@ namespace nucert::harness {
 using Json = nlohmann::ordered_json;
 
 inline constexpr int kMostNesting = 32;
+
+// Receives a value piece by piece, for a reader that does not want it whole.
+class JsonEvents {
+ public:
+  virtual ~JsonEvents() = default;
+  virtual void open(bool object) = 0;  // Otherwise a list.
+  virtual void key(std::string_view name) = 0;
+  virtual void scalar(Json value) = 0;
+  virtual void close() = 0;
+};
+
+// Puts the pieces together. Unless it is to `keep` them, it only finds where the value ends.
+class JsonBuilder : public JsonEvents {
+ public:
+  explicit JsonBuilder(bool keep = true) : keep_(keep) {}
+  void open(bool object) override;
+  void key(std::string_view name) override { key_ = name; }
+  void scalar(Json value) override { place(std::move(value)); }
+  void close() override { open_.pop_back(); }
+
+  bool complete() const { return open_.empty(); }
+  Json take() { return std::move(root_); }
+
+ private:
+  Json* place(Json value);
+
+  bool keep_;
+  Json root_;
+  std::vector<Json*> open_;
+  std::string key_;
+};
+
+// As for_each_json, with `after_each` called when a whole value has gone to `events`.
+void read_json(std::string_view text, const std::string& name, JsonEvents& events,
+               const std::function<void()>& after_each);
 
 // Calls `use` on each value in the text: one document, or JSON Lines. Python's bare
 // NaN and Infinity, and lines that start with # or //, are accepted. Errors, those of `use` too,

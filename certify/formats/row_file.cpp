@@ -1,36 +1,11 @@
 #include "certify/formats/row_file.h"
 
-#include <memory>
-
 #include "certify/formats/json.h"
 
 namespace nucert::harness {
 namespace {
 
 using namespace std::string_view_literals;
-
-void add_rows(const Json& value, std::vector<Values>& rows, RowFile& file, int dimensions) {
-  if (value.is_object()) {
-    for (const char* key : {"step_logits", "logits", "probs"}) {
-      if (const Json* inner = optional_key(value, key)) {
-        const Input input = key == "probs"sv ? Input::kProbs : Input::kLogits;
-        if (file.input.value_or(input) != input)
-          throw InputError("the file mixes logits and probs");
-        file.input = input;
-        add_rows(*inner, rows, file, 1);
-        return;
-      }
-    }
-    throw InputError(R"(an object needs the key "logits", "probs" or "step_logits")");
-  }
-  const Json::array_t& list = to_list(value, "a row");
-  if (list.empty() || !list.front().is_structured()) {
-    rows.push_back(to_numbers(value, "row " + std::to_string(rows.size())));
-    return;
-  }
-  if (dimensions == 3) throw InputError("the lists have more than three dimensions");
-  for (const Json& inner : list) add_rows(inner, rows, file, dimensions + 1);
-}
 
 bool looks_like_json(std::string_view text) {
   for (std::size_t at = 0; (at = text.find_first_not_of(" \t\n", at)) != std::string_view::npos;
@@ -58,16 +33,8 @@ RowFile read_text(const FileBytes& bytes, const RowFileOptions& options) {
                      " is a printed array, and printing rounds and leaves out values. Save it with "
                      "np.save, or print its .tolist()");
   }
-  const auto rows = std::make_shared<std::vector<Values>>();
-  RowFile file;
-  if (looks_like_json(text)) {
-    for_each_json(text, bytes.name, [&](const Json& value) { add_rows(value, *rows, file, 1); });
-  } else {
-    *rows = read_table(text, bytes.name, options);
-  }
-  file.count = rows->size() == 1 && rows->front().empty() ? 0 : rows->size();
-  file.row = [rows](std::size_t index) { return rows->at(index); };
-  return file;
+  return looks_like_json(text) ? read_json_rows(text, bytes.name, options)
+                               : read_table(text, bytes.name, options);
 }
 
 // Loading a pickle runs whatever code it holds.

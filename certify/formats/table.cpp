@@ -1,272 +1,296 @@
-// CSV, TSV and whitespace text.
+// CSV, TSV and whitespace text: which lines and columns hold the rows. docs/files.md has the rules.
 #include <algorithm>
-#include <cerrno>
-#include <cmath>
-#include <cstdlib>
+#include <array>
+#include <cctype>
 
-#include "certify/formats/input_error.h"
-#include "certify/formats/row_file.h"
+#include "certify/formats/cells.h"
+#include "certify/formats/text_rows.h"
 
 namespace nucert::harness {
 namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
-constexpr char kWhitespace = ' ';
 
+bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words) {
+  return std::find(words.begin(), words.end(), text) != words.end();
+}
+
+bool is_whole(std::string_view cell) {
+  if (cell.starts_with('-')) cell.remove_prefix(1);
+  return !cell.empty() && cell.find_first_not_of("0123456789") == kNone;
+}
+
+// A number, or what stands where one is mistyped or missing. A line that has one is no header.
+bool is_value_like(std::string_view cell) {
+  const bool wide_digit = cell >= "\uFF10" && cell < "\uFF1A";
+  if (cell.starts_with('(')) cell.remove_prefix(1);  // An accountant's minus.
+  return cell_number(cell) || is_spreadsheet_error(cell) || wide_digit ||
+         (cell.find_first_of("0123456789") < cell.find_first_not_of("+-.0123456789") &&
+          cell.find(' ') == kNone) ||
+         is_one_of(cell, {"NA", "N/A", "n/a", "null", "NULL", "None", "-", "?"});
+}
+
+// A name in lower case, without its digits: Token3 and token4 are names of one kind.
+std::string stem(std::string_view name) {
+  std::string letters;
+  for (const unsigned char letter : name) {
+    if (std::isdigit(letter) == 0) letters += static_cast<char>(std::tolower(letter));
+  }
+  return letters;
+}
+
+// What the rules ask about a line. Its cells are not kept, since there may be millions.
 struct Line {
-  std::size_t number;
-  std::string_view text;
+  std::array<std::string, 2> names;  // The first two cells.
+  std::size_t cells = 0;
+  std::size_t values = 0;
+  std::size_t unnamed = 0;  // Cells at the start that pandas leaves without a name.
+  std::size_t counted = 0;  // Cells at the end that read 0, 1, 2, ...
+  bool fractions = false;
+  std::size_t next = 0;
+
+  void add(std::string_view cell) {
+    if (cells < names.size()) names.at(cells) = cell;
+    unnamed += unnamed == cells && (cell.empty() || cell.starts_with("Unnamed: ")) ? 1 : 0;
+    counted = cell == std::to_string(counted) ? counted + 1 : cell == "0" ? 1 : 0;
+    values += is_value_like(cell) ? 1 : 0;
+    fractions = fractions || (cell.find_first_of(".,") != kNone && cell_number(cell));
+    ++cells;
+  }
+  bool values_follow_first() const {
+    return values - (is_value_like(names[0]) ? 1 : 0) + 1 == cells;
+  }
 };
-
-struct Cell {
-  std::string_view text;
-  std::size_t column;
-};
-
-std::string_view trimmed(std::string_view text) {
-  for (std::size_t size = kNone; size != text.size();) {
-    size = text.size();
-    for (const std::string_view blank : {" ", "\t", "\xC2\xA0"}) {
-      if (text.starts_with(blank)) text.remove_prefix(blank.size());
-      if (text.ends_with(blank)) text.remove_suffix(blank.size());
-    }
-  }
-  return text;
-}
-
-// Without blank lines, comments and rows of empty cells.
-std::vector<Line> content_lines(std::string_view text) {
-  std::vector<Line> lines;
-  for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::size_t end = std::min(text.find('\n'), text.size());
-    std::string_view line = text.substr(0, end);
-    text.remove_prefix(std::min(end + 1, text.size()));
-    // A spreadsheet's #NAME? or #N/A is a broken cell, not a comment.
-    for (std::size_t at = line.find('#'); at != kNone; at = line.find('#', at + 1)) {
-      const bool broken_cell = line.substr(at, 6) == "#NAME?" || line.substr(at, 4) == "#N/A" ||
-                               line.substr(at, 5) == "#NUM!" || line.substr(at, 7) == "#VALUE!" ||
-                               line.substr(at, 5) == "#DIV/" || line.substr(at, 5) == "#REF!";
-      if (!broken_cell && (at == 0 || line[at - 1] == ' ' || line[at - 1] == '\t'))
-        line = line.substr(0, at);
-    }
-    if (!trimmed(line).starts_with("//") && trimmed(line).find_first_not_of(",;\t \"") != kNone)
-      lines.push_back({number, line});
-  }
-  return lines;
-}
-
-// From the last lines, since the first may be a title.
-char find_delimiter(const std::vector<Line>& lines) {
-  for (const char delimiter : {';', '\t', '|', ','}) {
-    for (std::size_t back = 1; back <= std::min<std::size_t>(lines.size(), 2); ++back) {
-      const std::string_view text = trimmed(lines[lines.size() - back].text);
-      const bool is_data = back == 1 || text.find_first_of("0123456789") < 3;
-      if (is_data && text.find(delimiter) != kNone &&
-          (delimiter != '\t' || text.find(",\t") == kNone))
-        return delimiter;
-    }
-  }
-  return kWhitespace;
-}
-
-std::vector<Cell> split(std::string_view line, char delimiter) {
-  std::vector<Cell> cells;
-  bool quoted = false;
-  for (std::size_t at = 0, start = 0; at <= line.size(); ++at) {
-    if (at < line.size() && line[at] == '"') quoted = !quoted;
-    if (at < line.size() &&
-        (quoted || (line[at] != delimiter && (delimiter != kWhitespace || line[at] != '\t'))))
-      continue;
-    std::string_view text = trimmed(line.substr(start, at - start));
-    if (delimiter != kWhitespace || !text.empty()) {
-      if (text.size() >= 2 && text.front() == '"' && text.back() == '"')
-        text = trimmed(text.substr(1, text.size() - 2));
-      cells.push_back({text, start + 1});
-    }
-    start = at + 1;
-  }
-  // Trailing delimiters pad a shorter row.
-  while (cells.size() > 1 && cells.back().text.empty()) cells.pop_back();
-  return cells;
-}
-
-// A comma inside a cell is a decimal comma.
-std::optional<double> to_number(std::string_view cell) {
-  std::string text(cell);
-  for (const std::string_view minus : {"\xE2\x88\x92", "\xE2\x80\x93"}) {
-    if (const std::size_t at = text.find(minus); at != kNone) text.replace(at, minus.size(), "-");
-  }
-  if (text == "-\xE2\x88\x9E" || text == "-.inf" || text.starts_with("-1.#INF") ||
-      text == "-np.inf" || text == "float('-inf')")
-    return -INFINITY;
-  std::replace(text.begin(), text.end(), ',', '.');
-  char* end = nullptr;
-  errno = 0;
-  const double value = std::strtod(text.c_str(), &end);
-  if (text.empty() || *end != '\0' || (errno == ERANGE && std::isinf(value))) return std::nullopt;
-  return value;
-}
-
-// Words that stand where a number is missing, so a line of them is no header.
-bool is_value_like(const Cell& cell) {
-  constexpr std::string_view kMissing[] = {"NA", "N/A", "n/a", "null", "NULL", "None", "-", "?"};
-  const bool starts_as_number =
-      cell.text.find_first_of("0123456789") < cell.text.find_first_not_of("+-.0123456789") &&
-      cell.text.find(' ') == kNone;
-  return to_number(cell.text) || starts_as_number || cell.text.starts_with('#') ||
-         std::find(std::begin(kMissing), std::end(kMissing), cell.text) != std::end(kMissing);
-}
-
-// No column is named so, so a row that has one and lacks its first value is not pandas' header.
-bool is_fraction(const Cell& cell) {
-  return cell.text.find_first_of(".,") != kNone && to_number(cell.text);
-}
-
-// As in "token_id,logit", where each line is one token and not a row.
-bool names_token_ids(const std::vector<Cell>& cells) {
-  constexpr std::string_view kNames[] = {"id", "ids", "token", "token_id", "token id", "token_ids"};
-  if (cells.size() != 2) return false;
-  std::string name(cells.front().text);
-  std::transform(name.begin(), name.end(), name.begin(),
-                 [](unsigned char letter) { return std::tolower(letter); });
-  return std::find(std::begin(kNames), std::end(kNames), name) != std::end(kNames);
-}
 
 class TableReader {
  public:
   TableReader(std::string_view text, const std::string& name, const RowFileOptions& options)
-      : lines_(content_lines(text)),
-        delimiter_(find_delimiter(lines_)),
+      : text_(text),
         name_(name),
         options_(options),
-        has_index_(options.index_column) {}
+        delimiter_(find_delimiter(text, options.decimal_comma == true)),
+        splitter_(delimiter_),
+        index_columns_(options.index_column == true ? 1 : 0) {}
 
-  std::vector<Values> read() {
-    skip_heading();
-    if (lines_.empty()) return {};
-    const std::size_t first_cell = (has_index_ ? *has_index_ : detect_index()) ? 1 : 0;
-    std::vector<Values> rows;
-    for (const Line& line : lines_) {
-      const std::vector<Cell> cells = split(line.text, delimiter_);
-      rows.emplace_back();
-      for (std::size_t i = first_cell; i < cells.size(); ++i)
-        rows.back().push_back(number_in(line, cells[i]));
-    }
+  RowFile read() {
+    start_ = skip_heading();
+    for (std::size_t at = start_; at < text_.size();) at = skip_comments(read_row(at));
+    if (rows_.count() == 0) return {};
+    refuse_doubts();
     // NumPy and pandas write a single vector as a column.
-    if (std::any_of(rows.begin(), rows.end(), [](const Values& row) { return row.size() != 1; }))
-      return rows;
-    Values column;
-    for (const Values& row : rows) column.push_back(row.front());
-    return {column};
+    const std::size_t length = longest_ == 1 ? rows_.count() : longest_;
+    if (longest_ == 1) rows_.join_rows();
+    if (options_.note) options_.note(summary(length));
+    return std::move(rows_).finish();
   }
 
  private:
-  [[noreturn]] void fail(const Line& line, std::size_t column, const std::string& why) const {
-    throw InputError(name_ + ":" + std::to_string(line.number) + ":" + std::to_string(column) +
-                     ": " + why);
+  [[noreturn]] void fail(std::size_t offset, const std::string& why) const {
+    throw InputError(place_in(text_, offset, name_) + why);
   }
 
-  // A header must not be mistaken for a row, nor a row with a typing error for a header.
-  bool is_heading(const std::vector<Cell>& cells) const {
-    const auto values =
-        static_cast<std::size_t>(std::count_if(cells.begin(), cells.end(), is_value_like));
-    return values == 0 || (delimiter_ == kWhitespace && !is_value_like(cells.front()) &&
-                           2 * values < cells.size());
+  std::size_t split(std::size_t at, const std::function<void(const Cell&)>& use) {
+    if (const std::optional<std::size_t> next = splitter_.split(text_, at, use)) return *next;
+    fail(at, "a quote in this line is not closed where its cell ends");
   }
 
-  void skip_heading() {
-    std::size_t skipped = 0;
-    bool has_header = false;
-    for (; skipped < lines_.size() && options_.header != false; ++skipped) {
-      const std::vector<Cell> cells = split(lines_[skipped].text, delimiter_);
-      const bool pandas = cells.size() > 1 &&
-                          (cells.front().text.empty() || cells.front().text == "Unnamed: 0") &&
-                          !has_header && std::none_of(cells.begin(), cells.end(), is_fraction);
-      if (pandas && !has_index_) has_index_ = true;
-      if (!has_index_ && names_token_ids(cells)) {
-        fail(lines_[skipped], 1,
-             "the first column seems to hold token IDs, but a token's ID is its position; pass "
-             "--index-column to leave that column out, or --no-index-column");
-      }
-      if (pandas || is_heading(cells)) {
-        // One line of words may be a title; it is the header if it is as wide as the row below.
-        has_header = has_header || pandas ||
-                     (skipped + 1 < lines_.size() &&
-                      cells.size() == split(lines_[skipped + 1].text, delimiter_).size());
-      } else if (options_.header && !has_header) {
-        has_header = true;
-      } else {
-        if (!has_header && skipped + 1 < lines_.size() && counts_columns(cells)) {
-          fail(lines_[skipped], 1,
-               "the first row is 0, 1, 2, ..., which may be column numbers or values; pass "
-               "--header or --no-header");
-        }
+  Line look_at(std::size_t at) {
+    Line line;
+    line.next = split(at, [&](const Cell& cell) { line.add(cell.text); });
+    return line;
+  }
+
+  // A line that starts with # may also be the row of the token #, or start with an error cell.
+  bool is_comment(std::size_t at, std::string_view text) {
+    if (!text.starts_with('#') && !text.starts_with("//")) return false;
+    if (options_.comments || text.find('"') != kNone) return options_.comments != false;
+    const Line line = look_at(at);
+    const std::string& first = line.names[0];
+    if (!line.values_follow_first() || first.find(' ') != kNone) return true;
+    if (index_columns_ == 0) return !is_spreadsheet_error(first);
+    if (line.cells == 1 || (rows_.count() > 0 && whole_first_)) return true;
+    if (delimiter_ != ' ' && line.counted < 2 && (first == "#" || first == "//")) return false;
+    fail(at,
+         "this may be a comment, or a row whose label starts so; pass --comments or --no-comments");
+  }
+
+  // Also skips blank lines, and rows of empty cells.
+  std::size_t skip_comments(std::size_t at) {
+    for (std::size_t end = 0; at < text_.size(); at = end + 1) {
+      end = std::min(text_.find('\n', at), text_.size());
+      const std::string_view line = trimmed(text_.substr(at, end - at));
+      if (line == "\"\"") empty_cell_ = std::min(empty_cell_, at);
+      const bool blank = line.find_first_not_of(",;\t \"") == kNone &&
+                         std::count(line.begin(), line.end(), '"') % 2 == 0;
+      if (!blank && !is_comment(at, line)) break;
+    }
+    return std::min(at, text_.size());
+  }
+
+  std::size_t skip_heading() {
+    std::size_t at = skip_comments(0);
+    for (; at < text_.size() && options_.header != false; ++heading_lines_) {
+      const Line line = look_at(at);
+      const bool numbered = line.counted > 0 && line.cells - line.counted <= index_columns_;
+      const bool pandas = line.unnamed > 0 && line.cells > 1 && !line.fractions &&
+                          (!header_ || numbered || line.cells > 2);
+      const bool words = line.values == 0 || (delimiter_ == ' ' && !is_value_like(line.names[0]) &&
+                                              2 * line.values < line.cells);
+      if (pandas && options_.index_column != false)
+        index_columns_ = std::max(index_columns_, std::min(line.unnamed, line.cells - 1));
+      // --header may mean a line above, whose width differs, but not one that has fractions too.
+      const bool header_due =
+          options_.header && !header_ && !(heading_lines_ > 0 && line.fractions);
+      if (!pandas && !words && !header_due) {
+        numbered_start_ = numbered && !header_ ? line.counted : 0;
         break;
       }
+      empty_cell_ = kNone;  // Above a header, it is only spacing.
+      at = skip_comments(line.next);
+      heading_cells_ = line.cells;
+      // A line of words is a title, unless it is as wide as the line below.
+      if (pandas || !words || (at < text_.size() && look_at(at).cells == line.cells))
+        header_ = line;
     }
-    lines_.erase(lines_.begin(), lines_.begin() + static_cast<std::ptrdiff_t>(skipped));
+    return at;
   }
 
-  bool counts_columns(const std::vector<Cell>& cells) const {
-    for (std::size_t i = 0; i < cells.size(); ++i) {
-      if (cells[i].text != std::to_string(i)) return false;
-    }
-    return cells.size() > 1 || split(lines_.back().text, delimiter_).back().text.find('.') != kNone;
+  std::size_t read_row(std::size_t at) {
+    std::size_t column = 0;
+    const std::size_t next = split(at, [&](const Cell& cell) {
+      if (column == 0) note_first_cell(cell);
+      if (column++ >= index_columns_) add_number(cell, column - 1, at);
+    });
+    if (rows_.open_length() == 0) fail(at, "this line has an index, and then an empty cell");
+    ragged_ = ragged_ || (rows_.count() > 0 && rows_.open_length() != longest_);
+    longest_ = std::max(longest_, rows_.open_length());
+    rows_.end_row();
+    if (longest_ == 1 && rows_.count() > kMostTokens) fail(at, row_limit_text());
+    return next;
   }
 
-  bool detect_index() const {
-    bool labels = true;
-    bool counts = lines_.size() > 1;
-    bool fractions = false;
-    const std::size_t first = split(lines_.front().text, delimiter_).front().text == "1" ? 1 : 0;
-    for (std::size_t i = 0; i < lines_.size() && (labels || counts); ++i) {
-      const std::vector<Cell> cells = split(lines_[i].text, delimiter_);
-      labels = labels && cells.size() > 1 && !cells.front().text.empty() &&
-               !is_value_like(cells.front());
-      counts = counts && cells.size() > 1 && cells.front().text == std::to_string(first + i);
-      fractions = fractions || std::any_of(cells.begin(), cells.end(), is_fraction);
-    }
-    if (labels || (counts && fractions)) {
-      fail(lines_.front(), 1,
-           std::string("the first column ") + (labels ? "holds words" : "counts the rows") +
-               ", so it may be an index; pass --index-column or --no-index-column");
-    }
-    return false;
+  void note_first_cell(const Cell& cell) {
+    if (rows_.count() == 0) first_number_ = cell.text == "1" ? 1 : 0;
+    whole_first_ = whole_first_ && is_whole(cell.text);
+    counts_rows_ = counts_rows_ && cell.text == std::to_string(first_number_ + rows_.count());
   }
 
-  double number_in(const Line& line, const Cell& cell) {
-    const std::optional<double> value = to_number(cell.text);
+  void add_number(const Cell& cell, std::size_t column, std::size_t line) {
+    const std::string_view text = cell.text;
+    const std::optional<double> value = cell_number(text, options_.decimal_comma == false);
+    if (!value && cell_number(text, true))
+      fail(cell.offset, "if the commas in this number separate thousands, pass --decimal-point");
     if (!value) {
-      const bool may_be_header =
-          line.number == lines_.front().number && lines_.size() > 1 && !options_.header;
-      fail(line, cell.column,
-           (cell.text.empty() ? "an empty cell"
-                              : "\"" + std::string(cell.text.substr(0, 40)) + "\"") +
+      const bool opens = line == start_;
+      fail(cell.offset,
+           (text.empty() ? "an empty cell" : '"' + std::string(text.substr(0, 40)) + '"') +
                " is not a number that a double holds" +
-               (may_be_header ? " (if this line is a header, pass --header)" : ""));
+               (opens && !header_ ? "; if this line is a header, pass --header" : "") +
+               (opens && column == 0 ? "; if this column is an index, pass --index-column" : "") +
+               (column == 0 && text.starts_with('#') ? "; if this is a comment, pass --comments"
+                                                     : ""));
     }
-    has_commas_ = has_commas_ || cell.text.find(',') != kNone;
-    has_points_ = has_points_ || cell.text.find('.') != kNone;
-    if (has_commas_ && has_points_)
-      fail(line, cell.column,
-           "the file has numbers with a comma and numbers with a point; use one decimal mark, and "
-           "no thousands separator");
-    return *value;
+    if (rows_.open_length() == kMostTokens) fail(cell.offset, row_limit_text());
+    rows_.add(*value);
+    const bool comma = text.find(',') != kNone && options_.decimal_comma != false;
+    commas_ = commas_ || comma;
+    points_ = points_ || text.find('.') != kNone;
+    if (points_ && (commas_ || options_.decimal_comma == true))
+      fail(cell.offset,
+           "numbers have both commas and points; use one decimal mark, or pass "
+           "--decimal-point if the commas separate thousands");
+    sure_comma_ = sure_comma_ || (comma && !has_thousands(text));
+    later_whole_ = later_whole_ || (line != start_ && is_whole(text));
+    // The part after a decimal comma starts with a digit, and follows the comma at once.
+    halves_ = halves_ &&
+              (column == 0 ? text_[cell.offset] != '"'
+                           : std::isdigit(static_cast<unsigned char>(text_[cell.offset])) != 0);
   }
 
-  std::vector<Line> lines_;
-  char delimiter_;
+  bool may_have_index() const {
+    if (options_.index_column || index_columns_ > 0 || longest_ == 1) return false;
+    const bool fractions = points_ || commas_;
+    if (counts_rows_ && rows_.count() > 1 && fractions) return true;
+    // R, and pandas with spaces, write no header cell above the index.
+    if (counts_rows_ && heading_cells_ + 1 == longest_) return true;
+    if (!header_) return false;
+    const std::string first = stem(header_->names[0]);
+    const std::string second = stem(header_->names[1]);
+    if (first == second || (first == "a" && second == "b")) return false;
+    const bool second_is_numbered = second.size() < header_->names[1].size();
+    return (whole_first_ && (fractions || second_is_numbered)) ||
+           is_one_of(first, {"id", "ids", "idx", "index", "position", "row", "step", "time",
+                             "token", "token id", "token_id", "token_ids"});
+  }
+
+  // Each of these files has two readings, which give different tokens.
+  void refuse_doubts() const {
+    if (longest_ == 1 && empty_cell_ != kNone)
+      fail(empty_cell_, "an empty cell in a column would shift the IDs of the tokens below it");
+    // pandas heads a lone column with 0, and gives every float under it a decimal mark.
+    const bool series =
+        numbered_start_ == 1 && (points_ || commas_) && (!later_whole_ || longest_ == 2);
+    if (rows_.count() > 1 && (numbered_start_ > 1 || series))
+      fail(start_,
+           "the first row is 0, 1, 2, ..., which may be column numbers or values; pass "
+           "--header or --no-header");
+    if (may_have_index())
+      fail(start_,
+           "the first column seems to hold token IDs, steps or another index; pass "
+           "--index-column to leave it out, or --no-index-column");
+    if (options_.decimal_comma) return;
+    if (delimiter_ == ',' && longest_ == 2 && rows_.count() > 1 && halves_ && !points_ &&
+        !commas_ && index_columns_ == 0 && (!header_ || header_->cells != 2))
+      fail(start_,
+           "this may be one column with decimal commas, or rows of two whole numbers; pass "
+           "--decimal-comma or --decimal-point");
+    if (commas_ && !sure_comma_ && delimiter_ != ';')
+      fail(start_,
+           "the commas in numbers may be decimal marks or separate thousands; pass "
+           "--decimal-comma or --decimal-point");
+  }
+
+  std::string summary(std::size_t length) const {
+    const auto counted = [](std::size_t count, const std::string& what) {
+      return (count == 0 ? "no" : std::to_string(count)) + " " + what + (count > 1 ? "s" : "");
+    };
+    return name_ + ": read " + counted(rows_.count(), "row") + (ragged_ ? " of up to " : " of ") +
+           counted(length, "token") + (longest_ == 1 ? " from one column" : "") +
+           (commas_ ? " with decimal commas" : "") + "; " + counted(heading_lines_, "header line") +
+           ", " + counted(index_columns_, "index column");
+  }
+
+  std::string_view text_;
   const std::string& name_;
   const RowFileOptions& options_;
-  std::optional<bool> has_index_;
-  bool has_commas_ = false;
-  bool has_points_ = false;
+  char delimiter_;
+  CellSplitter splitter_;
+  TextRows rows_;
+
+  std::size_t index_columns_;
+  std::size_t heading_lines_ = 0;
+  std::size_t heading_cells_ = 0;  // In the last of them.
+  std::optional<Line> header_;
+  std::size_t start_ = 0;           // Of the first row.
+  std::size_t numbered_start_ = 0;  // Its length, if it reads 0, 1, 2, ... under no header.
+  std::size_t longest_ = 0;
+  bool ragged_ = false;
+
+  // What the cells have shown so far.
+  std::size_t empty_cell_ = kNone;  // The first line that holds only "".
+  std::size_t first_number_ = 0;
+  bool counts_rows_ = true;   // The first column counts up from first_number_.
+  bool whole_first_ = true;   // It holds whole numbers.
+  bool later_whole_ = false;  // A whole number stands below the first row.
+  bool points_ = false;
+  bool commas_ = false;
+  bool sure_comma_ = false;  // A comma stands where it cannot separate thousands.
+  bool halves_ = true;       // The cells could be the halves of numbers with a decimal comma.
 };
 
 }  // namespace
 
-std::vector<Values> read_table(std::string_view text, const std::string& name,
-                               const RowFileOptions& options) {
+RowFile read_table(std::string_view text, const std::string& name, const RowFileOptions& options) {
   return TableReader(text, name, options).read();
 }
 
