@@ -10,7 +10,7 @@
 #include "certify/formats/row_file.h"
 #include "certify/subjects/production_subject.h"
 #include "harness/generate/stored.h"
-#include "harness/judge/assessment.h"
+#include "properties/properties.h"
 
 namespace nucert::harness::fuzz {
 namespace {

@@ -11,9 +11,9 @@
 #include "certify/formats/serve.h"
 #include "fuzz/compared_lengths.h"
 #include "fuzz/decoder.h"
-#include "harness/judge/assessment.h"
 #include "harness/model/choice.h"
 #include "harness/model/text.h"
+#include "properties/properties.h"
 
 namespace nucert::harness::fuzz {
 namespace {

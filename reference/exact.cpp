@@ -2,114 +2,170 @@
 
 #include <algorithm>
 #include <optional>
-#include <tuple>
+#include <unordered_map>
 
 #include "reference/interval.h"
+#include "reference/links/link.h"
+#include "reference/masses.h"
 
 namespace nucert::reference {
 namespace {
 
-// Running sums of weights along the ranking and along the scan, at one precision.
+// The contract's precision limit, as a power of two.
+constexpr int kPrecisionLimit = -2000;
+
+// The double nearest to every number in the interval, if they agree.
+template <class Number>
+std::optional<double> rounded_once(const Number& value) {
+  const double low = mpfr_get_d(&value.backend().data()->left, MPFR_RNDN);
+  const double high = mpfr_get_d(&value.backend().data()->right, MPFR_RNDN);
+  return low == high ? std::optional(low) : std::nullopt;
+}
+
+// Weights, and their running sums along the ranking and along the scan, at one precision.
 template <unsigned kDigits>
 class RunningSums {
  public:
   using Number = Interval<kDigits>;
 
-  // Cumulative probability at this position, rounded once; nothing if the interval is too wide.
-  std::optional<double> rounded(Row row, const Settings& settings, const std::vector<Id>& ranking,
-                                const std::vector<Id>& order, std::size_t position) {
-    if (weights_.empty()) weigh(row, settings, ranking);
-    std::vector<Number>& sums = &order == &ranking ? rank_sums_ : scan_sums_;
-    if (sums.empty()) {
-      sums.reserve(order.size());
-      for (const Id id : order) {
-        const Number& weight = weights_[weight_index_[id]];
-        sums.push_back(sums.empty() ? weight : sums.back() + weight);
-      }
-    }
-    const Number cumulative = sums[position] / sums.back();
-    const double low = mpfr_get_d(&cumulative.backend().data()->left, MPFR_RNDN);
-    const double high = mpfr_get_d(&cumulative.backend().data()->right, MPFR_RNDN);
-    return low == high ? std::optional(low) : std::nullopt;
+  RunningSums(Row row, Input input, double top, double temperature)
+      : row_(row), input_(input), top_(top), temperature_(temperature) {}
+
+  Number ratio(Id token) { return input_ == Input::kProbs ? weight(token) / top_ : weight(token); }
+
+  // `slot` tells the two orders apart. An order must not change once it has been asked about.
+  Number cumulative(const std::vector<Id>& order, std::size_t slot, std::size_t position) {
+    std::vector<Run>& runs = runs_.at(slot);
+    if (runs.empty()) runs = runs_of(order);
+    const Run& run = *std::partition_point(runs.begin(), runs.end(),
+                                           [&](const Run& other) { return other.end <= position; });
+    const Number through = position + 1 == run.end
+                               ? run.through
+                               : (&run == runs.data() ? Number(0) : (&run - 1)->through) +
+                                     weight(order[position]) * (position + 1 - run.first);
+    return through / runs.back().through;
   }
 
  private:
+  // Neighbours with one value, and the mass up to their end.
+  struct Run {
+    std::size_t first;
+    std::size_t end;
+    Number through;
+  };
+
+  std::vector<Run> runs_of(const std::vector<Id>& order) {
+    std::vector<Run> runs;
+    for (std::size_t first = 0, end = 0; first < order.size(); first = end) {
+      while (end < order.size() && row_[order[end]] == row_[order[first]]) ++end;
+      const Number& each = weight(order[first]);
+      Number through = end - first == 1 ? each : each * (end - first);
+      if (!runs.empty()) through += runs.back().through;
+      runs.push_back({first, end, std::move(through)});
+    }
+    return runs;
+  }
+
   // Step 1, without the division. A weight too small for MPFR becomes [0, its smallest number].
-  void weigh(Row row, const Settings& settings, const std::vector<Id>& ranking) {
-    const Number top(row[ranking.front()]);
-    const Number temperature(settings.greedy() ? 1 : settings.temperature);
-    weight_index_.resize(row.size());
-    for (std::size_t place = 0; place < ranking.size(); ++place) {
-      const double value = row[ranking[place]];
-      if (place == 0 || value != row[ranking[place - 1]]) {
-        weights_.push_back(settings.input == Input::kProbs
-                               ? Number(value)
-                               : exp((Number(value) - top) / temperature));
-      }
-      weight_index_[ranking[place]] = weights_.size() - 1;
-    }
+  const Number& weight(Id token) {
+    const double value = row_[token];
+    const auto known = weights_.find(value);
+    if (known != weights_.end()) return known->second;
+    return weights_
+        .emplace(value, input_ == Input::kProbs
+                            ? Number(value)
+                            : exp((Number(value) - Number(top_)) / Number(temperature_)))
+        .first->second;
   }
 
-  std::vector<Number> weights_;  // One for each distinct value.
-  std::vector<std::size_t> weight_index_;
-  std::vector<Number> rank_sums_;
-  std::vector<Number> scan_sums_;
+  Row row_;
+  Input input_;
+  double top_;
+  double temperature_;
+  std::unordered_map<double, Number> weights_;
+  std::array<std::vector<Run>, 2> runs_;
 };
-
-// The first position below `last` that passes a test that stays true once true; otherwise `last`.
-template <class Test>
-std::size_t first_passing(std::size_t last, const Test& passes) {
-  std::size_t first = 0;
-  while (first < last) {
-    const std::size_t middle = first + (last - first) / 2;
-    if (passes(middle)) {
-      last = middle;
-    } else {
-      first = middle + 1;
-    }
-  }
-  return first;
-}
 
 }  // namespace
 
-struct ExactStep::Sums {
+// The row's probabilities at one temperature.
+class ExactStep::Probabilities {
+ public:
+  Probabilities(Row row, Input input, double top, double row_temperature)
+      : temperature(row_temperature),
+        low_(row, input, top, row_temperature),
+        middle_(row, input, top, row_temperature),
+        high_(row, input, top, row_temperature) {}
+
   // At the last precision sums of probabilities are exact, so a quotient that is exactly a
   // midpoint becomes a point interval and rounds to even.
-  double rounded(const std::vector<Id>& ranking, const std::vector<Id>& order,
-                 std::size_t position) {
-    if (const auto value = low.rounded(row, settings, ranking, order, position)) return *value;
-    if (const auto value = middle.rounded(row, settings, ranking, order, position)) return *value;
-    if (const auto value = high.rounded(row, settings, ranking, order, position)) return *value;
-    throw Undecided("a cumulative probability is too near a rounding midpoint for the reference");
+  template <class Value>
+  double rounded(const Value& value_in) {
+    if (const auto value = rounded_once(value_in(low_))) return *value;
+    if (const auto value = rounded_once(value_in(middle_))) return *value;
+    const auto precise = value_in(high_);
+    const auto slack = ldexp(decltype(precise)(1), kPrecisionLimit);
+    met_precision_limit |= rounded_once(precise - slack) != rounded_once(precise + slack);
+    if (const auto value = rounded_once(precise)) return *value;
+    throw Undecided("a probability is too near a rounding midpoint for the reference");
   }
 
-  Row row;
-  Settings settings;
-  RunningSums<32> low;
-  RunningSums<200> middle;
-  RunningSums<1300> high;
+  double temperature;
+  bool met_precision_limit = false;
+
+ private:
+  RunningSums<32> low_;
+  RunningSums<200> middle_;
+  RunningSums<1300> high_;
 };
 
-ExactStep::ExactStep(Row row, const Settings& settings) : sums_(std::make_unique<Sums>()) {
-  require_valid(refusal(settings));
-  require_valid(refusal(row, settings.input));
-  sums_->row = row;
-  sums_->settings = settings;
+// What one link sees: the first `size` tokens of the ranking.
+class ExactStep::Cutter : public Kept {
+ public:
+  Cutter(ExactStep& step, Link link, std::size_t size) : step_(step), link_(link), size_(size) {}
 
-  ranking_ = rank(row, settings.input);
-  ranking_.resize(survivors(ranking_.size(), settings));
-
-  // Step 3. The last cumulative value is exactly 1, and top_p = 1 keeps every token.
-  std::size_t last = ranking_.size() - 1;
-  if (settings.top_p < 1) {
-    last =
-        first_passing(last, [&](std::size_t at) { return rank_cumulative(at) >= settings.top_p; });
+  std::size_t size() const override { return size_; }
+  double cumulative(std::size_t position) override { return step_.rank_cumulative(position); }
+  double ratio(std::size_t position) override {
+    return step_.at_temperature(step_.settings_.temperature_at(link_)).rounded([&](auto& sums) {
+      return sums.ratio(step_.ranking_[position]);
+    });
   }
-  scan_ = scan_order(std::span(ranking_).first(last + 1), settings.scan);
+
+ private:
+  ExactStep& step_;
+  Link link_;
+  std::size_t size_;
+};
+
+ExactStep::ExactStep(Row row, const Settings& settings)
+    : given_(row), settings_(settings), row_(row) {
+  require_valid(refusal(settings));
+  require_valid(refusal(row, settings));
+  if (has_edits(settings)) row_ = edited_ = edited(row, settings);
+  ranking_ = rank(row_, settings.input);
+
+  std::size_t kept = ranking_.size();
+  for (const Link link : settings.chain) {
+    if (link == Link::kTopP) ranking_.resize(kept);
+    if (!is_edit(link) && is_on(link, settings)) {
+      Cutter cutter(*this, link, kept);
+      kept = rule_of(link).keep(settings, cutter);
+    }
+    kept_after_.at(static_cast<std::size_t>(link)) = kept;
+  }
+  scan_ = scan_order(std::span(ranking_).first(kept), settings.scan);
 }
 
 ExactStep::~ExactStep() = default;
+
+ExactStep::Probabilities& ExactStep::at_temperature(double temperature) {
+  for (const std::unique_ptr<Probabilities>& known : probabilities_) {
+    if (known->temperature == temperature) return *known;
+  }
+  return *probabilities_.emplace_back(
+      std::make_unique<Probabilities>(row_, settings_.input, row_[ranking_.front()], temperature));
+}
 
 std::vector<Id> ExactStep::nucleus() const { return scan_order(scan_, Scan::kId); }
 
@@ -120,12 +176,29 @@ Id ExactStep::sample(double draw) {
                              [&](std::size_t at) { return scan_cumulative(at) > draw; })];
 }
 
+double ExactStep::log_probability(Id token) const {
+  if (settings_.logprobs.value_or(Point::kFinal) != Point::kFinal)
+    return ExactStep(given_, up_to_logprobs(settings_)).log_probability(token);
+  return static_cast<double>(
+      reference::log_probability(row_, std::span(ranking_).first(scan_.size()), settings_.input,
+                                 settings_.final_temperature(), token));
+}
+
 double ExactStep::rank_cumulative(std::size_t position) {
-  return sums_->rounded(ranking_, ranking_, position);
+  return at_temperature(settings_.temperature_at(Link::kTopP)).rounded([&](auto& sums) {
+    return sums.cumulative(ranking_, 0, position);
+  });
 }
 
 double ExactStep::scan_cumulative(std::size_t position) {
-  return sums_->rounded(ranking_, scan_, position);
+  return at_temperature(settings_.final_temperature()).rounded([&](auto& sums) {
+    return sums.cumulative(scan_, 1, position);
+  });
+}
+
+bool ExactStep::met_precision_limit() const {
+  return std::any_of(probabilities_.begin(), probabilities_.end(),
+                     [](const auto& known) { return known->met_precision_limit; });
 }
 
 }  // namespace nucert::reference

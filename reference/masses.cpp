@@ -24,6 +24,13 @@ std::vector<Mass> weights(Row row, std::span<const Id> ranking, Input input, dou
   return result;
 }
 
+Mass log_probability(Row row, std::span<const Id> kept, Input input, double temperature, Id token) {
+  const Mass top = row[kept.front()];
+  const Mass exponent =
+      input == Input::kProbs ? std::log(row[token] / top) : (row[token] - top) / temperature;
+  return exponent - std::log(running_sums(weights(row, kept, input, temperature)).back());
+}
+
 std::vector<Mass> running_sums(std::span<const Mass> terms) {
   std::vector<Mass> sums{0};
   sums.reserve(terms.size() + 1);

@@ -20,6 +20,9 @@ inline constexpr Mass kMassError = 0x1p-57L;
 // The weight of each ranked token relative to the first. Temperature must not be 0.
 std::vector<Mass> weights(Row row, std::span<const Id> ranking, Input input, double temperature);
 
+// The natural logarithm of a token's probability among the kept ones, which are in rank order.
+Mass log_probability(Row row, std::span<const Id> kept, Input input, double temperature, Id token);
+
 // A sum whose error does not grow with the number of terms (Kahan).
 class MassSum {
  public:

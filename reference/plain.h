@@ -11,7 +11,7 @@ namespace nucert::reference {
 template <class Real>
 class PlainStep {
  public:
-  PlainStep(Row row, const Settings& settings);
+  PlainStep(Row given, const Settings& settings);
 
   // The kept tokens, in increasing ID order.
   std::vector<Id> nucleus() const { return scan_order(scan_, Scan::kId); }

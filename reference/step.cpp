@@ -5,6 +5,9 @@
 #include <limits>
 #include <numeric>
 #include <stdexcept>
+#include <utility>
+
+#include "reference/links/link.h"
 
 namespace nucert::reference {
 
@@ -13,12 +16,55 @@ double mask_value(Input input) {
 }
 
 std::optional<std::string> refusal(const Settings& settings) {
-  if (!(settings.top_p > 0 && settings.top_p <= 1)) return "top_p is not in (0, 1]";
-  if (!std::isfinite(settings.temperature) || settings.temperature < 0) {
-    return "temperature is negative or not finite";
+  for (const Link link : Chain()) {
+    const LinkRule& rule = rule_of(link);
+    if (const char* why = rule.refusal(settings)) return std::string(rule.name) + " " + why;
+    if (rule.edits != nullptr && settings.input == Input::kProbs && is_on(link, settings))
+      return std::string(rule.name) + " applies to logits only";
   }
-  if (settings.top_k < 0) return "top_k is negative";
+  if (settings.history.window < 0) return "the history's window is negative";
+  return refusal(settings.chain, settings.logprobs);
+}
+
+std::optional<std::string> refusal(const Chain& chain, std::optional<Point> logprobs) {
+  for (std::size_t position = 1; position < chain.size(); ++position) {
+    const Link link = chain[position];
+    const std::string name(rule_of(link).name);
+    if (chain.position(link) != position) return "the chain names " + name + " twice";
+    if (is_edit(link) && !is_edit(chain[position - 1]))
+      return "the chain has the edit " + name + " after temperature or a cut";
+  }
+  if (logprobs && *logprobs < Point::kRaw && !chain.has(static_cast<Link>(*logprobs)))
+    return "logprobs names a link that the chain leaves out";
   return std::nullopt;
+}
+
+std::optional<std::string> refusal(Row row, const Settings& settings) {
+  if (auto why = refusal(row, settings.input)) return why;
+  if (!has_edits(settings)) return std::nullopt;
+  std::vector<double> values(row.begin(), row.end());
+  for (const TokenEdit& edit : edits_of(settings, row.size())) {
+    const double before = std::exchange(values[edit.token], edit.applied_to(values[edit.token]));
+    if (std::isfinite(before) && !std::isfinite(values[edit.token]) && !edit.masks)
+      return "an edit overflows at token " + std::to_string(edit.token);
+  }
+  return refusal(values, settings.input);
+}
+
+std::vector<double> edited(Row row, const Settings& settings) {
+  std::vector<double> values(row.begin(), row.end());
+  for (const TokenEdit& edit : edits_of(settings, row.size()))
+    values[edit.token] = edit.applied_to(values[edit.token]);
+  return values;
+}
+
+Settings up_to_logprobs(Settings settings) {
+  const Point point = std::exchange(settings.logprobs, std::nullopt).value_or(Point::kFinal);
+  if (point != Point::kFinal) {
+    settings.chain = settings.chain.first(
+        point == Point::kRaw ? 0 : settings.chain.position(static_cast<Link>(point)) + 1);
+  }
+  return in_effect(std::move(settings));
 }
 
 std::optional<std::string> refusal(Row row, Input input) {

@@ -17,8 +17,7 @@ struct SubjectFlags {
   std::optional<std::string> command;
   std::optional<std::string> plugin;
   std::optional<std::string> descriptors;
-  double timeout = 30;
-  double startup_timeout = 180;
+  SubjectSetup setup;
 };
 
 struct OutputFlags {
@@ -37,6 +36,7 @@ struct JudgeFlags {
   Properties waived;
   Properties required;
   bool fail_fast = false;
+  bool progress = true;
   std::vector<std::string> command;  // As it was typed.
 };
 

@@ -4,9 +4,12 @@
 #include <iostream>
 #include <sstream>
 
+#include <fmt/core.h>
+
 #include "certify/commands/publish.h"
 #include "certify/formats/case_file.h"
 #include "certify/formats/input_error.h"
+#include "certify/formats/protocol.h"
 #include "certify/formats/serve.h"
 #include "certify/plugin/plugin_subject.h"
 #include "certify/reports/json_report.h"
@@ -25,6 +28,23 @@ namespace {
 
 // Each job starts its own subject, which may be large.
 constexpr unsigned kMostDefaultJobs = 8;
+// A subject that takes longer than this to start is not started again for the sake of more jobs.
+constexpr double kSlowStartSeconds = 5;
+constexpr double kDefaultTimeout = 30;
+constexpr double kDefaultStartupTimeout = 180;
+
+using Clock = std::chrono::steady_clock;
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+std::string progress_text(std::uint64_t begun, std::uint64_t total, double seconds) {
+  const double left = seconds * static_cast<double>(total - std::min(begun, total)) /
+                      static_cast<double>(std::max<std::uint64_t>(begun, 1));
+  return fmt::format(
+      "case {} of {}, about {} left", grouped(begun), grouped(total),
+      left < 120 ? fmt::format("{:.0f} s", left) : fmt::format("{:.0f} min", left / 60));
+}
 
 std::pair<int, int> parse_descriptors(const std::string& text) {
   std::pair<int, int> ends{-1, -1};
@@ -46,20 +66,20 @@ std::vector<std::string> subject_arguments(const SubjectFlags& flags) {
   return {};
 }
 
-std::unique_ptr<Subject> start_subject(const SubjectFlags& flags) {
+std::unique_ptr<Subject> start_subject(const SubjectFlags& flags, const SubjectSetup& setup) {
   const std::vector<std::string> arguments = subject_arguments(flags);
   if (arguments.empty()) return std::make_unique<ProductionSubject>();
   Launch launch{.name = flags.descriptors ? "the host program" : arguments.back(),
-                .timeout = flags.timeout,
-                .startup_timeout = flags.startup_timeout};
+                .timeout = setup.timeout.value_or(kDefaultTimeout),
+                .startup_timeout = setup.startup_timeout.value_or(kDefaultStartupTimeout)};
   if (flags.command) launch.arguments = {"/bin/sh", "-c", *flags.command};
   if (flags.plugin) launch.arguments = {own_executable(), "serve", "--plugin=" + *flags.plugin};
   if (flags.descriptors) launch.descriptors = parse_descriptors(*flags.descriptors);
   return std::make_unique<ProcessSubject>(std::move(launch));
 }
 
-// The flags win over `inherited`, the terms of a report that is being replayed.
-Report blank_report(const JudgeFlags& flags, const std::optional<Terms>& inherited) {
+// The flags win over the terms of `inherited`, if that is a report that is being replayed.
+Report blank_report(const JudgeFlags& flags, const CaseFile& inherited) {
   Report report{
       .setup = {.waived = flags.waived, .required = flags.required, .version = NUCERT_VERSION},
       .subject_arguments = subject_arguments(flags.subject),
@@ -67,9 +87,15 @@ Report blank_report(const JudgeFlags& flags, const std::optional<Terms>& inherit
   Terms& terms = report.setup.terms;
   if (report.subject_arguments.empty()) {
     terms.level = Level::kExact;
-  } else if (inherited) {
-    terms = *inherited;
+  } else if (inherited.terms) {
+    terms = *inherited.terms;
+    report.subject_setup = inherited.setup;
   }
+  const SubjectSetup& given = flags.subject.setup;
+  SubjectSetup& setup = report.subject_setup;
+  if (given.overlay != Overlay()) setup.overlay = given.overlay;
+  if (given.timeout) setup.timeout = given.timeout;
+  if (given.startup_timeout) setup.startup_timeout = given.startup_timeout;
   terms.level = flags.level.value_or(terms.level);
   terms.allowed |= flags.allowed;
   if (flags.max_error) terms.max_error = flags.max_error;
@@ -82,25 +108,32 @@ Report blank_report(const JudgeFlags& flags, const std::optional<Terms>& inherit
   return report;
 }
 
+// With 0 jobs, it chooses how many.
 int judge(Report report, const JudgeFlags& flags, unsigned jobs,
           const std::function<Plan(const Terms&)>& make_plan) {
-  const auto start = std::chrono::steady_clock::now();
+  const Clock::time_point start = Clock::now();
   try {
-    const std::unique_ptr<Subject> subject = start_subject(flags.subject);
-    report.setup.terms.subject = subject->description();
+    const std::unique_ptr<Subject> subject = start_subject(flags.subject, report.subject_setup);
+    if (jobs == 0)
+      jobs =
+          seconds_since(start) > kSlowStartSeconds ? 1 : std::min(core_count(), kMostDefaultJobs);
+    report.setup.terms.subject = overlaid(subject->description(), report.subject_setup.overlay);
     const Plan plan = make_plan(report.setup.terms);
-    StatusLine status(false);
-    const std::string total =
-        grouped((plan.size() + report.shard.count - report.shard.number) / report.shard.count);
-    JobsResult result = run_jobs(plan, *subject, report.shard, jobs,
-                                 {flags.waived, flags.fail_fast}, [&](std::uint64_t begun) {
-                                   if (status.due())
-                                     status.show("case " + grouped(begun) + " of " + total);
-                                 });
+    StatusLine status(true);
+    const std::uint64_t total =
+        (plan.size() + report.shard.count - report.shard.number) / report.shard.count;
+    const Clock::time_point first_case = Clock::now();
+    JobsResult result =
+        run_jobs(plan, *subject, report.shard, jobs, {flags.waived, flags.fail_fast},
+                 [&](std::uint64_t begun) {
+                   if (flags.progress && status.due())
+                     status.show(progress_text(begun, total, seconds_since(first_case)));
+                 });
     report.distinct_rows = result.distinct_rows;
     report.gaps = std::move(result.gaps);
     report.interrupted = interrupted();
-    if (!result.tally.groups.empty()) status.show("re-running and shrinking the failures");
+    if (!result.tally.groups.empty() && flags.progress && status.shown())
+      status.show("re-running and shrinking the failures");
     conclude(report, result.tally, plan, *subject, interrupted);
     subject->finish();
   } catch (const Interrupted&) {
@@ -108,7 +141,7 @@ int judge(Report report, const JudgeFlags& flags, unsigned jobs,
     report.setup.terms.subject = {.name = "not started", .ops = {Op::kNucleus}};
   }
   report.interrupted = interrupted();
-  report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  report.seconds = seconds_since(start);
   return publish(report, flags.output);
 }
 
@@ -119,39 +152,47 @@ int certify_command(const JudgeFlags& judge_flags, const CertifyFlags& flags) {
   const bool inherited = judge_flags.subject.descriptors.has_value();
   if (inherited && flags.jobs > 1) throw InputError("--fds allows only one job");
   require_writable(judge_flags.output);
-  Report report = blank_report(judge_flags, std::nullopt);
+  remove_stale(judge_flags.output, flags.logits);
+  Report report = blank_report(judge_flags, {});
   LoadedMaterial loaded = load_material(flags.corpus.empty() ? default_corpus() : flags.corpus,
                                         flags.logits, flags.rows);
   report.setup.effort = flags.effort;
   report.setup.seed = flags.seed;
   report.setup.material = loaded.digest;
   report.shard = flags.shard;
-  return judge(report, judge_flags,
-               inherited        ? 1
-               : flags.jobs > 0 ? flags.jobs
-                                : std::min(core_count(), kMostDefaultJobs),
-               [&](const Terms& terms) {
-                 return Plan(terms, flags.effort, flags.seed, std::move(loaded.material));
-               });
+  return judge(report, judge_flags, inherited ? 1 : flags.jobs, [&](const Terms& terms) {
+    return Plan(terms, flags.effort, flags.seed, std::move(loaded.material));
+  });
 }
 
 int replay_command(const JudgeFlags& judge_flags, const std::vector<std::string>& files) {
   require_writable(judge_flags.output);
   std::vector<Trial> trials;
-  std::optional<Terms> inherited;
+  std::vector<std::string> names;
+  CaseFile inherited;
   for (const std::string& path : files) {
-    const CaseFile file = read_case_file(open_file(path));
-    if (!inherited) inherited = file.terms;
-    for (Trial& trial : trials_of(file)) trials.push_back(std::move(trial));
+    const FileBytes bytes = open_file(path);
+    const CaseFile file = read_case_file(bytes);
+    if (!inherited.terms) inherited = {.terms = file.terms, .setup = file.setup};
+    // Cases count from 0, as they do for `nucert explain --case`.
+    std::size_t first = 0;
+    for (Trial& trial : trials_of(file)) {
+      names.push_back(trial.size() == 1 ? fmt::format("case {} of {}", first, bytes.name)
+                                        : fmt::format("the trial of cases {} to {} of {}", first,
+                                                      first + trial.size() - 1, bytes.name));
+      first += trial.size();
+      trials.push_back(std::move(trial));
+    }
   }
-  if (inherited && subject_arguments(judge_flags.subject).empty() &&
-      inherited->subject != ProductionSubject().description()) {
-    std::cerr << "nucert: the report is of " << printable(inherited->subject.name)
+  if (inherited.terms && subject_arguments(judge_flags.subject).empty() &&
+      inherited.terms->subject.name != ProductionSubject().description().name) {
+    std::cerr << "nucert: the report is of " << printable(inherited.terms->subject.name)
               << ", but without --cmd or --plugin its cases go to nucert's own sampler\n";
   }
   catch_interrupts();
-  return judge(blank_report(judge_flags, inherited), judge_flags, 1,
-               [&](const Terms& terms) { return Plan(terms, std::move(trials)); });
+  return judge(blank_report(judge_flags, inherited), judge_flags, 1, [&](const Terms& terms) {
+    return Plan(terms, std::move(trials), std::move(names));
+  });
 }
 
 int merge_command(const OutputFlags& output, const std::vector<std::string>& files) {

@@ -9,6 +9,7 @@
 
 #include "certify/commands/commands.h"
 #include "certify/commands/flag_values.h"
+#include "certify/formats/engine_presets.h"
 #include "certify/formats/input_error.h"
 #include "certify/reports/safe_text.h"
 #include "harness/model/choice.h"
@@ -58,6 +59,14 @@ void add_judge_flags(CLI::App& command, JudgeFlags& flags) {
          [&](Text, Text text) { subject.descriptors = text; })
       ->excludes(cmd)
       ->excludes(plugin);
+  option(command, "--like", "ENGINE",
+         "Declare the chain and departures of llama.cpp, vllm, sglang, transformers or mlx-lm",
+         [&](Text, Text text) { subject.setup.overlay.like = engine_preset(text).name; });
+  option(command, "--declare", "JSON", "Keys of describe, laid over what the subject says",
+         [&](Text flag, Text text) {
+           if (text.empty()) throw InputError(flag + " needs a JSON object");
+           subject.setup.overlay.declared = text;
+         });
   option(command, "--level", "LEVEL",
          "exact, faithful or distribution (default: faithful; exact for the production sampler)",
          [&](Text flag, Text text) { flags.level = choice<Level>(flag, text); });
@@ -74,12 +83,16 @@ void add_judge_flags(CLI::App& command, JudgeFlags& flags) {
          [&](Text flag, Text text) { flags.max_error = number_flag(flag, text, 0, 1); });
   option(command, "--tolerance", "X", "Raise the tolerance to at least X",
          [&](Text flag, Text text) { flags.tolerance = number_flag(flag, text, 0, 1); });
-  option(command, "--timeout", "SECONDS", "For one answer (default 30)",
-         [&](Text flag, Text text) { subject.timeout = number_flag(flag, text, 0.001, 1e6); });
   option(
-      command, "--startup-timeout", "SECONDS", "For starting the subject (default 180)",
-      [&](Text flag, Text text) { subject.startup_timeout = number_flag(flag, text, 0.001, 1e6); });
+      command, "--timeout", "SECONDS", "For one answer, beyond what its pace explains (default 30)",
+      [&](Text flag, Text text) { subject.setup.timeout = number_flag(flag, text, 0.001, 1e6); });
+  option(command, "--startup-timeout", "SECONDS", "For starting the subject (default 180)",
+         [&](Text flag, Text text) {
+           subject.setup.startup_timeout = number_flag(flag, text, 0.001, 1e6);
+         });
   command.add_flag("--fail-fast", flags.fail_fast, "Stop soon after the first failure");
+  command.add_flag("--progress,!--no-progress", flags.progress,
+                   "Show progress and the time left (the default)");
   add_output_flags(command, flags.output);
 }
 
@@ -96,7 +109,7 @@ void add_flags(CLI::App& command, const std::vector<Flag>& flags) {
 void add_certify_flags(CLI::App& command, CertifyFlags& flags) {
   option(command, "--seed", "N", "Of the generated cases (default 1)",
          [&](Text flag, Text text) { flags.seed = seed_flag(flag, text); });
-  option(command, "--effort", "EFFORT", "quick, standard (default) or thorough",
+  option(command, "--effort", "EFFORT", "smoke, quick, standard (default) or thorough",
          [&](Text flag, Text text) { flags.effort = choice<Effort>(flag, text); });
   option(command, "--jobs", "N", "Processes to run (default: the cores, up to 8)",
          [&](Text flag, Text text) {
@@ -265,7 +278,11 @@ int main(int argc, char** argv) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
   }
   try {
-    return run(argc, argv);
+    const int code = run(argc, argv);
+    if (!std::cout.flush() || std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      return complain(std::runtime_error("cannot write to standard output"),
+                      code == kDone ? kInconclusive : code);
+    return code;
   } catch (const InputError& error) {
     return complain(error, kBadUsage);
   } catch (const std::invalid_argument& error) {

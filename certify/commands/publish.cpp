@@ -34,9 +34,9 @@ std::string replay_command(const Finding& finding, const Report& report,
     return "from the program that hosts the subject (in Python, with nucert.replay)";
   std::vector<std::string> print = {"printf", "%s\\n"};
   std::string lines;
-  for (const Case& request : finding.counterexample) {
-    print.push_back(write_request(request));
-    lines += print.back() + "\n";
+  for (const std::string& line : write_trial(finding.counterexample)) {
+    print.push_back(line);
+    lines += line + "\n";
   }
   if (lines.size() <= kLongestInlineCases)
     return shell_words(print) + " | " + shell_words(replay_words(report, "-"));
@@ -61,6 +61,25 @@ void require_writable(const OutputFlags& output) {
       const auto named = formats.try_emplace(fs::weakly_canonical(fs::absolute(path)), paths).first;
       if (named->second != paths)
         throw InputError(path + " is named for two reports, and one would overwrite the other");
+    }
+  }
+}
+
+void remove_stale(const OutputFlags& output, const std::vector<std::string>& inputs) {
+  for (const auto* paths : {&output.json, &output.junit, &output.html}) {
+    for (const std::string& path : *paths) {
+      std::error_code ignored;
+      for (const std::string& input : inputs) {
+        if (fs::equivalent(path, input, ignored))
+          throw InputError(path + " is an input, and a report would overwrite it");
+      }
+      if (is_stream(path) || !fs::exists(path, ignored)) continue;
+      // A link stays, since the report is written through it.
+      if (fs::is_symlink(path)) {
+        fs::resize_file(path, 0);
+      } else {
+        fs::remove(path);
+      }
     }
   }
 }
@@ -102,8 +121,9 @@ StatusLine::~StatusLine() {
 
 bool StatusLine::due() {
   const auto now = std::chrono::steady_clock::now();
-  if (now - last_shown_ < std::chrono::milliseconds(terminal_ ? 100 : 30000)) return false;
+  if (now - last_shown_ < std::chrono::milliseconds(terminal_ ? 100 : 20000)) return false;
   last_shown_ = now;
+  was_due_ = true;
   return true;
 }
 

@@ -9,6 +9,8 @@
 namespace nucert::harness {
 
 void require_writable(const OutputFlags& output);
+// So that an earlier run's report cannot pass for that of a run which never finishes.
+void remove_stale(const OutputFlags& output, const std::vector<std::string>& inputs);
 int publish(const Report& report, const OutputFlags& output);
 
 // One line on standard error that rewrites itself, if that is a terminal. Otherwise it is silent,
@@ -23,10 +25,13 @@ class StatusLine {
   // Whether it is time to show something new.
   bool due();
   void show(const std::string& text) const;
+  // Whether anyone is following it: a log is left alone unless the run has been long.
+  bool shown() const { return terminal_ || was_due_; }
 
  private:
   bool terminal_;
   bool log_;
+  bool was_due_ = false;
   std::chrono::steady_clock::time_point last_shown_ = std::chrono::steady_clock::now();
 };
 

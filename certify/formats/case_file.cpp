@@ -1,6 +1,7 @@
 #include "certify/formats/case_file.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "certify/formats/protocol_json.h"
 #include "certify/formats/report_terms.h"
@@ -17,8 +18,14 @@ bool is_random(const Case& request) {
   return first.seeded() || first.uniform_draws;
 }
 
+// A stored log-probability may have been printed with fewer digits than a double has.
+bool same_log_probability(double stored, double right) {
+  return std::abs(stored - right) <= 1e-9 * (1 + std::abs(right));
+}
+
 bool same_answer(const Reply& a, const Reply& b) {
   return a.kind == b.kind && a.tokens == b.tokens &&
+         (a.logprobs.empty() || std::ranges::equal(a.logprobs, b.logprobs, same_log_probability)) &&
          std::equal(a.replies.begin(), a.replies.end(), b.replies.begin(), b.replies.end(),
                     same_answer);
 }
@@ -50,8 +57,11 @@ StoredCase to_stored(const Json& object) {
 
 void add_case(const Json& object, CaseFile& file) {
   StoredCase stored = to_stored(object);
-  const bool joins = !file.trials.empty() && file.trials.back().size() < kMostJudgedTogether &&
-                     is_random(stored.request) && is_random(file.trials.back().back().request);
+  const bool joins =
+      !file.trials.empty() &&
+      optional_flag(object, "with_previous")
+          .value_or(file.trials.back().size() < kMostJudgedTogether && is_random(stored.request) &&
+                    is_random(file.trials.back().back().request));
   if (!joins) file.trials.emplace_back();
   file.trials.back().push_back(std::move(stored));
 }
@@ -59,6 +69,7 @@ void add_case(const Json& object, CaseFile& file) {
 void add_report(const Json& report, CaseFile& file) {
   require_known_format(report);
   if (optional_key(report, "subject") != nullptr) file.terms = to_terms(report);
+  file.setup = to_subject_setup(report);
   for (const Json& property : to_list(required_key(report, "properties"), "properties")) {
     const Json* const cases = optional_key(property, "counterexample");
     if (cases == nullptr || to_list(*cases, "counterexample").empty()) continue;
@@ -103,6 +114,7 @@ std::string write_case_file(const Trial& trial, const std::string& note) {
   std::string text;
   for (const Case& request : trial) {
     Json object = from_case(request);
+    if (!text.empty()) object["with_previous"] = true;
     object["note"] = note;
     const Reply right =
         is_random(request) ? Reply{Reply::Kind::kUnsupported} : ReferenceSubject().answer(request);

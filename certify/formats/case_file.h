@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "certify/formats/file_bytes.h"
+#include "harness/model/overlay.h"
 #include "harness/model/subject.h"
 
 namespace nucert::harness {
@@ -19,6 +20,7 @@ struct StoredCase {
 struct CaseFile {
   std::vector<std::vector<StoredCase>> trials;
   std::optional<Terms> terms;  // Those of the run, if the file is a report.
+  SubjectSetup setup;          // Likewise.
 };
 
 // Throws InputError, which names the file and the line. An `expect` that is not the contract's

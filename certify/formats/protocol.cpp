@@ -1,15 +1,25 @@
 #include "certify/formats/protocol.h"
 
 #include <algorithm>
+#include <bit>
 
+#include <boost/beast/core/detail/base64.hpp>
+
+#include "certify/formats/chain_json.h"
 #include "certify/formats/protocol_json.h"
 #include "certify/formats/report_terms.h"
+#include "harness/model/native_row.h"
 
 namespace nucert::harness {
 namespace {
 
 const char* answer_key(const Case& request) {
   return request.op == Op::kNucleus ? "ids" : "tokens";
+}
+
+// A reply may have too many members, which the judge reports.
+const Case& member_at(const Case& batch, std::size_t index) {
+  return batch.requests[std::min(index, batch.requests.size() - 1)];
 }
 
 void read_rows(const Json& object, Case& request) {
@@ -54,6 +64,19 @@ Case to_batch(const Json& object) {
   return batch;
 }
 
+Json from_row(const Values& row, Dtype dtype, RowEncoding encoding) {
+  if (encoding == RowEncoding::kNumbers) return from_numbers(row);
+  namespace base64 = boost::beast::detail::base64;
+  static_assert(std::endian::native == std::endian::little);
+  std::vector<std::byte> bytes(row.size() * byte_width(dtype));
+  write_native(row, dtype, bytes.data());
+  std::string text(base64::encoded_size(bytes.size()), '=');
+  base64::encode(text.data(), bytes.data(), bytes.size());
+  return text;
+}
+
+}  // namespace
+
 std::optional<bool> optional_flag(const Json& object, const char* key) {
   const Json* const value = optional_key(object, key);
   if (value == nullptr) return std::nullopt;
@@ -61,46 +84,22 @@ std::optional<bool> optional_flag(const Json& object, const char* key) {
   return value->get<bool>();
 }
 
-// Null and false mean that there is none.
 std::optional<std::string> reason_in(const Json& object, const char* key) {
   const Json* const value = optional_key(object, key);
   if (value == nullptr || *value == false) return std::nullopt;
   return (value->is_string() ? value->get<std::string>() : json_text(*value)).substr(0, 1000);
 }
 
-template <class Enum>
-void read_choices(const Json& object, const char* key, EnumSet<Enum>& choices) {
-  if (const Json* value = optional_key(object, key)) choices = to_enums<Enum>(*value, key);
-  if (choices.empty()) throw InputError(std::string(key) + " must not be empty");
-}
-
-void read_limits(const Json& object, Description& description) {
-  if (const Json* vocab = optional_key(object, "vocab")) {
-    const Json::array_t& ends = to_list(*vocab, "vocab");
-    const auto end = [&](std::size_t index) {
-      const std::int64_t length = ends.size() == 2 ? to_integer(ends[index], "vocab") : 0;
-      return static_cast<std::size_t>(std::max<std::int64_t>(length, 0));
-    };
-    description.least_vocab = end(0);
-    description.most_vocab = std::min(end(1), kMostTokens);
-  }
-  if (const Json* limit = optional_key(object, "max_logit"))
-    description.max_logit = std::min(to_number(*limit, "max_logit"), description.max_logit);
-}
-
-}  // namespace
-
-Json from_case(const Case& request) {
+Json from_case(const Case& request, RowEncoding encoding) {
   Json object = {{"op", name_of(request.op)}};
   if (request.op == Op::kBatch) {
-    for (const Case& member : request.requests) object["requests"].push_back(from_case(member));
+    for (const Case& member : request.requests)
+      object["requests"].push_back(from_case(member, encoding));
     return object;
   }
   const Settings& settings = request.settings;
   // The row goes in last, since an ordered object copies what it holds whenever it grows.
-  object["top_p"] = from_number(settings.top_p);
-  if (settings.temperature != 1) object["temperature"] = from_number(settings.temperature);
-  if (settings.top_k != 0) object["top_k"] = settings.top_k;
+  write_links(settings, object);
   object["dtype"] = name_of(request.dtype);
   object["scan"] = name_of(settings.scan);
   if (request.seeded()) object["seed"] = request.seed;
@@ -108,15 +107,25 @@ Json from_case(const Case& request) {
   if (request.uniform_draws) object["uniform_draws"] = true;
   if (request.op == Op::kSample) object["draws"] = from_numbers(request.draws);
   if (!request.generates()) {
-    object[std::string(name_of(settings.input))] = from_numbers(request.rows.front());
+    object[std::string(name_of(settings.input))] =
+        from_row(request.rows.front(), request.dtype, encoding);
     return object;
   }
   object["eos_token_id"] = request.eos_token_id;
   object["max_new_tokens"] = request.max_new_tokens;
   if (request.op == Op::kGenerate) object["random_values"] = from_numbers(request.draws);
   Json& rows = object["step_logits"] = Json::array();
-  for (const Values& row : request.rows) rows.push_back(from_numbers(row));
+  for (const Values& row : request.rows) rows.push_back(from_row(row, request.dtype, encoding));
   return object;
+}
+
+Json from_trial(const Trial& trial) {
+  Json cases = Json::array();
+  for (const Case& request : trial) {
+    cases.push_back(from_case(request));
+    if (cases.size() > 1) cases.back()["with_previous"] = true;
+  }
+  return cases;
 }
 
 Case to_case(const Json& object) {
@@ -128,11 +137,7 @@ Case to_case(const Json& object, Op op) {
   const auto integer = [&](const char* key) { return to_integer(required_key(object, key), key); };
   Case request{.op = op};
   read_rows(object, request);
-  request.settings.top_p = to_number(required_key(object, "top_p"), "top_p");
-  if (const Json* value = optional_key(object, "temperature"))
-    request.settings.temperature = to_number(*value, "temperature");
-  if (const Json* value = optional_key(object, "top_k"))
-    request.settings.top_k = to_integer(*value, "top_k");
+  read_links(object, request.settings);
   if (const Json* value = optional_key(object, "scan"))
     request.settings.scan = to_enum<Scan>(*value, "scan");
   if (const Json* value = optional_key(object, "dtype"))
@@ -161,9 +166,12 @@ Json from_reply(const Reply& reply, const Case& request) {
   } else if (request.op == Op::kBatch) {
     object["replies"] = Json::array();
     for (const Reply& member : reply.replies)
-      object["replies"].push_back(from_reply(member, request.requests.front()));
+      object["replies"].push_back(from_reply(member, member_at(request, object["replies"].size())));
   } else {
     object[answer_key(request)] = reply.tokens;
+    if (request.op != Op::kNucleus && (request.settings.logprobs || !reply.logprobs.empty()))
+      object["logprobs"] = from_numbers(reply.logprobs);
+    if (reply.kept) object["ids"] = *reply.kept;
   }
   if (reply.input_changed) object["input_changed"] = *reply.input_changed;
   if (reply.read_past_end) object["read_past_end"] = *reply.read_past_end;
@@ -179,11 +187,16 @@ Reply to_reply(const Json& object, const Case& request) {
     reply = Reply::failure(Reply::Kind::kUnsupported, *why_not);
   } else if (request.op == Op::kBatch) {
     for (const Json& member : to_list(required_key(object, "replies"), "replies"))
-      reply.replies.push_back(to_reply(member, request.requests.front()));
+      reply.replies.push_back(to_reply(member, member_at(request, reply.replies.size())));
   } else {
     const char* const key = answer_key(request);
-    for (const Json& token : to_list(required_key(object, key), key))
-      reply.tokens.push_back(to_integer(token, "a token"));
+    reply.tokens = to_ids(required_key(object, key), key);
+    const Json* const logprobs = optional_key(object, "logprobs");
+    if (logprobs != nullptr && request.settings.logprobs)
+      reply.logprobs = to_numbers(*logprobs, "logprobs");
+    const Json* const kept = optional_key(object, "ids");
+    if (kept != nullptr && request.op != Op::kNucleus && !request.generates())
+      reply.kept = to_ids(*kept, "ids");
   }
   reply.input_changed = optional_flag(object, "input_changed");
   reply.read_past_end = optional_flag(object, "read_past_end");
@@ -192,47 +205,15 @@ Reply to_reply(const Json& object, const Case& request) {
   return reply;
 }
 
-Json from_description(const Description& description) {
-  Json object = {{"protocol", 1},
-                 {"name", description.name},
-                 {"ops", from_enums(description.ops)},
-                 {"input", from_enums(description.inputs)},
-                 {"dtype", from_enums(description.dtypes)},
-                 {"scan", from_enums(description.scans)},
-                 {"departures", from_enums(description.departures)},
-                 {"features", from_enums(description.features)},
-                 {"vocab", {description.least_vocab, description.most_vocab}}};
-  if (description.arithmetic) object["arithmetic"] = name_of(*description.arithmetic);
-  if (description.max_logit != Description().max_logit) object["max_logit"] = description.max_logit;
-  return object;
+std::string write_request(const Case& request, RowEncoding encoding) {
+  return json_text(from_case(request, encoding));
 }
 
-Description to_description(const Json& object) {
-  if (const auto why = reason_in(object, "error"))
-    throw InputError("it answered with an error: " + *why);
-  if (to_integer(required_key(object, "protocol"), "protocol") != 1)
-    throw InputError("protocol must be 1");
-  Description description;
-  description.ops = to_enums<Op>(required_key(object, "ops"), "ops");
-  if (const Json* name = optional_key(object, "name"))
-    description.name = to_text(*name, "name").substr(0, 200);
-  read_choices(object, "input", description.inputs);
-  read_choices(object, "dtype", description.dtypes);
-  read_choices(object, "scan", description.scans);
-  if (const Json* value = optional_key(object, "arithmetic")) {
-    if (*value != "f64" && *value != "f32") throw InputError("arithmetic must be f64 or f32");
-    description.arithmetic = to_enum<Dtype>(*value, "arithmetic");
-  }
-  if (const Json* value = optional_key(object, "departures"))
-    description.departures = to_enums<Departure>(*value, "a departure");
-  if (const Json* value = optional_key(object, "features"))
-    description.features = to_enums<Feature>(*value, "a feature");
-  read_limits(object, description);
-  if (const auto flaw = description.flaw()) throw InputError(*flaw);
-  return description;
+std::vector<std::string> write_trial(const Trial& trial) {
+  std::vector<std::string> lines;
+  for (const Json& request : from_trial(trial)) lines.push_back(json_text(request));
+  return lines;
 }
-
-std::string write_request(const Case& request) { return json_text(from_case(request)); }
 
 std::optional<Case> read_request(std::string_view line) {
   const Json object = parse_json(line);
@@ -260,19 +241,5 @@ std::string write_terms(const Terms& terms) {
 }
 
 Terms read_terms(std::string_view line) { return to_terms(parse_json(line)); }
-
-std::string write_description(const Description& description) {
-  return json_text(from_description(description));
-}
-
-Description read_description(std::string_view line) { return to_description(parse_json(line)); }
-
-Description read_description(std::string_view text, EnumSet<Op> ops) {
-  Json object = parse_json(text);
-  if (!object.is_object()) throw InputError("the description must be a JSON object");
-  object["protocol"] = 1;
-  object["ops"] = from_enums(ops);
-  return to_description(object);
-}
 
 }  // namespace nucert::harness

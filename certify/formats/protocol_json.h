@@ -2,11 +2,16 @@
 #pragma once
 
 #include "certify/formats/json.h"
-#include "harness/model/subject.h"
+#include "certify/formats/protocol.h"
 
 namespace nucert::harness {
 
-Json from_case(const Case& request);
+std::optional<bool> optional_flag(const Json& object, const char* key);
+// The text of an `error` or an `unsupported`. Null and false mean that there is none.
+std::optional<std::string> reason_in(const Json& object, const char* key);
+
+Json from_case(const Case& request, RowEncoding encoding = RowEncoding::kNumbers);
+Json from_trial(const Trial& trial);
 Case to_case(const Json& object);
 // The arguments of a case whose op is known from elsewhere.
 Case to_case(const Json& object, Op op);

@@ -23,6 +23,26 @@ inline void write_terms(const Terms& terms, Json& report) {
   report["tolerance"] = terms.least_tolerance;
 }
 
+inline void write_setup(const SubjectSetup& setup, Json& report) {
+  if (!setup.overlay.like.empty()) report["like"] = setup.overlay.like;
+  if (!setup.overlay.declared.empty()) report["declare"] = setup.overlay.declared;
+  if (setup.timeout) report["timeout"] = *setup.timeout;
+  if (setup.startup_timeout) report["startup_timeout"] = *setup.startup_timeout;
+}
+
+inline SubjectSetup to_subject_setup(const Json& report) {
+  SubjectSetup setup;
+  if (const Json* value = optional_key(report, "like"))
+    setup.overlay.like = to_text(*value, "like");
+  if (const Json* value = optional_key(report, "declare"))
+    setup.overlay.declared = to_text(*value, "declare");
+  if (const Json* value = optional_key(report, "timeout"))
+    setup.timeout = to_number(*value, "timeout");
+  if (const Json* value = optional_key(report, "startup_timeout"))
+    setup.startup_timeout = to_number(*value, "startup_timeout");
+  return setup;
+}
+
 inline Terms to_terms(const Json& report) {
   Terms terms{to_description(required_key(report, "subject")),
               to_enum<Level>(required_key(report, "level"), "level"),

@@ -46,6 +46,9 @@ class PropertyTest : public testing::Test {
     }
     // A fault spoils other properties' cases too, and its own test already fails.
     ASSERT_FALSE(result.starved && decision.verdict == Verdict::kInconclusive) << result.note;
+    // A gap in coverage belongs to no one property, so the most general one reports it.
+    if (property_ == Property::kReferenceAgreement && decision.verdict == Verdict::kInconclusive)
+      FAIL() << "Inconclusive: " << decision.doubts.front();
     if (result.status == Status::kNotChecked) GTEST_SKIP() << result.note;
   }
 

@@ -1,4 +1,5 @@
 nucert_library(reports
-  SOURCES charts.cpp html_report.cpp json_report.cpp junit_report.cpp safe_text.cpp text_report.cpp wording.cpp
+  SOURCES charts.cpp counts_json.cpp html_report.cpp json_report.cpp junit_report.cpp safe_text.cpp
+    scope.cpp text_report.cpp wording.cpp
   PUBLIC nucert::run nucert::formats
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json)

@@ -1,18 +1,11 @@
 #include "certify/reports/json_report.h"
 
-#include <bit>
-
 #include "certify/formats/report_terms.h"
-#include "harness/judge/statistics.h"
+#include "certify/reports/counts_json.h"
+#include "certify/reports/scope.h"
 
 namespace nucert::harness {
 namespace {
-
-std::uint64_t count_at(const Json& object, const char* key) {
-  const Json& value = required_key(object, key);
-  if (!value.is_number_unsigned()) throw InputError(std::string(key) + " must be a whole number");
-  return value.get<std::uint64_t>();
-}
 
 const std::string& text_at(const Json& object, const char* key) {
   return to_text(required_key(object, key), key);
@@ -43,51 +36,6 @@ Failure to_failure(const Json& object) {
           count_at(object, "answer_depth")};
 }
 
-// All but the counts of each property, which a report lists with the property.
-void write_counts(const Counts& counts, Json& object) {
-  object["worst_error"] = counts.worst_error();
-  object["error_by_length"] = Json::array();
-  for (std::size_t power = 0; power < kLengthClasses; ++power) {
-    const double error = counts.error_by_length.at(power);
-    if (error >= 0)
-      object["error_by_length"].push_back(
-          {{"up_to", std::uint64_t{1} << power}, {"worst_error", error}});
-  }
-  object["false_alarm_budget"] = kFalseAlarmBudget;
-  object["smallest_bias"] = counts.smallest_bias < 1 ? Json(counts.smallest_bias) : Json();
-  for (const Source source : EnumSet<Source>::all().members()) {
-    const SourceCounts& from = counts.sources.at(static_cast<std::size_t>(source));
-    object["sources"][std::string(name_of(source))] = {{"sent", from.sent},
-                                                       {"failed", from.failed},
-                                                       {"unsupported", from.unsupported},
-                                                       {"skipped", from.skipped}};
-  }
-  object["excusing"] = counts.excusing.to_string();
-}
-
-Counts to_counts(const Json& object) {
-  Counts counts;
-  for (const Json& entry : to_list(required_key(object, "error_by_length"), "error_by_length")) {
-    const auto power =
-        std::min<std::size_t>(std::countr_zero(count_at(entry, "up_to")), kLengthClasses - 1);
-    counts.error_by_length.at(power) = to_number(required_key(entry, "worst_error"), "worst_error");
-  }
-  if (const Json* bias = optional_key(object, "smallest_bias"))
-    counts.smallest_bias = to_number(*bias, "smallest_bias");
-  for (const Source source : EnumSet<Source>::all().members()) {
-    const Json& from =
-        required_key(required_key(object, "sources"), std::string(name_of(source)).c_str());
-    counts.sources.at(static_cast<std::size_t>(source)) = {
-        count_at(from, "sent"), count_at(from, "failed"), count_at(from, "unsupported"),
-        count_at(from, "skipped")};
-  }
-  const std::string& bits = text_at(object, "excusing");
-  if (bits.find_first_not_of("01") != std::string::npos)
-    throw InputError("excusing must hold only 0 and 1");
-  counts.excusing = DepartureSets(bits);
-  return counts;
-}
-
 Json from_result(const PropertyResult& result) {
   Json object = {{"id", name_of(result.property)},
                  {"status", name_of(result.status)},
@@ -96,8 +44,7 @@ Json from_result(const PropertyResult& result) {
   if (!result.note.empty()) object["note"] = result.note;
   object["counterexample"] = nullptr;
   if (result.finding == nullptr) return object;
-  for (const Case& request : result.finding->counterexample)
-    object["counterexample"].push_back(from_case(request));
+  object["counterexample"] = from_trial(result.finding->counterexample);
   object["failing_cases"] = result.finding->failing_cases;
   object["likely_mistake"] = info(result.property).likely_mistake;
   object["failure"] = from_failure(result.finding->failure);
@@ -138,7 +85,8 @@ Report to_report(const Json& object) {
       .counts = to_counts(object),
       .distinct_rows = count_at(object, "distinct_rows"),
       .interrupted = flag_at(object, "interrupted"),
-      .seconds = to_number(required_key(object, "seconds"), "seconds")};
+      .seconds = to_number(required_key(object, "seconds"), "seconds"),
+      .subject_setup = to_subject_setup(object)};
   if (report.shard.number < 1 || report.shard.number > report.shard.count)
     throw InputError("the shard's number is not from 1 to its count");
   if (const Json* effort = optional_key(object, "effort"))
@@ -159,12 +107,17 @@ Json from_occurrence(const Occurrence& occurrence) {
           {"values", occurrence.values},
           {"history", occurrence.history},
           {"stride", occurrence.stride},
-          {"failure", from_failure(occurrence.failure)}};
+          {"failure", from_failure(occurrence.failure)},
+          {"without_waived", occurrence.without_waived}};
 }
 
 Occurrence to_occurrence(const Json& object) {
-  return {count_at(object, "index"), count_at(object, "values"), count_at(object, "history"),
-          count_at(object, "stride"), to_failure(required_key(object, "failure"))};
+  return {count_at(object, "index"),
+          count_at(object, "values"),
+          count_at(object, "history"),
+          count_at(object, "stride"),
+          to_failure(required_key(object, "failure")),
+          flag_at(object, "without_waived")};
 }
 
 }  // namespace
@@ -174,8 +127,10 @@ std::string write_json_report(const Report& report) {
   const Setup& setup = report.setup;
   Json object = {{"format", kReportFormat},
                  {"verdict", name_of(decision.verdict)},
-                 {"doubts", decision.doubts}};
+                 {"doubts", decision.doubts},
+                 {"scope", scope_of(report, decision)}};
   write_terms(setup.terms, object);
+  write_setup(report.subject_setup, object);
   object["seed"] = setup.seed;
   object["effort"] = setup.effort ? Json(name_of(*setup.effort)) : Json();
   object["waive"] = from_enums(setup.waived);
@@ -215,11 +170,9 @@ Report read_json_report(const FileBytes& file) {
 }
 
 std::string write_tally(const Tally& tally) {
-  Json object = {{"cases", tally.counts.cases},
-                 {"draws", tally.counts.draws},
-                 {"cut_short", tally.cut_short},
-                 {"lost", tally.lost},
-                 {"groups", Json::array()}};
+  Json object = {{"cases", tally.counts.cases},  {"draws", tally.counts.draws},
+                 {"cut_short", tally.cut_short}, {"lost", tally.lost},
+                 {"trouble", tally.trouble},     {"groups", Json::array()}};
   write_counts(tally.counts, object);
   for (const auto& [suspects, group] : tally.groups) {
     object["groups"].push_back({{"count", group.count},
@@ -233,7 +186,8 @@ Tally read_tally(std::string_view text) {
   const Json object = parse_json(text);
   Tally tally{.counts = to_counts(object),
               .cut_short = flag_at(object, "cut_short"),
-              .lost = text_at(object, "lost")};
+              .lost = text_at(object, "lost"),
+              .trouble = text_at(object, "trouble")};
   object.at("cases").get_to(tally.counts.cases);
   object.at("draws").get_to(tally.counts.draws);
   for (const Json& group : object.at("groups")) {

@@ -49,14 +49,15 @@ std::string write_junit_report(const Report& report, const ReplayCommand& replay
     cases += test_case("verdict",
                        fmt::format(R"(<error message="Inconclusive.{}"/>)", markup_safe(notes)));
 
+  // Jenkins' xUnit schema allows `skipped` on a suite, but not on the list of suites.
   const std::string totals =
-      fmt::format(R"(tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3f}")",
-                  decision.properties.size() + errors, failures, errors, skipped, report.seconds);
+      fmt::format(R"(tests="{}" failures="{}" errors="{}" time="{:.3f}")",
+                  decision.properties.size() + errors, failures, errors, report.seconds);
   return fmt::format(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite name=\"{1}\" "
-      "{0}>\n{2}    <system-out>{3}</system-out>\n  </testsuite>\n</testsuites>\n",
+      "{0} skipped=\"{4}\">\n{2}    <system-out>{3}</system-out>\n  </testsuite>\n</testsuites>\n",
       totals, markup_safe(printable(report.setup.terms.subject.name)), cases,
-      markup_safe(verdict_line(report, decision) + "." + notes));
+      markup_safe(verdict_line(report, decision) + "." + notes), skipped);
 }
 
 }  // namespace nucert::harness

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "certify/formats/protocol.h"
+#include "certify/reports/scope.h"
 #include "harness/judge/statistics.h"
 #include "harness/model/text.h"
 
@@ -51,6 +52,11 @@ std::string declarations(const Description& subject) {
                                  names_text(subject.dtypes), names_text(subject.scans),
                                  subject.features.empty() ? "none" : names_text(subject.features),
                                  grouped(subject.least_vocab), grouped(subject.most_vocab));
+  if (subject.chain) {
+    text += "; chain";
+    for (const Link link : *subject.chain) text += fmt::format(" {}", name_of(link));
+  }
+  if (subject.logprobs) text += fmt::format("; logprobs {}", name_of(*subject.logprobs));
   if (subject.arithmetic) text += fmt::format("; arithmetic {}", name_of(*subject.arithmetic));
   if (subject.max_logit != Description().max_logit)
     text += "; max_logit " + exact_text(subject.max_logit);
@@ -95,6 +101,8 @@ std::string verdict_line(const Report& report, const Decision& decision) {
                               : report.setup.effort                        ? "Certified"
                                                     : "Every stored case passed";
   std::string line = fmt::format("{} at level {}", verdict, name_of(terms.level));
+  if (report.setup.effort == Effort::kSmoke && decision.verdict == Verdict::kCertified)
+    line += ", by a smoke test only";
   if (!terms.departures().empty()) line += "; departures: " + names_text(terms.departures());
   if (!report.setup.waived.empty()) line += "; waived: " + names_text(report.setup.waived);
   if (terms.least_tolerance > 0)
@@ -126,6 +134,7 @@ std::vector<std::string> verdict_notes(const Report& report, const Decision& dec
   if (!decision.stale_waivers.empty())
     notes.push_back("A waiver is stale, since its property no longer fails: " +
                     names_text(decision.stale_waivers) + ".");
+  for (std::string& sentence : scope_of(report, decision)) notes.push_back(std::move(sentence));
   return notes;
 }
 
@@ -190,6 +199,11 @@ std::vector<std::string> replay_words(const Report& report, const std::string& f
   for (const Departure departure : terms.allowed.members()) add("--allow", name_of(departure));
   if (terms.max_error) add("--max-error", exact_text(*terms.max_error));
   if (terms.least_tolerance > 0) add("--tolerance", exact_text(terms.least_tolerance));
+  const SubjectSetup& setup = report.subject_setup;
+  if (!setup.overlay.like.empty()) add("--like", setup.overlay.like);
+  if (!setup.overlay.declared.empty()) add("--declare", setup.overlay.declared);
+  if (setup.timeout) add("--timeout", exact_text(*setup.timeout));
+  if (setup.startup_timeout) add("--startup-timeout", exact_text(*setup.startup_timeout));
   return words;
 }
 

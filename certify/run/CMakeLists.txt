@@ -1,6 +1,7 @@
 nucert_library(run
-  SOURCES certify.cpp families.cpp findings.cpp plan.cpp report.cpp tally.cpp trials.cpp
-  PUBLIC nucert::harness
+  SOURCES certify.cpp coverage_gaps.cpp families.cpp findings.cpp plan.cpp report.cpp tally.cpp
+    trials.cpp waivers.cpp
+  PUBLIC nucert::properties
   PRIVATE rapidcheck)
 nucert_released_name(generators nucert::run)
 

@@ -6,6 +6,7 @@ void conclude(Report& report, const Tally& tally, const Plan& plan, Subject& sub
               const std::function<bool()>& interrupted) {
   report.setup.planned = plan.size();
   report.counts = tally.counts;
+  if (!tally.trouble.empty()) report.gaps.push_back(tally.trouble);
   report.findings = investigate(
       tally,
       [&](std::uint64_t index) {

@@ -1,17 +1,15 @@
-// The RapidCheck generators of recipes, in families that each aim at some properties.
+// The trials that the properties ask for. RapidCheck draws a recipe, and a family narrows it.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
-#include "harness/generate/recipe.h"
+#include "harness/generate/family.h"
 
 namespace nucert::harness {
 
-enum class Effort { kQuick, kStandard, kThorough };
-
 struct FamilySize {
-  std::size_t family;
+  const Family* family;
   std::uint64_t count;
 };
 
@@ -19,7 +17,10 @@ struct FamilySize {
 std::vector<FamilySize> family_sizes(const Terms& terms, Effort effort);
 
 // A pure function of its arguments, so any job or shard can make any trial.
-Recipe family_recipe(std::size_t family, std::uint64_t ordinal, std::uint64_t seed, Effort effort);
-Recipe recipe_for_given_row(std::uint64_t ordinal, std::uint64_t seed);
+Recipe family_recipe(const Family& family, std::uint64_t ordinal, std::uint64_t seed, Effort effort,
+                     const Terms& terms);
+
+// For a real row, or one of the user's. The first round over the rows has everyday settings.
+Recipe recipe_for_given_row(std::uint64_t ordinal, std::uint64_t round, std::uint64_t seed);
 
 }  // namespace nucert::harness

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "certify/run/waivers.h"
 #include "harness/shrink/shrink.h"
 
 namespace nucert::harness {
@@ -11,8 +12,8 @@ namespace {
 constexpr int kReruns = 3;
 constexpr std::size_t kMostHistoryValues = 20'000'000;
 // Starting a process costs as much as many calls, and each hang is waited for.
-constexpr ShrinkBudget kRestartingBudget = {.calls = 600};
-constexpr ShrinkBudget kHangBudget = {.calls = 200, .time = std::chrono::seconds(6)};
+const ShrinkBudget kRestartingBudget = {.calls = 600};
+const ShrinkBudget kHangBudget = {.calls = 200, .time = std::chrono::seconds(6)};
 constexpr std::uint64_t kTrialsSearchedForShorter = 10000;
 
 // A property, and the failures that it was chosen to explain.
@@ -137,6 +138,12 @@ class Investigator {
     return std::nullopt;
   }
 
+  double seconds_for(const Trial& trial) const {
+    double seconds = 0;
+    for (const Case& request : trial) seconds += subject_.expected_seconds(request);
+    return seconds;
+  }
+
   int failures_in_reruns(const Trial& trial, int reruns) {
     int failures = 0;
     for (int run = 0; run < reruns; ++run) failures += show(trial, true) ? 1 : 0;
@@ -146,6 +153,9 @@ class Investigator {
   // Returns whether the result was confirmed on a fresh subject.
   bool shrink_with(Finding& finding, bool afresh, ShrinkBudget budget) {
     subject_.hurry(true);
+    budget.affords = [&](const Trial& trial) {
+      return seconds_for(trial) <= std::max(seconds_for(finding.counterexample), 1.0);
+    };
     const Trial small = shrink(
         finding.counterexample, terms_,
         [&](const Trial& trial) { return show(trial, afresh).has_value(); }, budget);
@@ -270,6 +280,9 @@ std::vector<Finding> investigate(const Tally& tally, const TrialAt& trial_at, Su
   for (const Charge& charge : charges) {
     Finding finding{charge.property, charge.count,
                     trial_at(charge.smallest->index).value_or(Trial()), charge.smallest->failure};
+    if (charge.smallest->without_waived)
+      finding.counterexample =
+          without_waived(finding.counterexample, waived, terms).value_or(finding.counterexample);
     try {
       if (!interrupted || !interrupted()) investigator.pursue(finding, charge, charged);
     } catch (const Interrupted&) {

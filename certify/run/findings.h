@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "certify/run/tally.h"
-#include "harness/judge/assessment.h"
+#include "properties/properties.h"
 
 namespace nucert::harness {
 

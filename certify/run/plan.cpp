@@ -8,46 +8,46 @@
 #include "harness/generate/stored.h"
 #include "harness/judge/statistics.h"
 
-namespace nucert {
-
-template <>
-std::span<const std::string_view> names_of<harness::Effort>() {
-  static constexpr std::array<std::string_view, 3> kNames = {"quick", "standard", "thorough"};
-  return kNames;
-}
-
-namespace harness {
+namespace nucert::harness {
 namespace {
 
-// A quick run takes every fourth real row.
-constexpr std::uint64_t kQuickRowStride = 4;
-constexpr std::array<std::uint64_t, 3> kTrialsOnRealRow = {1, 1, 12};
-constexpr std::array<std::uint64_t, 3> kTrialsOnUserRow = {1, 4, 16};
+// At each effort. A smoke test and a quick run take only some of the real rows.
+constexpr TrialCounts kRealRowStrides = {8, 4, 1, 1};
+constexpr TrialCounts kTrialsOnRealRow = {2, 2, 2, 12};
+constexpr TrialCounts kTrialsOnUserRow = {1, 2, 4, 16};
+constexpr std::uint64_t kStoredStrideInSmokeTest = 8;
 
 }  // namespace
 
 Plan::Plan(Terms terms, Effort effort, std::uint64_t seed, Material material)
     : terms_(std::move(terms)), effort_(effort), seed_(seed), material_(std::move(material)) {
   const auto level = static_cast<std::size_t>(effort);
-  for (const FamilySize family : family_sizes(terms_, effort))
-    add(Source::kGenerated, family.family, family.count);
-  add(Source::kStored, 0, material_.stored.size());
-  add(Source::kRealRows, 0,
-      material_.real_rows.count * kTrialsOnRealRow.at(level) /
-          (effort == Effort::kQuick ? kQuickRowStride : 1));
-  add(Source::kUserRows, 0, material_.user_rows.count * kTrialsOnUserRow.at(level));
-  // Steps of the golden ratio spread every part over the whole run, so each fault shows early.
-  stride_ = static_cast<std::uint64_t>(static_cast<double>(size_) / std::numbers::phi);
-  while (std::gcd(stride_, size_) != 1) ++stride_;
+  for (const FamilySize size : family_sizes(terms_, effort))
+    add(Source::kGenerated, size.family, size.family->counts.front(), size.count);
+  add(Source::kStored, nullptr, 0,
+      material_.stored.size() / (effort == Effort::kSmoke ? kStoredStrideInSmokeTest : 1));
+  const std::uint64_t real_rows = material_.real_rows.count / kRealRowStrides.at(level);
+  add(Source::kRealRows, nullptr, 2, real_rows * kTrialsOnRealRow.at(level));
+  add(Source::kUserRows, nullptr, 8, material_.user_rows.count * kTrialsOnUserRow.at(level));
+  // Steps of the golden ratio spread every part over its whole phase, so each fault shows early.
+  for (Phase& phase : phases_) {
+    phase.stride = static_cast<std::uint64_t>(static_cast<double>(phase.size) / std::numbers::phi);
+    while (std::gcd(phase.stride, phase.size) != 1) ++phase.stride;
+  }
 }
 
-Plan::Plan(Terms terms, std::vector<Trial> stored)
-    : terms_(std::move(terms)), material_{std::move(stored)} {
-  add(Source::kStored, 0, material_.stored.size());
+Plan::Plan(Terms terms, std::vector<Trial> stored, std::vector<std::string> names)
+    : terms_(std::move(terms)),
+      material_{.stored = std::move(stored), .stored_names = std::move(names)} {
+  add(Source::kStored, nullptr, 0, material_.stored.size());
 }
 
-void Plan::add(Source source, std::size_t family, std::uint64_t count) {
-  parts_.push_back({source, family, count});
+void Plan::add(Source source, const Family* family, std::uint64_t early, std::uint64_t count) {
+  early = std::min(early, count);
+  phases_[0].parts.push_back({source, family, 0, early});
+  phases_[0].size += early;
+  phases_[1].parts.push_back({source, family, early, count - early});
+  phases_[1].size += count - early;
   size_ += count;
   if (size_ > kMostTrials) {
     throw std::invalid_argument("a run is limited to " + std::to_string(kMostTrials) +
@@ -56,31 +56,43 @@ void Plan::add(Source source, std::size_t family, std::uint64_t count) {
 }
 
 Planned Plan::at(std::uint64_t index) const {
-  std::uint64_t ordinal = index * stride_ % size_;
-  auto part = parts_.begin();
+  const bool early = index < phases_[0].size;
+  const Phase& phase = phases_[early ? 0 : 1];
+  std::uint64_t ordinal = (early ? index : index - phases_[0].size) * phase.stride % phase.size;
+  auto part = phase.parts.begin();
   for (; ordinal >= part->count; ++part) ordinal -= part->count;
-  return {part->source, make(*part, ordinal)};
+  ordinal += part->first;
+  if (part->source == Source::kStored) return stored(ordinal);
+  if (part->source != Source::kGenerated) return on_given_row(part->source, ordinal);
+  return {part->source,
+          expand(family_recipe(*part->family, ordinal, seed_, effort_, terms_), terms_)};
 }
 
-std::optional<Trial> Plan::make(const Part& part, std::uint64_t ordinal) const {
-  if (part.source == Source::kGenerated)
-    return expand(family_recipe(part.family, ordinal, seed_, effort_), terms_);
-  if (part.source == Source::kStored) {
-    Trial trial;
-    for (const Case& stored : material_.stored[ordinal]) {
-      if (std::optional<Case> fitted = fit_to_subject(stored, terms_))
-        trial.push_back(std::move(*fitted));
-    }
-    return trial.empty() ? std::nullopt : std::optional(std::move(trial));
+Planned Plan::stored(std::uint64_t ordinal) const {
+  if (effort_ == Effort::kSmoke)
+    ordinal = ordinal * kStoredStrideInSmokeTest + seed_ % kStoredStrideInSmokeTest;
+  Planned planned{Source::kStored};
+  if (ordinal < material_.stored_names.size()) planned.name = material_.stored_names[ordinal];
+  Trial trial;
+  for (const Case& stored : material_.stored[ordinal]) {
+    if (std::optional<Case> fitted = fit_to_subject(stored, terms_))
+      trial.push_back(std::move(*fitted));
   }
-  const GivenRows& rows =
-      part.source == Source::kRealRows ? material_.real_rows : material_.user_rows;
-  const std::uint64_t row = part.count < rows.count
-                                ? ordinal * kQuickRowStride + seed_ % kQuickRowStride
-                                : ordinal % rows.count;
-  return expand_on_row(recipe_for_given_row(ordinal, seed_), rows.row(row), ordinal < rows.count,
-                       terms_);
+  planned.partial = trial.size() < material_.stored[ordinal].size();
+  if (!trial.empty()) planned.trial = std::move(trial);
+  return planned;
 }
 
-}  // namespace harness
-}  // namespace nucert
+Planned Plan::on_given_row(Source source, std::uint64_t ordinal) const {
+  const bool real = source == Source::kRealRows;
+  const GivenRows& rows = real ? material_.real_rows : material_.user_rows;
+  const std::uint64_t stride = real ? kRealRowStrides.at(static_cast<std::size_t>(effort_)) : 1;
+  const std::uint64_t round = ordinal / (rows.count / stride);
+  const std::uint64_t row = ordinal % (rows.count / stride) * stride + seed_ % stride;
+  return {
+      source,
+      expand_on_row(recipe_for_given_row(ordinal, round, seed_), rows.row(row), round == 0, terms_),
+      real || round > 0 ? "" : "row " + std::to_string(row) + " of --logits"};
+}
+
+}  // namespace nucert::harness

@@ -2,6 +2,7 @@
 // the same trials, and none needs to be stored.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -22,19 +23,24 @@ struct Material {
   std::vector<Trial> stored;
   GivenRows real_rows;
   GivenRows user_rows;
+  std::vector<std::string> stored_names;  // In a replay, one for each stored trial.
 };
 
 struct Planned {
   Source source;
   std::optional<Trial> trial;  // Empty if the subject cannot take it.
+  // Set if the user asked for this very trial, so that it must be judged.
+  std::string name;
+  bool partial = false;  // The subject cannot take some of its cases.
 };
 
 class Plan {
  public:
-  // A certification: generated trials and the material, evenly mixed.
+  // A certification: generated trials and the material, evenly mixed. Those of a smoke test come
+  // first, so that a common fault shows within a few hundred cases.
   Plan(Terms terms, Effort effort, std::uint64_t seed, Material material);
   // A replay: these trials alone, in order.
-  Plan(Terms terms, std::vector<Trial> stored);
+  Plan(Terms terms, std::vector<Trial> stored, std::vector<std::string> names = {});
 
   const Terms& terms() const { return terms_; }
   std::uint64_t size() const { return size_; }
@@ -43,20 +49,28 @@ class Plan {
  private:
   struct Part {
     Source source;
-    std::size_t family;
+    const Family* family;
+    std::uint64_t first;
     std::uint64_t count;
   };
+  // Its trials are taken in steps of `stride`.
+  struct Phase {
+    std::vector<Part> parts;
+    std::uint64_t size = 0;
+    std::uint64_t stride = 1;
+  };
 
-  void add(Source source, std::size_t family, std::uint64_t count);
-  std::optional<Trial> make(const Part& part, std::uint64_t ordinal) const;
+  // The first `early` of these trials go in the first phase.
+  void add(Source source, const Family* family, std::uint64_t early, std::uint64_t count);
+  Planned stored(std::uint64_t ordinal) const;
+  Planned on_given_row(Source source, std::uint64_t ordinal) const;
 
   Terms terms_;
   Effort effort_ = Effort::kStandard;
   std::uint64_t seed_ = 0;
   Material material_;
-  std::vector<Part> parts_;
+  std::array<Phase, 2> phases_;
   std::uint64_t size_ = 0;
-  std::uint64_t stride_ = 1;
 };
 
 }  // namespace nucert::harness

@@ -6,6 +6,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "certify/run/coverage_gaps.h"
 #include "harness/model/text.h"
 
 namespace nucert {
@@ -30,13 +31,6 @@ namespace {
 // A replay or a shard has only some of a run's cases, so the minimum counts do not apply to it.
 bool is_whole_run(const Report& report) { return report.setup.effort && report.shard.count == 1; }
 
-std::uint64_t waived_failures(const Report& report) {
-  std::uint64_t count = 0;
-  for (const Finding& finding : report.findings)
-    count += report.setup.waived.has(finding.property) ? finding.failing_cases : 0;
-  return count;
-}
-
 PropertyResult result_for(Property property, const Report& report) {
   const auto index = static_cast<std::size_t>(property);
   PropertyResult result{
@@ -45,7 +39,7 @@ PropertyResult result_for(Property property, const Report& report) {
   const auto finding =
       std::find_if(report.findings.begin(), report.findings.end(),
                    [&](const Finding& found) { return found.property == property; });
-  const PropertyInfo& about = info(property);
+  const PropertyRules& about = info(property);
   if (finding != report.findings.end()) {
     result.status = report.setup.waived.has(property) ? Status::kWaived : Status::kFailed;
     result.cases += finding->failing_cases;
@@ -63,11 +57,10 @@ PropertyResult result_for(Property property, const Report& report) {
                             std::to_string(about.least_draws) + " draws that it needs"
                       : "only " + std::to_string(result.cases) + " of the " +
                             std::to_string(about.least_cases) + " cases that it needs";
-    // The user has accepted those failures, and with them the cases that they spoil.
-    result.starved = report.counts.total().unsupported > 0 ||
-                     result.cases + waived_failures(report) < about.least_cases ||
-                     waived_failures(report) == 0;
-    if (!result.starved) result.note += "; the rest fail in a way that is waived";
+    // Excused cases prove nothing, so a property that they starve must be waived as well.
+    result.starved = !report.setup.waived.has(property) &&
+                     (report.counts.has_coverage || property < Property::kMinP) &&
+                     (demands_coverage(report) || property == Property::kReferenceAgreement);
   } else {
     result.status = Status::kPassed;
   }
@@ -81,12 +74,17 @@ std::string why_nothing(const SourceCounts& cases) {
   return cases.skipped > 0 ? ": no case fits what the subject declares" : ": no case was sent";
 }
 
-Departures fewest_excusing(const DepartureSets& excusing) {
+Departures fewest_of(const DepartureSets& sets) {
   std::optional<std::size_t> best;
-  for (std::size_t bits = 0; bits < excusing.size(); ++bits) {
-    if (excusing[bits] && (!best || std::popcount(bits) < std::popcount(*best))) best = bits;
+  for (std::size_t bits = 0; bits < sets.size(); ++bits) {
+    if (sets[bits] && (!best || std::popcount(bits) < std::popcount(*best))) best = bits;
   }
   return Departures::from_bits(best.value_or(0));
+}
+
+// The numbers after --fds differ from run to run, and say nothing of the subject.
+bool same_command(const std::vector<std::string>& a, const std::vector<std::string>& b) {
+  return a == b || (!a.empty() && !b.empty() && a.front() == "--fds" && b.front() == "--fds");
 }
 
 std::string mismatch_between(const Setup& a, const Setup& b) {
@@ -121,8 +119,10 @@ Decision decide(const Report& report) {
   const bool is_shard = report.shard.count > 1;
   if (decision.doubts.empty() && is_whole_run(report))
     decision.stale_waivers = report.setup.waived & passed;
-  if (!starved.empty() && decision.doubts.empty() && !failed)
-    decision.doubts.push_back("too few cases reached " + names_text(starved));
+  if (decision.doubts.empty() && !failed) {
+    decision.doubts = coverage_gaps(report);
+    if (!starved.empty()) decision.doubts.push_back("too few cases reached " + names_text(starved));
+  }
   if (const Properties missed = report.setup.required & unchecked; !missed.empty() && !is_shard) {
     decision.doubts.push_back("required but not checked: " + names_text(missed));
   }
@@ -138,7 +138,7 @@ Decision decide(const Report& report) {
     decision.doubts.push_back("this is shard " + std::to_string(report.shard.number) + " of " +
                               std::to_string(report.shard.count) +
                               "; nucert merge gives the verdict");
-  if (failed) decision.would_certify = fewest_excusing(report.counts.excusing);
+  if (failed) decision.would_certify = fewest_of(report.counts.explaining_departures);
   decision.verdict = failed && !report.interrupted ? Verdict::kRejected
                      : decision.doubts.empty()     ? Verdict::kCertified
                                                    : Verdict::kInconclusive;
@@ -148,13 +148,15 @@ Decision decide(const Report& report) {
 Report merge(const std::vector<Report>& shards) {
   Report whole{.setup = shards.at(0).setup,
                .subject_arguments = shards.front().subject_arguments,
-               .command = shards.front().command};
+               .command = shards.front().command,
+               .subject_setup = shards.front().subject_setup};
   const std::uint64_t count = shards.front().shard.count;
   std::set<std::uint64_t> seen;
   for (const Report& shard : shards) {
-    const std::string mismatch = shard.shard.count != count
-                                     ? "numbers of shards"
-                                     : mismatch_between(whole.setup, shard.setup);
+    std::string mismatch = shard.shard.count != count ? "numbers of shards"
+                                                      : mismatch_between(whole.setup, shard.setup);
+    if (mismatch.empty() && !same_command(whole.subject_arguments, shard.subject_arguments))
+      mismatch = "commands or plugins for the subject";
     if (!mismatch.empty())
       throw std::invalid_argument("the reports are not of one run: they have different " +
                                   mismatch);

@@ -8,6 +8,7 @@
 
 #include "certify/run/families.h"
 #include "certify/run/findings.h"
+#include "harness/model/overlay.h"
 
 namespace nucert::harness {
 
@@ -42,6 +43,7 @@ struct Report {
   bool interrupted = false;
   std::vector<std::string> gaps;  // Why some planned trials were not run.
   double seconds = 0;
+  SubjectSetup subject_setup;
 };
 
 enum class Status { kPassed, kFailed, kWaived, kNotChecked };

@@ -1,7 +1,8 @@
 #include "certify/run/trials.h"
 
 #include <algorithm>
-#include <bit>
+
+#include "certify/run/waivers.h"
 
 namespace nucert::harness {
 namespace {
@@ -11,54 +12,34 @@ constexpr std::uint64_t kFailFastFailures = 24;
 constexpr std::uint64_t kFailFastTrials = 400;
 // Each crash costs a restart, and each hang a whole timeout.
 constexpr std::uint64_t kMostCrashes = 12;
+constexpr std::string_view kDoesNotFit = "does not fit what the subject declares";
 
-bool has_unwaived(const Assessment& assessment, Properties waived) {
-  return std::any_of(assessment.failures.begin(), assessment.failures.end(),
-                     [&](const Failure& failure) { return !failure.suspects.has_any(waived); });
-}
-
-// More departures excuse more, so supersets of an excusing set need not be tried, and nothing need
-// be if all of them together fail.
-void narrow_excuses(DepartureSets& excusing, const Trial& trial, std::span<const Reply> replies,
-                    Terms terms, Properties waived) {
+// More departures explain more, so supersets of a set that is enough need not be tried, and nothing
+// need be if all of them together fail.
+void keep_explaining(DepartureSets& sets, const Trial& trial, std::span<const Reply> replies,
+                     Terms terms, Properties waived) {
   const Departures already = terms.allowed;
-  const auto excuses = [&](std::size_t bits) {
+  const auto explains = [&](std::size_t bits) {
     terms.allowed = already | Departures::from_bits(bits);
     return !has_unwaived(assess(trial, replies, terms), waived);
   };
-  if (excusing.none() || !excuses(excusing.size() - 1)) {
-    excusing.reset();
+  if (sets.none() || !explains(sets.size() - 1)) {
+    sets.reset();
     return;
   }
-  excusing.reset(0);
+  sets.reset(0);
+  // Nor need a set be tried if it lacks a departure that all the others together cannot replace.
+  std::size_t needed = 0;
+  for (std::size_t one = 1; one < sets.size(); one *= 2)
+    needed |= explains(sets.size() - 1 - one) ? 0 : one;
   std::vector<std::size_t> enough;
-  for (std::size_t bits = 1; bits < excusing.size(); ++bits) {
-    if (!excusing[bits] || std::any_of(enough.begin(), enough.end(), [&](std::size_t subset) {
-          return (bits & subset) == subset;
-        }))
+  for (std::size_t bits = 1; bits < sets.size(); ++bits) {
+    if (!sets[bits] ||
+        std::ranges::any_of(enough, [&](std::size_t subset) { return (bits & subset) == subset; }))
       continue;
-    excusing[bits] = excuses(bits);
-    if (excusing[bits]) enough.push_back(bits);
+    sets[bits] = (bits & needed) == needed && explains(bits);
+    if (sets[bits]) enough.push_back(bits);
   }
-}
-
-void count(Counts& counts, Source source, const Trial& trial, const Assessment& assessment) {
-  for (const Property property : assessment.reached.members()) {
-    const auto index = static_cast<std::size_t>(property);
-    ++counts.cases[index];
-    counts.draws[index] += assessment.draws[index];
-  }
-  SourceCounts& from = counts.sources[static_cast<std::size_t>(source)];
-  ++from.sent;
-  from.failed += assessment.failures.empty() ? 0 : 1;
-  from.unsupported += assessment.unsupported > 0 ? 1 : 0;
-  std::size_t longest = 1;
-  for (const Case& request : trial) longest = std::max(longest, request.longest_row());
-  double& error =
-      counts
-          .error_by_length[std::min<std::size_t>(std::bit_width(longest - 1), kLengthClasses - 1)];
-  if (assessment.unsupported == 0) error = std::max(error, assessment.worst_error);
-  counts.smallest_bias = std::min(counts.smallest_bias, assessment.smallest_bias);
 }
 
 class TrialRunner {
@@ -73,11 +54,12 @@ class TrialRunner {
         const Planned planned = plan_.at(index);
         if (!planned.trial) {
           ++tally_.counts.sources[static_cast<std::size_t>(planned.source)].skipped;
+          tally_.counts.add_unjudged(planned.name, kDoesNotFit);
         } else if (should_stop() || (options_.proceed && !options_.proceed(*planned.trial))) {
           tally_.cut_short = true;
           break;
         } else {
-          try_trial(index, planned.source, *planned.trial);
+          try_planned(index, planned, *planned.trial);
         }
       }
     } catch (const Interrupted&) {
@@ -97,26 +79,52 @@ class TrialRunner {
     return lost_ || crashes_ >= kMostCrashes || (options_.fail_fast && seen_enough);
   }
 
-  void try_trial(std::uint64_t index, Source source, const Trial& trial) {
-    const std::vector<Reply> replies = ask(subject_, trial);
-    const Assessment assessment = assess(trial, replies, plan_.terms());
-    count(tally_.counts, source, trial, assessment);
+  void try_planned(std::uint64_t index, const Planned& planned, const Trial& trial) {
+    const Assessment assessment = try_trial(index, trial, false);
+    Counts& counts = tally_.counts;
+    counts.add(planned.source, trial, assessment);
+    if (assessment.unsupported > 0) {
+      counts.add_unjudged(planned.name, "the subject said is unsupported");
+    } else if (planned.partial) {
+      counts.add_unjudged(planned.name, kDoesNotFit);
+    } else if (assessment.too_loose > 0 && assessment.failures.empty()) {
+      counts.add_unjudged(planned.name, "is too loose, since these terms allow almost any answer");
+    }
+    if (assessment.failures.empty() || has_unwaived(assessment, options_.waived)) return;
+
+    ++counts.sources[static_cast<std::size_t>(planned.source)].excused;
     for (const Failure& failure : assessment.failures) {
-      const Occurrence occurrence{index, value_count(trial), history_, slice_.stride, failure};
+      if (failure.cell && names_a_cause(failure, options_.waived))
+        ++counts.cells.at(failure.cell->index()).excused;
+    }
+    if (lost_) return;
+    if (const std::optional<Trial> variant = without_waived(trial, options_.waived, plan_.terms()))
+      try_trial(index, *variant, true);
+  }
+
+  Assessment try_trial(std::uint64_t index, const Trial& trial, bool is_variant) {
+    const std::vector<Reply> replies = ask(subject_, trial);
+    Assessment assessment = assess(trial, replies, plan_.terms());
+    for (const Failure& failure : assessment.failures) {
+      if (is_variant && failure.suspects.has_any(options_.waived)) continue;
+      const Occurrence occurrence{index,   value_count(trial), history_, slice_.stride,
+                                  failure, is_variant};
       tally_.add(FailureGroup{1, occurrence, occurrence});
     }
     const bool failed = has_unwaived(assessment, options_.waived);
     if (failed)
-      narrow_excuses(tally_.counts.excusing, trial, replies, plan_.terms(), options_.waived);
+      keep_explaining(tally_.counts.explaining_departures, trial, replies, plan_.terms(),
+                      options_.waived);
     failures_ += failed ? 1 : 0;
     trials_since_failure_ += failures_ > 0 ? 1 : 0;
 
-    if (!replies.back().needs_restart()) return;
+    if (!replies.back().needs_restart()) return assessment;
     // Hangs that are waived may be many, so the rest are not waited for in full.
     if (replies.back().kind == Reply::Kind::kHang) subject_.hurry(true);
     if (failed) crashes_ += replies.back().kind == Reply::Kind::kHang ? kMostCrashes : 1;
     lost_ = crashes_ < kMostCrashes && !subject_.restart();
     history_ = ~std::uint64_t{0};  // The loop's increment makes it 0.
+    return assessment;
   }
 
   const Plan& plan_;

@@ -116,7 +116,13 @@ JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jo
     return run_trials(plan, subject, {shard.number - 1 + shard.count * job, shard.count * jobs},
                       options);
   };
-  if (jobs == 1) return {run_job(0), board->distinct_rows, {}};
+  if (jobs == 1) {
+    Tally tally = run_job(0);
+    // A subject that is rejected anyway is kept running, for its failures to be looked into.
+    const SourceCounts total = tally.counts.total();
+    if (total.failed == total.excused) tally.trouble = subject.finish().value_or("");
+    return {std::move(tally), board->distinct_rows, {}};
+  }
 
   subject.restart();
   std::vector<Job> running;
@@ -124,7 +130,7 @@ JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jo
     running.push_back(start_job([&] {
       Tally tally = run_job(job);
       if (tally.cut_short) board->stop = true;
-      subject.finish();
+      tally.trouble = subject.finish().value_or("");
       return tally;
     }));
   }

@@ -1,5 +1,7 @@
 #include "certify/runner/process_subject.h"
 
+#include <sys/wait.h>
+
 #include <algorithm>
 #include <csignal>
 
@@ -16,11 +18,26 @@ using End = LineChannel::Result::End;
 
 constexpr std::size_t kReplySlackBytes = std::size_t{16} << 20;
 constexpr double kHurriedSeconds = 1;
+// A request gets the timeout, and this many times what the subject's pace says that it will take.
+constexpr double kPaceAllowance = 4;
+// A leak check at exit takes a few seconds.
+constexpr std::chrono::seconds kLongestExit{8};
+
+// The line of a report from ASan, LSan, TSan, MSan or UBSan that says what it found.
+std::optional<std::string> sanitizer_line(const std::string& errors) {
+  for (const char* mark : {"Sanitizer: ", ": runtime error: "}) {
+    const std::size_t at = errors.rfind(mark);
+    if (at == std::string::npos) continue;
+    const std::size_t start = errors.rfind('\n', at) + 1;
+    return errors.substr(start, std::min<std::size_t>(errors.find('\n', at) - start, 300));
+  }
+  return std::nullopt;
+}
 
 std::size_t longest_reply(const Case& request) {
   std::size_t numbers = 0;
   for (const Case& member : request.members())
-    numbers += member.op == Op::kNucleus ? member.rows.front().size() : member.tokens_due();
+    numbers += member.longest_row() + 2 * member.tokens_due();
   return kReplySlackBytes + 32 * numbers;
 }
 
@@ -32,11 +49,23 @@ ProcessSubject::ProcessSubject(Launch launch) : launch_(std::move(launch)) {
 }
 
 // End of input asks it to exit, so that it can flush whatever it writes at the end.
-void ProcessSubject::finish() {
-  if (!child_) return;
-  child_->input.reset();
-  if (!interrupted()) child_->wait_for(2s);
-  stop();
+std::optional<std::string> ProcessSubject::finish() {
+  std::optional<int> status;
+  if (child_ && channel_) {
+    child_->input.reset();
+    // Its standard error is read meanwhile, so that a long report cannot block it.
+    const auto deadline = std::chrono::steady_clock::now() + kLongestExit;
+    while (!status && !interrupted() && std::chrono::steady_clock::now() < deadline) {
+      status = child_->wait_for(20ms);
+      if (auto line = sanitizer_line(channel_->error_tail())) sanitizer_report_ = std::move(line);
+    }
+    stop();
+  }
+  if (sanitizer_report_)
+    return "a sanitizer reported an error in the subject: " + *sanitizer_report_;
+  // Many a script ends with exit code 1 when its input does, through an error in its own loop.
+  if (!status || (WIFEXITED(*status) && WEXITSTATUS(*status) <= 1)) return std::nullopt;
+  return "after its last answer, the subject ended with " + status_text(*status);
 }
 
 Description ProcessSubject::start() {
@@ -93,11 +122,17 @@ std::string ProcessSubject::why_no_reply(const LineChannel::Result& result, doub
 Reply ProcessSubject::answer(const Case& request) {
   if (!channel_) start_again();
   // A host that is given up on cannot be started again.
-  const double seconds = hurried_ && !launch_.descriptors
-                             ? std::min(launch_.timeout, kHurriedSeconds)
-                             : launch_.timeout;
-  const LineChannel::Result result =
-      channel_->exchange(write_request(request), seconds, longest_reply(request));
+  const double seconds =
+      (hurried_ && !launch_.descriptors ? std::min(launch_.timeout, kHurriedSeconds)
+                                        : launch_.timeout) +
+      kPaceAllowance * pace_.expected_seconds(request);
+  const std::string line = write_request(
+      request, description_.binary_rows ? RowEncoding::kBinary : RowEncoding::kNumbers);
+  const auto start = std::chrono::steady_clock::now();
+  const LineChannel::Result result = channel_->exchange(line, seconds, longest_reply(request));
+  if (result.end == End::kReply)
+    pace_.note(request,
+               std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   const Reply::Kind kind = result.end == End::kClosed    ? Reply::Kind::kCrash
                            : result.end == End::kUnasked ? Reply::Kind::kMalformed
                                                          : Reply::Kind::kHang;
@@ -105,6 +140,8 @@ Reply ProcessSubject::answer(const Case& request) {
                                           : Reply::failure(kind, why_no_reply(result, seconds));
   reply.error_output = channel_->error_tail();
   reply.out_of_step = result.end != End::kReply;
+  if (!reply.out_of_step && !sanitizer_report_)
+    sanitizer_report_ = sanitizer_line(reply.error_output);
   if (reply.out_of_step) stop();
   return reply;
 }

@@ -8,6 +8,7 @@
 
 #include "certify/runner/child_process.h"
 #include "certify/runner/line_channel.h"
+#include "certify/runner/pace.h"
 #include "harness/model/subject.h"
 
 namespace nucert::harness {
@@ -29,7 +30,10 @@ class ProcessSubject : public Subject {
   Reply answer(const Case& request) override;
   // The process is ended now, and started when it is next needed.
   bool restart() override;
-  void finish() override;
+  std::optional<std::string> finish() override;
+  double expected_seconds(const Case& request) const override {
+    return pace_.expected_seconds(request);
+  }
   void hurry(bool hurried) override { hurried_ = hurried; }
 
  private:
@@ -42,6 +46,8 @@ class ProcessSubject : public Subject {
   std::unique_ptr<ChildProcess> child_;
   std::optional<LineChannel> channel_;
   Description description_;
+  Pace pace_;
+  std::optional<std::string> sanitizer_report_;
   bool hurried_ = false;
 };
 

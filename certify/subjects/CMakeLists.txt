@@ -1,5 +1,6 @@
-nucert_library(reference_subject SOURCES reference_subject.cpp PUBLIC nucert::harness)
-nucert_library(production_subject SOURCES production_subject.cpp PUBLIC nucert::harness nucert::sampler)
+nucert_library(reference_subject SOURCES reference_subject.cpp PUBLIC nucert::properties)
+nucert_library(production_subject SOURCES native_chain.cpp production_subject.cpp
+  PUBLIC nucert::reference_subject nucert::sampler)
 
 find_package(hwy REQUIRED CONFIG)
 nucert_test(production_test SOURCES production_test.cpp

@@ -6,29 +6,54 @@
 namespace nucert::harness {
 namespace {
 
-std::vector<Id> tokens_for(const Case& request) {
-  if (const auto why = reference::refusal(request.settings)) throw std::invalid_argument(*why);
+Reply reply_to(const Case& request) {
+  reference::require_valid(reference::refusal(request.settings));
   CountingGenerator generator(request.seed);
-  const auto draw = [&](std::size_t index) {
-    return request.seeded() ? generator.draw() : request.draws[index];
+  Reply reply;
+  const auto sample = [&](reference::ExactStep& step, std::size_t index) {
+    const Id token = step.sample(request.seeded() ? generator.draw() : request.draws[index]);
+    reply.tokens.push_back(token);
+    if (request.settings.logprobs) reply.logprobs.push_back(step.log_probability(token));
+    return token;
   };
   if (request.generates()) {
     const std::size_t draws = request.seeded() ? request.rows.size() : request.draws.size();
-    return reference::generate(
-        request.rows.size(), draws, request.eos_token_id, request.max_new_tokens,
-        [&](std::size_t step) {
-          return reference::ExactStep(request.rows[step], request.settings).sample(draw(step));
-        });
+    reference::generate(request.rows.size(), draws, request.eos_token_id, request.max_new_tokens,
+                        [&](std::size_t index) {
+                          reference::ExactStep step(request.rows[index],
+                                                    request.settings_after(reply.tokens));
+                          return sample(step, index);
+                        });
+    return reply;
   }
   reference::ExactStep step(request.rows.front(), request.settings);
-  if (request.op == Op::kNucleus) return step.nucleus();
-  std::vector<Id> tokens;
-  for (std::size_t index = 0; index < request.tokens_due(); ++index)
-    tokens.push_back(step.sample(draw(index)));
-  return tokens;
+  if (request.op == Op::kNucleus) return Reply::answer(step.nucleus());
+  for (std::size_t index = 0; index < request.tokens_due(); ++index) sample(step, index);
+  return reply;
 }
 
 }  // namespace
+
+bool meets_precision_limit(const Case& request) {
+  CountingGenerator generator(request.seed);
+  std::vector<Id> tokens;
+  try {
+    std::optional<reference::ExactStep> step;
+    const std::size_t due = request.op == Op::kNucleus ? 0 : request.tokens_due();
+    if (!request.generates()) step.emplace(request.rows.front(), request.settings);
+    for (std::size_t index = 0; index < due; ++index) {
+      if (request.generates()) step.emplace(request.rows[index], request.settings_after(tokens));
+      tokens.push_back(step->sample(request.seeded() ? generator.draw() : request.draws[index]));
+      if (step->met_precision_limit()) return true;
+      if (request.generates() && tokens.back() == request.eos_token_id) break;
+    }
+    return step && step->met_precision_limit();
+  } catch (const std::invalid_argument&) {
+    return false;
+  } catch (const reference::Undecided&) {
+    return true;
+  }
+}
 
 Reply ReferenceSubject::answer(const Case& request) {
   if (request.op == Op::kBatch) {
@@ -37,7 +62,7 @@ Reply ReferenceSubject::answer(const Case& request) {
     return reply;
   }
   try {
-    return Reply::answer(tokens_for(request));
+    return reply_to(request);
   } catch (const std::invalid_argument& error) {
     return Reply::failure(Reply::Kind::kError, error.what());
   } catch (const reference::Undecided& error) {

@@ -5,6 +5,9 @@
 
 namespace nucert::harness {
 
+// Whether the contract lets a sampler give up on this request, which is not a batch.
+bool meets_precision_limit(const Case& request);
+
 class ReferenceSubject : public Subject {
  public:
   const Description& description() const override { return description_; }

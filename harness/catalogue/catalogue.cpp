@@ -7,7 +7,7 @@ namespace {
 
 Description describe(const std::string& name, std::string_view ops_name, EnumSet<Op> ops,
                      Dtype dtype, const Declare& declare) {
-  Description description{.ops = ops, .dtypes = {dtype}, .features = EnumSet<Feature>::all()};
+  Description description{.ops = ops, .dtypes = {dtype}, .features = kBasicFeatures};
   if (declare) declare(description);
   description.name = name + "/" + std::string(ops_name) + "/" +
                      std::string(name_of(description.dtypes.members().front()));

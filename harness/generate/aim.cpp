@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/generate/rows.h"
+#include "harness/links/links.h"
 
 namespace nucert::harness {
 
@@ -12,54 +12,80 @@ namespace {
 // Every number up to 8 divides this, so each of that many readings is as likely as the others.
 constexpr std::size_t kReadingChoices = 840;
 
-// A number of tokens, below `end`, whose last is tied with the next in the ranking.
-std::optional<std::int64_t> count_inside_tie(const Values& row, std::size_t end, Input input,
-                                             Random& random) {
-  const std::vector<Id> ranking = reference::rank(row, input);
-  std::vector<std::int64_t> counts;
-  for (std::size_t count = 1; count < std::min(end, ranking.size()); ++count) {
-    if (row[ranking[count]] == row[ranking[count - 1]])
-      counts.push_back(static_cast<std::int64_t>(count));
+// Edits in any order, and then the rest in any order, with any rules for the history.
+void vary_chain(Settings& settings, Random& random) {
+  std::vector<Link> links = EnumSet<Link>::all().members();
+  if (!random.one_in(4)) random.shuffle(links);
+  std::stable_partition(links.begin(), links.end(), reference::is_edit);
+  settings.chain = Chain::none();
+  // A link that is left out keeps its setting, and must not be applied.
+  const bool leaves_one_out = random.one_in(8);
+  const Link left_out = random.pick(links);
+  for (const Link link : links) {
+    if (!leaves_one_out || link != left_out) settings.chain.add(link);
   }
-  return counts.empty() ? std::nullopt : std::optional(random.pick(counts));
+  const auto reads = [&] { return random.pick({Reads::kAll, Reads::kOutput}); };
+  if (random.one_in(2))
+    settings.history = {reads(), reads(), reads(), random.pick<std::int64_t>({0, 0, 1, 3, 20, 64})};
+  const Point after = reference::point_after(settings.chain[random.below(settings.chain.size())]);
+  if (!random.one_in(3)) settings.logprobs = random.pick({Point::kRaw, Point::kFinal, after});
 }
 
 }  // namespace
 
 double choose_temperature(const Recipe& recipe, const Form& form, Random& random) {
-  if (form.input == Input::kProbs) return 1;
-  if (recipe.temperature == TemperatureKind::kGreedy && form.terms->has(Feature::kGreedy)) return 0;
-  if (recipe.temperature != TemperatureKind::kTempered || !form.terms->has(Feature::kTemperature))
-    return 1;
-  const double widest =
-      form.exact() && form.arithmetic() == Dtype::kF64 && random.one_in(2) ? 1e305 : 1e7;
+  if (recipe.temperature == TemperatureKind::kGreedy && form.input == Input::kLogits &&
+      form.setting_near(Link::kTemperature, 0) == 0)
+    return 0;
+  if (!recipe.turns_on(Link::kTemperature) || !form.terms->subject.offers(Link::kTemperature) ||
+      form.input == Input::kProbs)
+    return form.setting_near(Link::kTemperature, 1);
+  const double widest = form.exact() && form.arithmetic() == Dtype::kF64 && random.one_in(2)
+                            ? 1e305
+                            : std::min(1e7, std::sqrt(largest(form.arithmetic())));
   const double typical = random.pick({0.05, 0.1, 0.3, 0.5, 0.6, 0.7, 0.8, 1.2, 1.5, 2.0, 3.0});
   const double near_one = 1 + random.sign() * random.log_uniform(1e-6, 0.1);
-  return round_to(
-      form.arithmetic(),
+  return form.setting_near(
+      Link::kTemperature,
       random.pick({typical, typical, typical, random.log_uniform(0.01, 100),
                    random.log_uniform(0.2, 5), near_one, random.log_uniform(1 / widest, widest)}));
 }
 
-std::int64_t choose_top_k(const Recipe& recipe, const Form& form, const Values& row,
-                          Random& random) {
-  if (!recipe.top_k || !form.terms->has(Feature::kTopK)) return 0;
-  const std::size_t length = row.size();
-  const std::size_t unpadded = is_padded(recipe, form) ? recipe.length : length;
-  if (recipe.top_k_inside_tie) {
-    if (const std::optional<std::int64_t> top_k =
-            count_inside_tie(row, unpadded, form.input, random))
-      return *top_k;
+void LinkAim::set(Link link, double value) const {
+  reference::rule_of(link).set(settings, form.setting_near(link, value));
+}
+
+std::vector<Id> LinkAim::leaders() const {
+  constexpr std::size_t kLeaders = 5;
+  std::vector<Id> ranking = reference::rank(row, form.input);
+  ranking.resize(std::min(ranking.size(), kLeaders));
+  return ranking;
+}
+
+Settings aim_links(const Values& row, double temperature, const Recipe& recipe, const Form& form,
+                   Random& random) {
+  const Description& subject = form.terms->subject;
+  Settings settings{.temperature = temperature};
+  if (form.terms->has(Feature::kAnyChain) && !recipe.links.empty()) vary_chain(settings, random);
+  settings = form.conformed(std::move(settings));
+  // Edits go in the chain's order, since each is aimed at what the last one left.
+  std::vector<Link> links = EnumSet<Link>::all().members();
+  std::stable_sort(links.begin(), links.end(), [&](Link a, Link b) {
+    return reference::is_edit(a) && (!reference::is_edit(b) || settings.chain.precedes(a, b));
+  });
+  Values edited;
+  for (const Link link : links) {
+    const bool wanted = recipe.turns_on(link) || (subject.forces(link) && !recipe.links.empty());
+    if (traits_of(link).aim == nullptr || !wanted || !subject.offers(link) ||
+        (reference::is_edit(link) && form.input == Input::kProbs))
+      continue;
+    Settings aimed = settings;
+    traits_of(link).aim({edited.empty() ? row : edited, aimed, recipe, form, random});
+    if (!form.takes(row, aimed)) continue;
+    settings = std::move(aimed);
+    if (reference::is_edit(link)) edited = reference::edited(row, settings);
   }
-  const std::size_t inside = random.between(1, std::max<std::size_t>(unpadded - 1, 1));
-  const auto few =
-      static_cast<std::size_t>(random.log_uniform(1, static_cast<double>(unpadded) + 1));
-  // The last three are few, or negative, if they are narrowed.
-  const std::size_t beyond =
-      random.pick<std::size_t>({length, length + 1, 2 * length + 7, 40, 50, 0x7FFFFFFF, 0x100 + few,
-                                0x8000 + few, 0x10000 + few});
-  return static_cast<std::int64_t>(std::max<std::size_t>(
-      random.pick<std::size_t>({inside, inside, inside, few, few, 1, length - 1, beyond}), 1));
+  return settings;
 }
 
 Aimer::Aimer(const Values& row, const Settings& settings, const Form& form, Random& random)
@@ -113,6 +139,12 @@ double Aimer::choose_top_p(const Recipe& recipe) {
       top_p = random_.pick({0.1, 0.25, 0.3, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.9, 0.92, 0.95,
                             0.95, 0.98, 0.99, 0.999});
       break;
+    case Threshold::kEveryday:
+      top_p = random_.pick({0.9, 0.95});
+      break;
+    case Threshold::kLastBelowOne:
+      top_p = step_by(arithmetic, 1, -1);
+      break;
     case Threshold::kUniform:
       top_p = random_.unit();
       break;
@@ -137,7 +169,7 @@ double Aimer::choose_top_p(const Recipe& recipe) {
                             random_.log_uniform(1e-7, 0.05)});
   }
   top_p = form_.top_p_near(top_p);
-  judge_.set_top_p(top_p);
+  if (judge_.settings().chain.has(Link::kTopP)) judge_.set_top_p(top_p);
   scan_.clear();
   return top_p;
 }

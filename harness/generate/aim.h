@@ -8,8 +8,24 @@
 namespace nucert::harness {
 
 double choose_temperature(const Recipe& recipe, const Form& form, Random& random);
-std::int64_t choose_top_k(const Recipe& recipe, const Form& form, const Values& row,
-                          Random& random);
+
+// What a link is given to choose its setting.
+struct LinkAim {
+  const Values& row;  // As the edits before this link leave it.
+  Settings& settings;
+  const Recipe& recipe;
+  const Form& form;
+  Random& random;
+
+  // Sets the link to the nearest value that the subject takes.
+  void set(Link link, double value) const;
+  // The few most probable tokens, best first.
+  std::vector<Id> leaders() const;
+};
+
+// Settings for a row, with every link that the recipe turns on aimed at it, but for top-p.
+Settings aim_links(const Values& row, double temperature, const Recipe& recipe, const Form& form,
+                   Random& random);
 
 // A draw well inside one token's interval.
 struct SafeDraw {

@@ -4,12 +4,14 @@
 #include <array>
 #include <cmath>
 
+#include "harness/links/links.h"
+
 namespace nucert::harness {
 
 using reference::Mass;
 
 std::size_t Form::length_near(std::size_t wanted) const {
-  return std::clamp(wanted, terms->subject.least_vocab, terms->subject.most_vocab);
+  return terms->subject.length_near(wanted);
 }
 
 double Form::span_limit(double temperature) const {
@@ -85,8 +87,58 @@ Values Form::balanced(Values probs) const {
   return probs;
 }
 
+double Form::setting_near(Link link, double wanted) const {
+  const Description& subject = terms->subject;
+  if (link == Link::kTemperature && wanted == 0 && terms->has(Feature::kGreedy) &&
+      subject.chain.value_or(Chain()).has(link))
+    return 0;
+  const bool needs_logits = reference::is_edit(link) || link == Link::kTemperature;
+  if (!subject.offers(link) || (needs_logits && input == Input::kProbs))
+    return reference::rule_of(link).off;
+  const Range& range = subject.range(link);
+  // A top-k of 0 is the loosest of all, so where that is out of range the largest stands in for it.
+  if (link == Link::kTopK && wanted == 0 && !range.has(0)) wanted = std::min(range.most, 0x1p30);
+  const double value = std::clamp(wanted, range.least, range.most);
+  return traits_of(link).type == LinkTraits::Type::kReal ? round_to(arithmetic(), value) : value;
+}
+
+Settings Form::conformed(Settings settings) const {
+  const Description& subject = terms->subject;
+  settings.input = input;
+  settings.scan = scan;
+  if (!terms->has(Feature::kAnyChain)) {
+    settings.chain = subject.chain.value_or(Chain());
+    settings.history = subject.history;
+    settings.logprobs = subject.logprobs;
+  }
+  if (op == Op::kNucleus) settings.logprobs.reset();
+  for (const Link link : Chain()) {
+    const reference::LinkRule& rule = reference::rule_of(link);
+    const double value = rule.value(settings);
+    // Setting only what changes spares a top-k that a double cannot hold.
+    if (const double near = setting_near(link, value); near != value) rule.set(settings, near);
+  }
+  settings.top_p = std::max(settings.top_p, smallest_positive(arithmetic()));
+  return settings;
+}
+
+bool Form::takes(const Values& row, const Settings& settings) const {
+  if (!reference::has_edits(settings)) return true;
+  if (reference::refusal(row, settings)) return false;
+  if (exact()) return true;
+  // Each logit stays within half of the span, so that their differences stay within all of it.
+  const double limit = std::min(std::min(terms->subject.max_logit, largest(arithmetic())),
+                                span_limit(settings.temperature) / 2);
+  Values edited = row;
+  const auto within = [&](double logit) { return std::isinf(logit) || std::abs(logit) <= limit; };
+  for (const reference::TokenEdit& edit : reference::edits_of(settings, row.size())) {
+    if (!within(edited[edit.token] = edit.applied_to(edited[edit.token]))) return false;
+  }
+  return std::all_of(edited.begin(), edited.end(), within);
+}
+
 double Form::top_p_near(double wanted) const {
-  return std::clamp(round_to(arithmetic(), wanted), smallest_positive(arithmetic()), 1.0);
+  return std::clamp(setting_near(Link::kTopP, wanted), smallest_positive(arithmetic()), 1.0);
 }
 
 double Form::draw_near(double wanted) const {

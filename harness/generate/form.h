@@ -36,6 +36,13 @@ struct Form {
   // Moves the sum of these probabilities as near to 1 as small changes to them can.
   Values balanced(Values probs) const;
 
+  // The nearest value that the subject takes for a link, in its arithmetic.
+  double setting_near(Link link, double wanted) const;
+  // The nearest valid settings that it takes, with this form's input and scan.
+  Settings conformed(Settings settings) const;
+  // Whether the edits leave a valid row, within the limits on logits.
+  bool takes(const Values& row, const Settings& settings) const;
+
   double top_p_near(double wanted) const;
   double draw_near(double wanted) const;
   double last_draw() const { return step_by(arithmetic(), 1, -1); }

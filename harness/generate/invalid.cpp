@@ -20,7 +20,7 @@ Spoilers row_spoilers(Values& row, const Form& form, bool keep_length, Random& r
     spoilers.emplace_back(
         [&] { std::fill(row.begin(), row.end(), reference::mask_value(form.input)); });
   }
-  if (!keep_length && form.terms->subject.least_vocab == 1)
+  if (!keep_length && form.terms->subject.least_vocab == 1 && form.terms->subject.lengths.empty())
     spoilers.emplace_back([&] { row.clear(); });
   if (form.input == Input::kProbs) {
     spoilers.emplace_back([&] {
@@ -35,16 +35,29 @@ Spoilers row_spoilers(Values& row, const Form& form, bool keep_length, Random& r
 
 Spoilers setting_spoilers(Settings& settings, const Form& form, Random& random) {
   Spoilers spoilers;
-  spoilers.emplace_back([&] {
-    settings.top_p =
-        random.pick<double>({0, -0.5, 1.5, step_by(form.arithmetic(), 1, 1), NAN, INFINITY});
-  });
-  spoilers.push_back(spoilers.back());
-  if (form.terms->has(Feature::kTemperature) && form.input == Input::kLogits) {
-    spoilers.emplace_back([&] { settings.temperature = random.pick<double>({-1, NAN, INFINITY}); });
-  }
-  if (form.terms->has(Feature::kTopK))
-    spoilers.emplace_back([&] { settings.top_k = random.pick({-1, -7}); });
+  const double above_one = step_by(form.arithmetic(), 1, 1);
+  const auto spoil_with = [&](Link link, const Values& invalid) {
+    const Description& subject = form.terms->subject;
+    const bool needs_logits = reference::is_edit(link) || link == Link::kTemperature;
+    // A subject that declares a range has said nothing of what lies outside it.
+    if (!subject.offers(link) || subject.range(link) != Range() ||
+        (needs_logits && form.input == Input::kProbs))
+      return;
+    spoilers.emplace_back(
+        [&, link, invalid] { reference::rule_of(link).set(settings, random.pick(invalid)); });
+  };
+  spoil_with(Link::kTopP, {0, -0.5, 1.5, above_one, NAN, INFINITY});
+  if (!spoilers.empty()) spoilers.push_back(spoilers.back());
+  spoil_with(Link::kTemperature, {-1, NAN, INFINITY});
+  spoil_with(Link::kTopK, {-1, -7});
+  spoil_with(Link::kMinP, {-0.25, 1.5, above_one, NAN});
+  spoil_with(Link::kRepetitionPenalty, {0, -1, NAN, INFINITY});
+  spoil_with(Link::kPresencePenalty, {NAN, INFINITY});
+  spoil_with(Link::kFrequencyPenalty, {NAN, -INFINITY});
+  if (form.terms->subject.offers(Link::kLogitBias) && form.input == Input::kLogits)
+    spoilers.emplace_back([&] {
+      settings.logit_bias = {{0, random.pick<double>({NAN, INFINITY})}};
+    });
   return spoilers;
 }
 

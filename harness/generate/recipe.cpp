@@ -8,6 +8,7 @@
 #include "harness/generate/steps.h"
 #include "harness/generate/stored.h"
 #include "harness/generate/structures.h"
+#include "harness/links/links.h"
 #include "reference/plain.h"
 
 namespace nucert::harness {
@@ -17,9 +18,30 @@ Form form_for(const Recipe& recipe, const Terms& terms, Random& random) {
   return choose_form(terms, recipe.op ? EnumSet{*recipe.op} : EnumSet<Op>(), recipe.input, random);
 }
 
+// How many other orders of the links would keep other tokens on this row.
+int orders_shown(const Step& step) {
+  const std::vector<Id> right = reference::PlainStep<double>(step.row, step.settings).nucleus();
+  int shown = 0;
+  Settings reordered = step.settings;
+  for (const Chain& order : other_orders(step.settings)) {
+    reordered.chain = order;
+    if (reference::refusal(step.row, reordered)) continue;
+    shown += reference::PlainStep<double>(step.row, reordered).nucleus() != right ? 1 : 0;
+  }
+  return shown;
+}
+
 Trial make_single(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = form_for(recipe, terms, random);
-  return {request_for(make_step(recipe, form, random), recipe.draws, form, random)};
+  Step step = make_step(recipe, form, random);
+  constexpr int kSearchedRows = 12;
+  for (int attempt = 0, best = -1; recipe.order_matters && attempt < kSearchedRows; ++attempt) {
+    Step other = make_step(recipe, form, random);
+    const int shown = orders_shown(other);
+    if (shown > best) step = std::move(other);
+    best = std::max(best, shown);
+  }
+  return {request_for(std::move(step), recipe.draws, form, random)};
 }
 
 Trial make_unrounded(const Recipe& recipe, const Terms& terms, Random& random) {
@@ -30,7 +52,7 @@ Trial make_unrounded(const Recipe& recipe, const Terms& terms, Random& random) {
             {0, 0.25, 0.5, 0.75}};
   step.settings.top_p = random.pick({0.25, 0.5, 0.5, 0.5, 1.0, 1.0});
   // The whole row is for placing draws on boundaries, which these ops do not take.
-  if (step.settings.top_p == 1 && !kDrawOps.has(form.op) && recipe.seed % 4 != 0)
+  if (step.settings.top_p == 1 && !kDrawOps.has(form.op) && !random.one_in(4))
     step.settings.top_p = 0.5;
   if (recipe.top_k && terms.has(Feature::kTopK)) step.settings.top_k = random.pick({2, 4});
   if (recipe.temperature == TemperatureKind::kTempered && terms.has(Feature::kTemperature) &&
@@ -48,8 +70,11 @@ bool falls_short(const Step& step, double draw) {
 void keep_all_and_mask_last(Step& step, const Form& form) {
   step.settings.top_p = 1;
   step.settings.top_k = 0;
+  step.settings.min_p = 0;
+  step.settings.logit_bias.clear();
+  step.settings = form.conformed(std::move(step.settings));
   const double mask = reference::mask_value(form.input);
-  if (step.row.size() < form.terms->subject.most_vocab) {
+  if (form.length_near(step.row.size() + 1) == step.row.size() + 1) {
     step.row.push_back(mask);
   } else if (form.input == Input::kLogits &&
              std::any_of(step.row.begin(), step.row.end() - 1,
@@ -62,7 +87,7 @@ Trial make_fallback(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = choose_form(terms, kDrawOps, recipe.input, random);
   const double last = form.last_draw();
   // A cut that falls short as well runs on into the masks, and the fallback may then take one.
-  const bool ends_masked = terms.has(Feature::kMasks) && recipe.seed % 3 == 0;
+  const bool ends_masked = terms.has(Feature::kMasks) && random.one_in(3);
   Step step;
   for (int attempt = 0; attempt < 30; ++attempt) {
     Recipe next = recipe;
@@ -133,7 +158,7 @@ Trial expand(const Recipe& recipe, const Terms& terms) {
   constexpr Maker kMakers[] = {
       make_single,      make_unrounded, make_fallback, make_near_midpoint, make_loop,
       make_history,     make_batch,     make_invalid,  make_frequencies,   make_seeding,
-      make_batch_noise, make_tail,      make_late_eos};
+      make_batch_noise, make_tail,      make_late_eos, make_everyday};
   Random random(recipe.seed);
   return kMakers[static_cast<std::size_t>(structure_for(recipe.structure, terms))](recipe, terms,
                                                                                    random);
@@ -145,12 +170,20 @@ std::optional<Trial> expand_on_row(const Recipe& recipe, const Values& logits, b
   Form form = choose_form(terms, {Op::kNucleus, Op::kSample},
                           as_given ? Input::kLogits : recipe.input, random);
   if (as_given) form.dtype = narrowest_holding(logits, terms.subject.dtypes);
-  const double temperature =
-      as_given ? 1 : std::clamp(choose_temperature(recipe, form, random), 0.25, 2.0);
+  const double temperature = form.setting_near(
+      Link::kTemperature,
+      as_given ? 1 : std::clamp(choose_temperature(recipe, form, random), 0.25, 2.0));
   std::optional<Values> row = fit_row(logits, Input::kLogits, temperature, form);
   if (!row) return std::nullopt;
-  return Trial{
-      request_for(aim_step(std::move(*row), temperature, recipe, form, random), 8, form, random)};
+  if (recipe.lowered_block) {
+    Values lowered = logits;
+    const std::size_t count = std::min(random.between(100, 500), lowered.size() / 2);
+    for (double& logit : std::span(lowered).subspan(random.below(lowered.size() - count), count))
+      logit -= 100;
+    if (auto fitted = fit_row(lowered, Input::kLogits, temperature, form)) row = std::move(fitted);
+  }
+  return Trial{request_for(aim_step(std::move(*row), temperature, recipe, form, random),
+                           recipe.draws, form, random)};
 }
 
 }  // namespace nucert::harness

@@ -23,7 +23,8 @@ enum class Structure : std::uint8_t {
   kBatchNoise,  // A batch of equal rows with different seeds.
   kTail,        // Random tokens from one row, to weigh its tail.
   kLateEos,     // A loop over long rows that differ only near their ends, where EOS is too.
-  kMaxValue = kLateEos,
+  kEveryday,    // A long row with a nucleus of a given size, at settings that people use.
+  kMaxValue = kEveryday,
 };
 
 enum class Shape : std::uint8_t {
@@ -60,7 +61,9 @@ enum class Threshold : std::uint8_t {
   kOne,
   kNearOne,
   kTiny,
-  kMaxValue = kTiny,
+  kMaxValue = kTiny,  // Fuzzers and variations choose among those above. Families choose the rest.
+  kLastBelowOne,
+  kEveryday,  // 0.9 or 0.95.
 };
 
 // Sets one finite logit in each row, before anything is aimed at it.
@@ -87,6 +90,21 @@ struct Recipe {
   std::optional<Op> op;        // Likewise.
   std::uint64_t seed = 0;      // Of every remaining detail.
   std::vector<Edit> edits;
+  // Turned on too, as far as the subject offers them. One that takes any chain then gets its links
+  // in a random order.
+  EnumSet<Link> links;
+  std::uint32_t nucleus = 1;     // For kEveryday.
+  std::uint32_t batch_size = 0;  // For kBatch; 0 leaves it to the seed.
+  bool compared = false;         // For kBatch and kHistory: ask for answers that can be compared.
+  bool order_matters = false;    // Search for a row on which every other order of links would show.
+  bool padded = true;            // If the subject takes only longer rows: pad a short one.
+  bool lowered_block =
+      false;  // For a given row: take 100 from a few hundred logits, as a ban does.
+
+  bool turns_on(Link link) const {
+    return links.has(link) || (link == Link::kTopK && top_k) ||
+           (link == Link::kTemperature && temperature == TemperatureKind::kTempered);
+  }
 };
 
 Trial expand(const Recipe& recipe, const Terms& terms);

@@ -206,7 +206,7 @@ Sketch padded(const Sketch& logits, const Form& form, double temperature, Random
 
 bool is_padded(const Recipe& recipe, const Form& form) {
   return form.length_near(recipe.length) > 4 * std::size_t{recipe.length} + 64 &&
-         (recipe.structure != Structure::kStep || recipe.seed % 8 != 7);
+         (recipe.structure != Structure::kStep || recipe.padded);
 }
 
 std::size_t awkward_position(std::size_t length, Random& random) {

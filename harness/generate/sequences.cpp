@@ -5,6 +5,7 @@
 #include "harness/generate/rows.h"
 #include "harness/generate/steps.h"
 #include "harness/generate/structures.h"
+#include "harness/judge/streams.h"
 
 namespace nucert::harness {
 namespace {
@@ -33,25 +34,44 @@ std::size_t most_rows(const Recipe& recipe, const Form& form) {
   return (is_padded(recipe, form) ? kMostWork / 2 : 16384) / length;
 }
 
+// An aimed draw may lie on an edge, where two right answers differ. Random ones can be compared.
+Case comparable_request(Step step, const Recipe& recipe, const Form& form, Random& random) {
+  if (!recipe.compared || form.op == Op::kNucleus)
+    return request_for(std::move(step), recipe.draws, form, random);
+  const std::size_t tokens = affordable(recipe.draws, step.row.size(), form.op);
+  return request_at_random(std::move(step), tokens, form, random);
+}
+
 }  // namespace
 
 Trial make_loop(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = choose_form(terms, kLoopOps, Input::kLogits, random);
   const Step first = make_step(recipe, form, random);
   Case request{.op = form.op, .settings = first.settings, .dtype = form.dtype};
+  // Most loops start with no output, and a penalty must then learn of each token as it comes.
+  if (!request.settings.output_tokens.empty() && random.one_in(2))
+    request.settings.output_tokens.clear();
   const std::size_t wanted =
       random.one_in(40) ? static_cast<std::size_t>(random.log_uniform(16, 2200)) : random.below(9);
   const std::size_t steps = std::min(wanted, std::max<std::size_t>(most_rows(recipe, form), 3));
-  const bool ragged = random.one_in(2);
+  // On a shorter row, an ID of a bias or a history would lie outside it.
+  const bool ragged = random.one_in(2) && !reference::has_edits(request.settings);
 
   std::vector<Id> expected;
   for (std::size_t step = 0; step < steps; ++step) {
     Recipe next = varied(recipe, random);
     if (ragged) next.length = static_cast<std::uint32_t>(random.between(1, recipe.length + 3));
-    request.rows.push_back(step == 0 || random.one_in(8)
+    // A penalty on the token just made shows only if that token is likely again.
+    request.rows.push_back(step == 0 ||
+                                   random.one_in(reference::reads_history(request.settings) ? 2 : 8)
                                ? first.row
                                : make_row(next, form, first.settings.temperature, random));
-    Aimer aimer(request.rows.back(), request.settings, form, random);
+    if (!form.takes(request.rows.back(),
+                    after_every_token(request.settings, request.rows.back().size(), steps))) {
+      request.rows.pop_back();
+      break;
+    }
+    Aimer aimer(request.rows.back(), request.settings_after(expected), form, random);
     const SafeDraw safe = aimer.safe_draw();
     expected.push_back(safe.token);
     request.draws.push_back(random.one_in(6) ? aimer.draws(5, recipe.ulps).front() : safe.draw);
@@ -75,7 +95,7 @@ Trial make_late_eos(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = choose_form(terms, kLoopOps, Input::kLogits, random);
   const std::size_t length = form.length_near(recipe.length);
   Case request{.op = form.op,
-               .settings = {.top_p = 0.5, .scan = form.scan},
+               .settings = form.conformed({.top_p = 0.5}),
                .dtype = form.dtype,
                .max_new_tokens = 3};
   for (std::int64_t step = 0; step < request.max_new_tokens; ++step) {
@@ -116,34 +136,46 @@ Trial make_history(const Recipe& recipe, const Terms& terms, Random& random) {
       std::iter_swap(std::max_element(first.row.begin(), first.row.end()),
                      first.row.data() + random.below(first.row.size()));
   }
-  Trial trial = {request_for(std::move(first), recipe.draws, form, random)};
+  if (!form.takes(first.row, first.settings)) first = second;
+  Trial trial = {comparable_request(std::move(first), recipe, form, random)};
   trial.push_back(request_for(std::move(second), recipe.draws, form, random));
   trial.push_back(trial.front());
+  if (recipe.compared) trial.push_back(trial.front());
   return trial;
 }
 
+// One row is asked alone, and at several places among neighbours that are not like it.
 Trial make_batch(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = choose_form(terms, terms.subject.batch_ops(), recipe.input, random);
   const std::size_t length = form.length_near(recipe.length);
-  const std::size_t wanted = random.one_in(24)
-                                 ? random.pick<std::size_t>({1, 9, 17, 33, 65, 129, 257})
-                                 : random.between(2, 5);
-  const std::size_t size = std::min(wanted, std::max<std::size_t>(most_rows(recipe, form), 2));
-  const std::size_t tokens = size > 8 ? std::min<std::size_t>(recipe.draws, 16) : recipe.draws;
-  const std::size_t count =
-      std::clamp<std::size_t>(tokens, 1, std::max<std::size_t>(kMostWork / 8 / length, 2));
-  const bool at_random = !uses_aimed_draws(form, random);
+  const std::size_t unplanned = random.one_in(24)
+                                    ? random.pick<std::size_t>({1, 9, 17, 33, 65, 129, 257})
+                                    : random.between(2, 5);
+  const std::size_t size = terms.subject.batch_size_near(
+      recipe.batch_size > 0
+          ? recipe.batch_size
+          : std::min(unplanned, std::max<std::size_t>(most_rows(recipe, form), 2)));
+  const std::size_t tokens =
+      size > 8 ? std::min<std::size_t>(recipe.draws, kLeastDraws) : recipe.draws;
+  const std::size_t count = std::clamp<std::size_t>(
+      tokens, 1, std::max<std::size_t>(kMostWork / 8 / length, recipe.compared ? kLeastDraws : 2));
+  const bool at_random =
+      form.op != Op::kNucleus && (recipe.compared || !uses_aimed_draws(form, random));
+  const auto request_from = [&](const Recipe& own) {
+    Step step = make_step(own, form, random);
+    return at_random ? request_at_random(std::move(step), count, form, random)
+                     : request_with_draws(std::move(step), form);
+  };
 
+  const Case alone = request_from(recipe);
   Case batch{.op = Op::kBatch};
-  for (std::size_t row = 0; row < size; ++row) {
-    Step step = make_step(varied(recipe, random), form, random);
-    batch.requests.push_back(at_random ? request_at_random(std::move(step), count, form, random)
-                                       : request_with_draws(std::move(step), form));
-  }
-  Trial trial = {batch};
-  const Case& alone = batch.requests[random.below(size)];
-  if (alone.seeded() || alone.uniform_draws) trial.insert(trial.begin(), alone);
-  return trial;
+  while (batch.requests.size() < size)
+    batch.requests.push_back(request_from(varied(recipe, random)));
+  batch.requests[random.below(size)] = alone;
+  if (size > 3 && recipe.compared) batch.requests[random.one_in(2) ? 0 : size - 1] = alone;
+  if (size > 6 && recipe.compared) batch.requests[size - 1] = batch.requests[size / 2] = alone;
+  if (form.op != Op::kNucleus && !at_random) return {batch};
+  return {alone, batch};
 }
 
 }  // namespace nucert::harness

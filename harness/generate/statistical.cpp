@@ -7,6 +7,8 @@
 #include "harness/generate/steps.h"
 #include "harness/generate/structures.h"
 #include "harness/judge/streams.h"
+#include "harness/links/links.h"
+#include "harness/model/needs.h"
 
 namespace nucert::harness {
 namespace {
@@ -21,6 +23,8 @@ constexpr std::size_t kMostLoopTailWork = 3 * kMostWork;
 
 // A step whose nucleus holds several tokens, none of them overwhelming.
 Step spread_step(Recipe recipe, const Form& form, bool balanced, Random& random) {
+  // In a loop each token would change the next step's probabilities.
+  if (kLoopOps.has(form.op)) recipe.links = recipe.links - kPenalties;
   Step step;
   for (int attempt = 0; attempt < 40; ++attempt) {
     step = make_step(recipe, form, random);
@@ -50,8 +54,9 @@ Form stream_form(const Recipe& recipe, const Terms& terms, EnumSet<Op> ops, Rand
 Form frequency_form(const Recipe& recipe, const Terms& terms, Random& random) {
   const bool only_seeded =
       terms.level != Level::kDistribution &&
-      terms.subject.row_ops().has_any(terms.subject.least_vocab > 256 ? EnumSet{Op::kSampleSeeded}
-                                                                      : kSeededOps);
+      terms.subject.row_ops().has_any(terms.subject.least_vocab > kLongestStreamInLoop
+                                          ? EnumSet{Op::kSampleSeeded}
+                                          : kSeededOps);
   return stream_form(recipe, terms, only_seeded ? kSeededOps : kSeededOps | kDrawOps, random);
 }
 
@@ -106,7 +111,8 @@ Trial make_batch_noise(const Recipe& recipe, const Terms& terms, Random& random)
   const Form form = choose_form(terms, {Op::kSampleSeeded}, recipe.input, random);
   const Step step = spread_step(recipe, form, true, random);
   Case batch{.op = Op::kBatch};
-  const std::size_t size = step.row.size() > 1000 ? 2 : random.between(2, 6);
+  const std::size_t size =
+      terms.subject.batch_size_near(step.row.size() >= kLongRow ? 2 : random.between(2, 6));
   const std::int64_t first_seed = choose_seed(random) / 2;
   for (std::size_t row = 0; row < size; ++row) {
     batch.requests.push_back(request_at_random(step, recipe.draws, form, random));

@@ -11,8 +11,12 @@ namespace {
 constexpr std::size_t kAimedDraws = 6;
 
 Case bare_request(Step step, std::size_t tokens, const Form& form) {
-  Case request{.op = form.op, .settings = step.settings, .dtype = form.dtype};
+  Case request{
+      .op = form.op, .settings = form.conformed(std::move(step.settings)), .dtype = form.dtype};
   if (request.generates()) {
+    // A loop's own tokens add to its penalties, and must not take a logit past its limit.
+    if (!form.takes(step.row, after_every_token(request.settings, step.row.size(), tokens)))
+      tokens = std::min<std::size_t>(tokens, 1);
     request.rows.assign(tokens, step.row);
     request.max_new_tokens = static_cast<std::int64_t>(tokens);
     request.eos_token_id = static_cast<Id>(step.row.size());
@@ -23,6 +27,8 @@ Case bare_request(Step step, std::size_t tokens, const Form& form) {
   return request;
 }
 
+}  // namespace
+
 // A loop is sent its row again for each token, which costs far more than another draw.
 std::size_t affordable(std::size_t tokens, std::size_t length, Op op) {
   const bool loop = kLoopOps.has(op);
@@ -30,12 +36,18 @@ std::size_t affordable(std::size_t tokens, std::size_t length, Op op) {
                                : std::max<std::size_t>(kMostWork / 2 / length, 3));
 }
 
-}  // namespace
+Settings after_every_token(Settings settings, std::size_t length, std::size_t steps) {
+  if (!reference::reads_history(settings)) return settings;
+  for (std::size_t id = 0; id < length; ++id) settings.output_tokens.push_back(static_cast<Id>(id));
+  settings.frequency_penalty *= static_cast<double>(steps + 1);
+  settings.history.window = 0;
+  return settings;
+}
 
 Step aim_step(Values row, double temperature, const Recipe& recipe, const Form& form,
               Random& random) {
-  Step step{std::move(row), {.temperature = temperature, .input = form.input, .scan = form.scan}};
-  step.settings.top_k = choose_top_k(recipe, form, step.row, random);
+  Step step{.settings = aim_links(row, temperature, recipe, form, random)};
+  step.row = std::move(row);
   Aimer aimer(step.row, step.settings, form, random);
   step.settings.top_p = aimer.choose_top_p(recipe);
   if (kDrawOps.has(form.op)) {
@@ -64,6 +76,7 @@ Case request_at_random(Step step, std::size_t tokens, const Form& form, Random& 
   }
   request.uniform_draws = true;
   const double grain = roundoff(form.arithmetic());
+  if (request.generates()) tokens = request.rows.size();
   while (request.draws.size() < tokens)
     request.draws.push_back(std::floor(random.unit() / grain) * grain);
   return request;
@@ -91,6 +104,9 @@ Recipe varied(Recipe recipe, Random& random) {
   if (random.one_in(8)) recipe.masking = any(recipe.masking);
   if (random.one_in(4)) recipe.temperature = any(recipe.temperature);
   if (random.one_in(4)) recipe.top_k = !recipe.top_k;
+  for (const Link link : recipe.links.members()) {
+    if (random.one_in(4)) recipe.links = recipe.links - EnumSet{link};
+  }
   return recipe;
 }
 

@@ -16,8 +16,14 @@ struct Step {
 // times tokens than this.
 inline constexpr std::size_t kMostWork = std::size_t{1} << 20;
 
+// How many of these tokens one request may ask for, from a row of this length.
+std::size_t affordable(std::size_t tokens, std::size_t length, Op op);
+
+// Settings whose penalties go at least as far as those of any step of a loop of this many steps.
+Settings after_every_token(Settings settings, std::size_t length, std::size_t steps);
+
 Step make_step(const Recipe& recipe, const Form& form, Random& random);
-// Chooses top_k, top_p and the draws for a row.
+// Chooses the settings and the draws for a row.
 Step aim_step(Values row, double temperature, const Recipe& recipe, const Form& form,
               Random& random);
 

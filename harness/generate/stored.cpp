@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "harness/generate/steps.h"
+#include "harness/links/links.h"
 
 namespace nucert::harness {
 namespace {
@@ -13,10 +14,72 @@ Enum kept_or_first(Enum wanted, EnumSet<Enum> declared) {
   return declared.has(wanted) ? wanted : declared.members().front();
 }
 
-bool takes_settings(const Settings& settings, const Terms& terms) {
-  if (settings.top_k != 0 && !terms.has(Feature::kTopK)) return false;
-  return settings.temperature == 1 ||
-         terms.has(settings.temperature == 0 ? Feature::kGreedy : Feature::kTemperature);
+// A case has lost its point if a link that it turns on must be turned off, or set to much else.
+bool keeps_its_links(const Settings& stored, const Settings& fitted, const Form& form) {
+  const Chain all;
+  return std::all_of(all.begin(), all.end(), [&](Link link) {
+    const reference::LinkRule& rule = reference::rule_of(link);
+    const bool idle =
+        link == Link::kTemperature && form.input == Input::kProbs && stored.input == Input::kProbs;
+    if (!reference::is_on(link, stored) || idle) return true;
+    const double value = rule.value(stored);
+    const double rounded = traits_of(link).type == LinkTraits::Type::kReal
+                               ? round_to(form.arithmetic(), value)
+                               : value;
+    return fitted.chain.has(link) &&
+           (rule.value(fitted) == rounded ||
+            (link == Link::kTopP && rounded == 0 && form.terms->subject.range(link).has(0)));
+  });
+}
+
+// Invalid settings go as they are, to a subject that has the link and would see what is wrong.
+std::optional<Settings> fit_invalid(Settings settings, const Form& form) {
+  const Description& subject = form.terms->subject;
+  if (!form.terms->has(Feature::kAnyChain)) {
+    const Settings declared = form.conformed({});
+    settings.chain = declared.chain;
+    settings.history = declared.history;
+    settings.logprobs = declared.logprobs;
+  }
+  for (const Link link : Chain()) {
+    const reference::LinkRule& rule = reference::rule_of(link);
+    const double value = rule.value(settings);
+    if (subject.range(link) != Range() ? !subject.range(link).has(value)
+                                       : value != rule.off && !subject.offers(link))
+      return std::nullopt;
+    if (traits_of(link).type == LinkTraits::Type::kReal)
+      rule.set(settings, round_to(form.arithmetic(), value));
+  }
+  settings.input = form.input;
+  settings.scan = form.scan;
+  // Rounding may make an invalid number valid, and then the case has lost its point.
+  return reference::refusal(settings) ? std::optional(std::move(settings)) : std::nullopt;
+}
+
+std::optional<Settings> fit_settings(const Settings& stored, const Form& form) {
+  if (reference::refusal(stored)) return fit_invalid(stored, form);
+  Settings fitted =
+      form.conformed(form.terms->has(Feature::kAnyChain) ? stored : reference::in_effect(stored));
+  for (Bias& entry : fitted.logit_bias) {
+    entry.bias = round_to(form.arithmetic(), entry.bias);
+    if (std::isinf(entry.bias) && !form.terms->has(Feature::kMasks)) return std::nullopt;
+  }
+  const double temperature = fitted.temperature;
+  const bool too_cold =
+      (temperature == 0 && stored.temperature != 0) ||
+      (!form.exact() && temperature > 0 && temperature < smallest_normal(form.arithmetic()));
+  if (too_cold || reference::refusal(fitted) || !keeps_its_links(stored, fitted, form))
+    return std::nullopt;
+  return fitted;
+}
+
+// Only a subject that checks its input has promised to ignore an ID outside the row.
+bool names_foreign_token(const Settings& settings, std::size_t length) {
+  const auto foreign = [&](Id token) { return token < 0 || token >= static_cast<Id>(length); };
+  return std::any_of(settings.logit_bias.begin(), settings.logit_bias.end(),
+                     [&](const Bias& entry) { return foreign(entry.token); }) ||
+         std::any_of(settings.prompt_tokens.begin(), settings.prompt_tokens.end(), foreign) ||
+         std::any_of(settings.output_tokens.begin(), settings.output_tokens.end(), foreign);
 }
 
 // The ops that can stand in for each other, best first.
@@ -51,7 +114,7 @@ Case with_op(Case request, const Form& form) {
 std::optional<Case> fit_single(Case request, const Terms& terms, EnumSet<Op> offered) {
   const Description& subject = terms.subject;
   const std::optional<Op> op = stand_in(request.op, offered);
-  if (!op || !takes_settings(request.settings, terms)) return std::nullopt;
+  if (!op) return std::nullopt;
   const bool loop = kLoopOps.has(*op);
   const Input given = request.settings.input;
   const Form form{&terms, *op, loop ? Input::kLogits : kept_or_first(given, subject.inputs),
@@ -59,22 +122,13 @@ std::optional<Case> fit_single(Case request, const Terms& terms, EnumSet<Op> off
                   kept_or_first(request.settings.scan, subject.scans)};
 
   Settings& settings = request.settings;
-  const bool valid_settings = !reference::refusal(settings);
   if (form.input != given && settings.temperature != 1) return std::nullopt;
-  const double temperature = round_to(form.arithmetic(), settings.temperature);
-  if (valid_settings &&
-      ((temperature == 0) != (settings.temperature == 0) || std::isinf(temperature) ||
-       (!form.exact() && temperature > 0 && temperature < smallest_normal(form.arithmetic())))) {
-    return std::nullopt;
-  }
+  std::optional<Settings> fitted_settings = fit_settings(settings, form);
+  if (!fitted_settings) return std::nullopt;
+  settings = std::move(*fitted_settings);
+  const bool valid_settings = !reference::refusal(settings);
+  const double temperature = settings.temperature;
   bool holds_invalid = !valid_settings;
-  settings.temperature = temperature;
-  settings.top_p = valid_settings ? form.top_p_near(settings.top_p)
-                                  : round_to(form.arithmetic(), settings.top_p);
-  // Rounding may make an invalid number valid, and then the case has lost its point.
-  if (!valid_settings && !reference::refusal(settings)) return std::nullopt;
-  settings.input = form.input;
-  settings.scan = form.scan;
   request.dtype = form.dtype;
   for (double& draw : request.draws) {
     holds_invalid = holds_invalid || reference::refusal(draw);
@@ -85,6 +139,13 @@ std::optional<Case> fit_single(Case request, const Terms& terms, EnumSet<Op> off
     std::optional<Values> fitted = fit_row(row, given, valid_settings ? temperature : 1, form);
     if (!fitted) return std::nullopt;
     row = std::move(*fitted);
+    holds_invalid = holds_invalid || names_foreign_token(settings, row.size());
+    if (!valid_settings || reference::refusal(row, form.input) || form.exact()) {
+      holds_invalid = holds_invalid || reference::refusal(row, settings);
+    } else if (!form.takes(row, loop ? after_every_token(settings, row.size(), request.rows.size())
+                                     : settings)) {
+      return std::nullopt;
+    }
   }
   if (holds_invalid && !terms.has(Feature::kValidation)) return std::nullopt;
   return with_op(std::move(request), form);
@@ -137,7 +198,14 @@ std::optional<Case> fit_to_subject(const Case& stored, const Terms& terms) {
     std::optional<Case> fitted = fit_single(member, terms, terms.subject.batch_ops());
     if (!fitted) return std::nullopt;
     batch.requests.push_back(std::move(*fitted));
+    const Case& first = batch.requests.front();
+    const Case& last = batch.requests.back();
+    if (last.op != first.op || last.longest_row() != first.longest_row() ||
+        last.tokens_due() != first.tokens_due())
+      return std::nullopt;
   }
+  const std::size_t size = batch.requests.size();
+  if (size == 0 || terms.subject.batch_size_near(size) != size) return std::nullopt;
   return batch;
 }
 

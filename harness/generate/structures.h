@@ -12,6 +12,8 @@ Trial make_history(const Recipe& recipe, const Terms& terms, Random& random);
 Trial make_batch(const Recipe& recipe, const Terms& terms, Random& random);
 Trial make_invalid(const Recipe& recipe, const Terms& terms, Random& random);
 
+Trial make_everyday(const Recipe& recipe, const Terms& terms, Random& random);
+
 Trial make_frequencies(const Recipe& recipe, const Terms& terms, Random& random);
 Trial make_seeding(const Recipe& recipe, const Terms& terms, Random& random);
 Trial make_batch_noise(const Recipe& recipe, const Terms& terms, Random& random);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "harness/judge/comparisons.h"
 #include "harness/judge/request_check.h"
 #include "harness/judge/streams.h"
 
@@ -12,130 +13,95 @@ using Kind = Reply::Kind;
 
 class TrialCheck {
  public:
-  explicit TrialCheck(const Terms& terms) : terms_(terms) {}
+  TrialCheck(const Terms& terms, const PropertyTable& properties) : record_(terms, properties) {}
 
   void check(const Case& request, const Reply& reply, std::size_t case_index) {
-    case_index_ = case_index;
-    const std::size_t failures_before = result_.failures.size();
-    if (request.op == Op::kBatch) {
-      check_batch(request, reply);
+    std::vector<Failure>& failures = record_.result.failures;
+    const std::size_t failures_before = failures.size();
+    const Exchange exchange{&request, &reply, case_index};
+    if (reply.kind == Kind::kUnsupported) {
+      ++record_.result.unsupported;
+    } else if (request.op == Op::kBatch) {
+      check_batch(exchange);
     } else {
-      check_member(request, reply, std::nullopt);
+      check_member(exchange);
     }
-    for (std::size_t i = failures_before; i < result_.failures.size(); ++i)
-      result_.failures[i].error_output = reply.error_output;
+    for (std::size_t i = failures_before; i < failures.size(); ++i)
+      failures[i].error_output = reply.error_output;
   }
 
   Assessment finish() {
-    if (result_.failures.empty()) check_streams(streams_, terms_, result_);
-    // Where every row is long, its length explains nothing.
-    if (terms_.subject.least_vocab >= kLongRow) {
-      for (Failure& failure : result_.failures)
-        failure.suspects = failure.suspects - Properties{Property::kLongRows};
-    }
-    if (result_.reached.has(Property::kReferenceAgreement)) {
-      result_.reached |= {Property::kValidReply, Property::kNoCrash, Property::kNoHang};
-      result_.reached.add_if(Property::kCallIndependence,
-                             case_index_ > 0 && result_.failures.empty());
-    }
-    return std::move(result_);
+    const Properties by_single_steps = record_.result.reached;
+    if (record_.result.failures.empty()) compare_answers(answered_, record_);
+    if (record_.result.failures.empty()) check_streams(answered_, record_);
+    // Answers that show nothing one by one may still show something together.
+    if (record_.result.reached != by_single_steps) record_.result.too_loose = 0;
+    return std::move(record_.result);
   }
 
  private:
-  void add(Failure failure) {
-    failure.case_index = case_index_;
-    result_.failures.push_back(std::move(failure));
-  }
-
   // What an adapter observed is judged apart from the answer.
-  void check_observations(const Case& request, const Reply& reply) {
-    const auto check = [&](Property property, bool held, const char* allowed,
-                           const std::string& got) {
-      result_.reached.add_if(property, held);
-      if (!held) add({.suspects = {property}, .allowed = allowed, .got = got});
+  void check_observations(const Exchange& exchange) {
+    const Reply& reply = *exchange.reply;
+    const auto check = [&](Check what, bool held, const char* allowed, const std::string& got) {
+      if (held) return record_.pass({what});
+      Miss missed = record_.miss(what, exchange);
+      missed.symptom = Kind::kAnswer;
+      record_.fail(missed, exchange, allowed, got);
     };
-    if (reply.input_changed && !terms_.departures().has(Departure::kInPlace)) {
-      check(Property::kNoInputMutation, !*reply.input_changed, "inputs left as they were",
+    if (reply.input_changed && !record_.terms.departures().has(Departure::kInPlace))
+      check(Check::kInputs, !*reply.input_changed, "inputs left as they were",
             "a write to an input");
-    }
     if (reply.read_past_end)
-      check(Property::kReadsInBounds, !*reply.read_past_end, "reads within each input",
+      check(Check::kReads, !*reply.read_past_end, "reads within each input",
             "a read past the end of an input");
-    if (reply.draws_used && request.seeded() && reply.kind == Kind::kAnswer) {
-      check(Property::kOneDrawPerToken,
-            *reply.draws_used == static_cast<std::int64_t>(reply.tokens.size()),
+    if (reply.draws_used && exchange.request->seeded() && reply.kind == Kind::kAnswer) {
+      check(Check::kDrawCount, *reply.draws_used == static_cast<std::int64_t>(reply.tokens.size()),
             "one draw for each token",
             std::to_string(*reply.draws_used) + " draws for " +
                 std::to_string(reply.tokens.size()) + " tokens");
     }
   }
 
-  // Returns whether the request was judged and passed.
-  bool check_member(const Case& request, const Reply& reply, std::optional<std::size_t> batch_row) {
-    const bool in_batch = batch_row.has_value();
-    if (reply.kind == Kind::kUnsupported) {
-      ++result_.unsupported;
-      return false;
-    }
-    check_observations(request, reply);
-    RequestResult check = check_request(request, reply, terms_);
-    std::optional<Failure>& failure = check.failure;
-    result_.worst_error = std::max(result_.worst_error, check.worst_error);
-    if (failure) {
-      failure->suspects.add_if(Property::kBatchInvariance, in_batch && reply.kind != Kind::kHang);
-      if (batch_row && reply.kind == Kind::kAnswer)
-        failure->allowed =
-            "in row " + std::to_string(*batch_row) + " of the batch, " + failure->allowed;
-      failure->row_index = batch_row.value_or(failure->row_index);
-      add(std::move(*failure));
-      return false;
-    }
-    result_.reached |= check.reached;
-    if (check.answered && asks_for_stream(request))
-      streams_.push_back({&request, reply.tokens, case_index_, in_batch});
-    return !check.reached.empty();
-  }
-
-  void check_batch(const Case& batch, const Reply& reply) {
-    if (reply.kind == Kind::kUnsupported) {
-      ++result_.unsupported;
+  void check_member(const Exchange& exchange) {
+    if (exchange.reply->kind == Kind::kUnsupported) {
+      ++record_.result.unsupported;
       return;
     }
-    if (reply.kind != Kind::kAnswer || reply.replies.size() != batch.requests.size()) {
+    check_observations(exchange);
+    if (check_request(exchange, record_)) answered_.push_back(exchange);
+  }
+
+  void check_batch(const Exchange& whole) {
+    const std::vector<Case>& requests = whole.request->requests;
+    const Reply& reply = *whole.reply;
+    if (reply.kind != Kind::kAnswer || reply.replies.size() != requests.size()) {
       // Charged through a valid row, since even an invalid one must fail alone.
-      const auto valid = std::find_if(batch.requests.begin(), batch.requests.end(),
+      const auto valid = std::find_if(requests.begin(), requests.end(),
                                       [](const Case& member) { return !refusal_of(member); });
       const Reply miscounted =
           Reply::failure(Kind::kMalformed, std::to_string(reply.replies.size()) + " replies to " +
-                                               std::to_string(batch.requests.size()) + " requests");
-      check_member(valid == batch.requests.end() ? batch.requests.front() : *valid,
-                   reply.kind == Kind::kAnswer ? miscounted : reply, 0);
+                                               std::to_string(requests.size()) + " requests");
+      check_member({valid == requests.end() ? &requests.front() : &*valid,
+                    reply.kind == Kind::kAnswer ? &miscounted : &reply, whole.case_index, 0});
       return;
     }
-    check_observations(batch, reply);
-    std::size_t passed = 0;
-    for (std::size_t row = 0; row < batch.requests.size(); ++row) {
-      passed += check_member(batch.requests[row], reply.replies[row], row) ? 1 : 0;
-    }
-    result_.reached.add_if(Property::kBatchInvariance, passed > 1 && result_.failures.empty());
+    check_observations(whole);
+    for (std::size_t row = 0; row < requests.size(); ++row)
+      check_member({&requests[row], &reply.replies[row], whole.case_index, row});
   }
 
-  const Terms& terms_;
-  Assessment result_;
-  std::vector<Stream> streams_;
-  std::size_t case_index_ = 0;
+  TrialRecord record_;
+  std::vector<Exchange> answered_;
 };
 
 }  // namespace
 
-Assessment assess(const Trial& trial, std::span<const Reply> replies, const Terms& terms) {
-  TrialCheck check(terms);
+Assessment assess(const Trial& trial, std::span<const Reply> replies, const Terms& terms,
+                  const PropertyTable& properties) {
+  TrialCheck check(terms, properties);
   for (std::size_t i = 0; i < replies.size(); ++i) check.check(trial[i], replies[i], i);
-  Assessment assessment = check.finish();
-  const bool repeats = trial.size() > 1 && trial.front() == trial.back();
-  assessment.reached.add_if(Property::kRepeatability,
-                            repeats && assessment.reached.has(Property::kCallIndependence));
-  return assessment;
+  return check.finish();
 }
 
 }  // namespace nucert::harness

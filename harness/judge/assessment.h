@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "harness/model/property.h"
+#include "harness/judge/coverage.h"
+#include "harness/judge/property_rules.h"
 
 namespace nucert::harness {
 
@@ -25,19 +26,24 @@ struct Failure {
   // its ranking the answer went.
   std::size_t row_index = 0;
   std::size_t answer_depth = 0;
+  std::optional<Cell> cell;
 };
 
 struct Assessment {
-  Properties reached;                                 // Whose point the trial came to, and passed.
+  Properties reached;  // The properties that this trial tested and passed.
   std::array<std::uint64_t, kPropertyCount> draws{};  // Behind each statistical property.
   std::vector<Failure> failures;
   double worst_error = 0;
   // The least absolute bias in a token's probability that a frequency test here would have seen.
   double smallest_bias = 1;
+  double smallest_bias_on_long_rows = 1;
+  std::vector<CellPassed> cells;
   std::size_t unsupported = 0;
+  std::size_t too_loose = 0;  // Requests to which the terms allow so much that they show nothing.
 };
 
 // There may be fewer replies than cases, if the subject died.
-Assessment assess(const Trial& trial, std::span<const Reply> replies, const Terms& terms);
+Assessment assess(const Trial& trial, std::span<const Reply> replies, const Terms& terms,
+                  const PropertyTable& properties);
 
 }  // namespace nucert::harness

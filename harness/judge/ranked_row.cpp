@@ -2,17 +2,77 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
+#include <utility>
 
 namespace nucert::harness {
 
-constexpr std::uint32_t kMasked = ~std::uint32_t{0};
+namespace {
 
-RankedRow::RankedRow(reference::Row row, Input row_input)
-    : values(row),
-      input(row_input),
-      ranking(reference::rank(row, row_input)),
-      places_(row.size(), kMasked) {
+constexpr std::uint32_t kMasked = ~std::uint32_t{0};
+// For each edit, at the size of what it works on: the operation, its operand (a product or a
+// reciprocal), and either the narrowing of the logit or the merging of two penalties into one.
+constexpr double kEditRoundings = 3;
+
+// Sums of a few such numbers, and their products with 2 or 1/2, fit the 24 bits of float32.
+bool is_round(double value) {
+  return std::abs(value) < 0x1p10 && std::floor(value * 0x1p8) == value * 0x1p8;
+}
+
+// A bound on each edited token's error, by ID. docs/tolerance.md has the derivation.
+std::map<Id, double> apply_edits(Values& row, const Settings& settings, Dtype arithmetic) {
+  using Kind = reference::TokenEdit::Kind;
+  const double unit = roundoff(arithmetic);
+  std::map<Id, double> errors;
+  for (const reference::TokenEdit& edit : reference::edits_of(settings, row.size())) {
+    const double before = std::exchange(row[edit.token], edit.applied_to(row[edit.token]));
+    const double after = row[edit.token];
+    const double size = std::abs(edit.operand);
+    double& error = errors[edit.token];
+    const bool exact = edit.kind == Kind::kAdd
+                           ? is_round(edit.operand) && is_round(settings.frequency_penalty)
+                           : size == 2 || size == 0.5;
+    if (std::isinf(after) || (error == 0 && exact && is_round(before) && unit <= 0x1p-24)) continue;
+    // A frequency penalty may be built up by adding it once for each occurrence.
+    error = edit.kind == Kind::kAdd
+                ? error + unit * kEditRoundings * std::abs(before) +
+                      unit * (kEditRoundings + edit.count / 2) * size
+                : error * std::max(size, 1 / size) + unit * kEditRoundings * std::abs(after);
+  }
+  return errors;
+}
+
+}  // namespace
+
+RankedRow::RankedRow(reference::Row row, Input row_input) : values(row), input(row_input) {
+  rank();
+}
+
+RankedRow::RankedRow(reference::Row row, const Settings& settings, Dtype arithmetic)
+    : values(row), input(settings.input) {
+  std::map<Id, double> errors;
+  if (reference::has_edits(settings)) {
+    edited_.assign(row.begin(), row.end());
+    errors = apply_edits(edited_, settings, arithmetic);
+    values = edited_;
+  }
+  rank();
+  for (const auto& [id, error] : errors) {
+    if (error == 0 || places_[id] == kMasked) continue;
+    edit_errors_.resize(size());
+    edit_errors_[places_[id]] = error;
+    worst_edit_error = std::max<Mass>(worst_edit_error, error);
+  }
+  if (edit_errors_.empty()) return;
+  rounded_before_.push_back(0);
+  for (const double error : edit_errors_)
+    rounded_before_.push_back(rounded_before_.back() + (error > 0 ? 1 : 0));
+}
+
+void RankedRow::rank() {
+  ranking = reference::rank(values, input);
+  places_.assign(values.size(), kMasked);
   logits.reserve(size());
   for (std::size_t place = 0; place < size(); ++place) {
     places_[ranking[place]] = static_cast<std::uint32_t>(place);

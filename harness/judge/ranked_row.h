@@ -15,6 +15,10 @@ using reference::Mass;
 // The row must outlive this.
 struct RankedRow {
   RankedRow(reference::Row row, Input row_input);
+  // The row after the chain's edits, which a subject does in this arithmetic.
+  RankedRow(reference::Row row, const Settings& settings, Dtype arithmetic);
+  RankedRow(const RankedRow&) = delete;
+  RankedRow& operator=(const RankedRow&) = delete;
 
   std::size_t size() const { return ranking.size(); }
   double value(std::size_t place) const { return values[ranking[place]]; }
@@ -23,13 +27,30 @@ struct RankedRow {
   // One past the last place that has this place's value.
   std::size_t tie_end(std::size_t place) const;
 
+  // Whether the places from `first` to `last` are equal in any honest sampler's arithmetic too.
+  bool surely_tied(std::size_t first, std::size_t last) const {
+    return value(first) == value(last) && (first == last || rounded_before_.empty() ||
+                                           rounded_before_[last + 1] == rounded_before_[first]);
+  }
+  // How far the subject's edits may have left this logit from the contract's.
+  Mass edit_error(std::size_t place) const {
+    return edit_errors_.empty() ? 0 : edit_errors_[place];
+  }
+
   reference::Row values;
   Input input;
   std::vector<Id> ranking;
   std::vector<Mass> logits;  // By place. For probabilities, their logarithms.
 
+  Mass worst_edit_error = 0;
+
  private:
+  void rank();
+
+  Values edited_;
   std::vector<std::uint32_t> places_;
+  Values edit_errors_;                         // By place. Empty if no edit rounds.
+  std::vector<std::uint32_t> rounded_before_;  // How many earlier places have an edit error.
 };
 
 struct Weighed {

@@ -9,10 +9,9 @@ namespace nucert::harness {
 constexpr Fit kImpossible = {false, std::numeric_limits<Mass>::infinity()};
 
 Reading::Reading(Basis basis, const Rules& rules, const RoundingModel& rounding)
-    : basis_(basis), rules_(rules) {
+    : basis_(basis), rules_(rules), near_(*basis.near) {
   const RankedRow& row = *basis.row;
   const Weighed& cut = *basis.for_cut;
-  find_near_places(rounding);
 
   const Mass cut_error =
       rounding.cumulative_error(row, cut, basis.measured, cut.sums[basis.measured]);
@@ -31,28 +30,20 @@ Reading::Reading(Basis basis, const Rules& rules, const RoundingModel& rounding)
   draw_tolerance_ = clamped(std::max(cut_error, draw_error));
 }
 
-void Reading::find_near_places(const RoundingModel& rounding) {
-  const RankedRow& row = *basis_.row;
-  const Weighed& hotter = basis_.for_cut->temperature > basis_.for_draw->temperature
-                              ? *basis_.for_cut
-                              : *basis_.for_draw;
-  // A user who raises the tolerance accepts that much relative error in each probability too.
-  const Mass granted = Mass{rules_.least_tolerance} * hotter.temperature / 2;
-  std::vector<Mass> logit_errors(row.size());
-  for (std::size_t place = 0; place < row.size(); ++place)
-    logit_errors[place] = rounding.logit_error(row, hotter, place) + granted;
-  const auto near = [&](std::size_t upper, std::size_t lower) {
-    return upper >= basis_.for_cut->first_underflow ||
-           row.logits[upper] - row.logits[lower] <= logit_errors[upper] + logit_errors[lower];
+bool Reading::is_settled() const {
+  const std::size_t heavy = basis_.for_cut->first_underflow;
+  const auto in_doubt = [&](std::size_t size) {
+    return size > 0 && size < std::min(basis_.survivors, heavy) && cut_tolerance_ > 0 &&
+           std::abs(cumulative(size) - rules_.top_p) <= cut_tolerance_;
   };
-  near_.reserve(row.size());
-  Window places{0, 0};
-  for (std::size_t place = 0; place < row.size(); ++place) {
-    while (!near(places.first, place)) ++places.first;
-    while (places.end < row.size() && (places.end <= place || near(place, places.end)))
-      ++places.end;
-    near_.push_back(places);
+  for (std::size_t size = sizes_.least - 1; size <= sizes_.most; ++size) {
+    if (in_doubt(size)) return false;
   }
+  const std::size_t first = rules_.scan == Scan::kRank ? 0 : near_[sizes_.least - 1].first;
+  for (std::size_t place = first; place < std::min(support_end(), heavy); ++place) {
+    if (!basis_.row->surely_tied(near_[place].first, near_[place].end - 1)) return false;
+  }
+  return true;
 }
 
 Mass Reading::clamped(Mass tolerance) const {
@@ -79,7 +70,7 @@ Mass Reading::size_shift(std::size_t size) const {
     const Window group = near_[size - 1];
     const RankedRow& row = *basis_.row;
     if (last || row.value(size) != row.value(size - 1) ||
-        row.value(group.first) != row.value(group.end - 1)) {
+        !row.surely_tied(group.first, group.end - 1)) {
       must_fall_short = group.first;
     }
   }
@@ -89,11 +80,11 @@ Mass Reading::size_shift(std::size_t size) const {
 bool Reading::may_shuffle(Window places) const {
   return rules_.departures.has(Departure::kAnyTie) ||
          places.end > basis_.for_cut->first_underflow ||
-         basis_.row->value(places.first) != basis_.row->value(places.end - 1);
+         !basis_.row->surely_tied(places.first, places.end - 1);
 }
 
 // The places around the edge of a nucleus of this size, any of which may be the ones that stay.
-Reading::Window Reading::window(std::size_t size) const {
+Window Reading::window(std::size_t size) const {
   if (size == basis_.row->size() || near_[size].first == size) return {size, size};
   const Window places{near_[size].first, near_[size - 1].end};
   return may_shuffle(places) ? places : Window{size, size};
@@ -126,8 +117,7 @@ Fit Reading::fit_kept(std::span<const Id> ids) const {
   if (size == 0) return may_be_top ? Fit{allows_size(1), size_shift(1)} : kImpossible;
   for (std::size_t dropped = 0; dropped < last_kept; ++dropped) {
     if (kept[dropped]) continue;
-    const bool passed_over_for_tie =
-        kept[dropped + 1] && row.value(dropped) == row.value(dropped + 1);
+    const bool passed_over_for_tie = kept[dropped + 1] && row.surely_tied(dropped, dropped + 1);
     if (dropped < near_[last_kept].first ||
         (passed_over_for_tie && !rules_.departures.has(Departure::kAnyTie))) {
       return kImpossible;

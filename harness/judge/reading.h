@@ -11,6 +11,9 @@
 
 namespace nucert::harness {
 
+// With an error of a half either way, any cumulative probability could be any other.
+inline constexpr Mass kUselessTolerance = 0.5;
+
 struct Rules {
   double top_p = 1;
   Scan scan = Scan::kId;
@@ -52,8 +55,10 @@ class Reading {
     const RankedRow* row;
     const Weighed* for_cut;
     const Weighed* for_draw;
-    std::size_t survivors;  // Of top-k.
-    std::size_t measured;   // top_p is a share of this many places.
+    std::size_t survivors;  // Of every other cut.
+    std::size_t measured;   // top_p is a share of this many places: those that earlier cuts left.
+    const std::vector<Window>* near;  // For each place, those that may rank either side of it.
+    bool operator==(const Basis&) const = default;
   };
 
   Reading(Basis basis, const Rules& rules, const RoundingModel& rounding);
@@ -72,6 +77,11 @@ class Reading {
   bool allows_size(std::size_t size) const { return size_shift(size) <= cut_tolerance_; }
   // One past the last place that an allowed nucleus may hold.
   std::size_t support_end() const { return window(sizes_.most).end; }
+  // The least that a nucleus of this size may weigh at the draw.
+  Mass least_mass(std::size_t size) const;
+  // Whether rounding can change neither which tokens stay nor the order of a scan. What is left
+  // open is then the subject's own choice, among exact ties or between departures.
+  bool is_settled() const;
   Mass cut_tolerance() const { return cut_tolerance_; }
   Mass draw_tolerance() const { return draw_tolerance_; }
   // The same, but zero where nothing rounds.
@@ -81,25 +91,17 @@ class Reading {
   }
 
  private:
-  // Places that may trade ranks.
-  struct Window {
-    std::size_t first;
-    std::size_t end;
-  };
-
-  void find_near_places(const RoundingModel& rounding);
   Mass clamped(Mass tolerance) const;
   Mass size_shift(std::size_t size) const;
   Mass overshoot(std::size_t size) const;
   bool may_shuffle(Window places) const;
   Window window(std::size_t size) const;
-  Mass least_mass(std::size_t size) const;
   std::vector<Interval> draw_intervals(std::size_t place, Sizes sizes) const;
   Mass draw_shift(double draw, Interval interval, std::size_t place) const;
 
   Basis basis_;
   Rules rules_;
-  std::vector<Window> near_;  // For each place, those that may rank either side of it.
+  std::span<const Window> near_;
   Mass cut_tolerance_ = 0;
   Mass draw_tolerance_ = 0;
   bool unrounded_cut_ = false;

@@ -93,7 +93,8 @@ Fit Reading::fit_draws(std::span<const double> draws, std::span<const Id> tokens
       return best;
     };
     // Many sizes times many tokens would take much memory.
-    if (known.size() * (sizes_.most - sizes_.least) > 1000000) known.clear();
+    constexpr std::size_t kMostIntervals = 1000000;
+    if (known.size() * (sizes_.most - sizes_.least) > kMostIntervals) known.clear();
     const auto [entry, is_new] = known.try_emplace(*place);
     if (is_new) entry->second = draw_intervals(*place, sizes_);
     const Fit fit = best_fit(sizes_, entry->second);

@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <utility>
 
-#include "harness/judge/step_properties.h"
+#include "harness/judge/failed_step.h"
+#include "harness/judge/log_probability.h"
+#include "harness/judge/passed_step.h"
+#include "harness/judge/streams.h"
 #include "harness/model/text.h"
 
 namespace nucert::harness {
@@ -27,60 +31,103 @@ std::string reply_text(const Case& request, const Reply& reply) {
   }
 }
 
+// A loop's own tokens join its history, so a penalty may overflow only on the path that it takes.
+bool may_overflow_later(const Case& request) {
+  if (!request.generates() || !reference::reads_history(request.settings)) return false;
+  const std::size_t steps = request.tokens_due();
+  for (std::size_t step = 1; step < steps; ++step) {
+    Settings worst = request.settings;
+    worst.history.window = 0;
+    worst.frequency_penalty *= static_cast<double>(step);
+    for (std::size_t id = 0; id < request.rows[step].size(); ++id)
+      worst.output_tokens.push_back(static_cast<Id>(id));
+    if (!std::isfinite(worst.frequency_penalty) || reference::refusal(request.rows[step], worst))
+      return true;
+  }
+  return false;
+}
+
 class RequestCheck {
  public:
-  RequestCheck(const Case& request, const Reply& reply, const Terms& terms)
-      : request_(request), reply_(reply), terms_(terms) {}
+  RequestCheck(const Exchange& exchange, TrialRecord& record)
+      : exchange_(exchange),
+        request_(*exchange.request),
+        reply_(*exchange.reply),
+        record_(record),
+        terms_(record.terms) {}
 
-  // Returns the failure, if there is one.
-  std::optional<Failure> run() {
+  bool run() {
     const std::optional<Refusal> refusal = refusal_of(request_);
     valid_steps_ = refusal ? refusal->step : request_.generates() ? request_.tokens_due() : 1;
+    const bool survived = reply_.kind == Kind::kAnswer || reply_.kind == Kind::kError;
+    if (!(refusal && refusal->step == 0) && survived && may_overflow_later(request_)) {
+      ++record_.result.too_loose;
+      return false;
+    }
     if (refusal && !stops_before(refusal->step)) {
       if (reply_.kind != Kind::kError)
-        return failure({Property::kValidation}, "an error, since " + refusal->why);
+        return fail(miss(Check::kRefusal), "an error, since " + refusal->why);
       if (!must_stop_before(refusal->step)) {
-        reached.add(Property::kValidation);
-        return std::nullopt;
+        record_.pass({Check::kRefusal});
+        return false;
       }
     }
-    if (reply_.kind != Kind::kAnswer) return failure(suspects_of_no_answer(), "an answer");
-    answered = !refusal;
-    return request_.generates() ? check_loop() : check_single();
+    if (reply_.kind != Kind::kAnswer) return fail_to_reply("an answer");
+    if (!(request_.generates() ? check_loop() : check_single())) return false;
+    // Credit comes last, so that a request that fails anywhere earns none.
+    record_.result.reached |= passed_.result.reached;
+    record_.result.cells.insert(record_.result.cells.end(), passed_.result.cells.begin(),
+                                passed_.result.cells.end());
+    if (passed_.result.reached.empty()) ++record_.result.too_loose;
+    return !refusal;
   }
-
-  Properties reached;
-  double worst_error = 0;
-  bool answered = false;
 
  private:
-  Failure failure(Properties suspects, std::string allowed, const std::string& where = "") const {
-    return {.suspects = suspects,
-            .symptom = reply_.kind,
-            .allowed = where + std::move(allowed),
-            .got = reply_text(request_, reply_)};
+  Miss miss(Check check) const { return record_.miss(check, exchange_); }
+
+  bool fail(const Miss& missed, std::string allowed) {
+    record_.fail(missed, exchange_, std::move(allowed), reply_text(request_, reply_));
+    return false;
   }
 
-  // The judge lasts until one is asked for another row.
+  // With no answer to look at, the suspects are whatever is special about the request.
+  bool fail_to_reply(std::string allowed) {
+    Miss missed = miss(Check::kReply);
+    missed.rows = std::span(request_.rows).first(valid_steps_);
+    missed.draw_near_one = valid_steps_ > 0 && std::any_of(request_.draws.begin(),
+                                                           request_.draws.end(), [&](double draw) {
+                                                             return is_near_one(judge_for(0), draw);
+                                                           });
+    fail(missed, std::move(allowed));
+    if (valid_steps_ > 0) record_.result.failures.back().cell = cell_of(judge_for(0));
+    return false;
+  }
+
+  // The judge lasts until one is asked for another row, or another history.
   StepJudge& judge_for(std::size_t step) {
-    if (!judge_ || request_.rows[step] != request_.rows[judged_step_]) {
-      judge_ = std::make_unique<StepJudge>(request_.rows[step], request_.settings, request_.dtype,
-                                           terms_);
-      judged_step_ = step;
+    const bool history_grows = request_.generates() && reference::reads_history(request_.settings);
+    if (!judge_ || (step != judged_step_ &&
+                    (history_grows || request_.rows[step] != request_.rows[judged_step_]))) {
+      const auto made =
+          std::span(reply_.tokens).first(history_grows ? std::min(step, reply_.tokens.size()) : 0);
+      judge_ = std::make_unique<StepJudge>(request_.rows[step], request_.settings_after(made),
+                                           request_.dtype, terms_);
+      credited_ = false;
     }
+    judged_step_ = step;
     return *judge_;
   }
 
   Observation observe(std::span<const Id> tokens, std::size_t first_draw) const {
     if (request_.op == Op::kNucleus) return {Observation::Kind::kKept, tokens, {}};
-    if (request_.seeded()) return {Observation::Kind::kSupport, tokens, {}};
-    return {terms_.level == Level::kDistribution ? Observation::Kind::kSupport
-                                                 : Observation::Kind::kDraws,
-            tokens, std::span(request_.draws).subspan(first_draw, tokens.size())};
+    if (request_.seeded()) return {Observation::Kind::kSupport, tokens, {}, random_tokens_};
+    const auto draws = std::span(request_.draws).subspan(first_draw, tokens.size());
+    if (terms_.level != Level::kDistribution) return {Observation::Kind::kDraws, tokens, draws};
+    return {Observation::Kind::kSupport, tokens, draws, random_tokens_};
   }
 
   bool allows(std::size_t step, Id token) {
-    return judge_for(step).fit(observe({&token, 1}, step)).allowed;
+    return judge_for(step).allows(observe({&token, 1}, step));
   }
 
   // Whether the answer ended with EOS before an invalid step was consumed.
@@ -91,6 +138,9 @@ class RequestCheck {
 
   // Whether some earlier step can give nothing but EOS. Trying every token suits short rows only.
   bool must_stop_before(std::size_t invalid_step) {
+    // An error does not say which tokens came, and with penalties later steps depend on those.
+    if (reference::reads_history(request_.settings))
+      invalid_step = std::min<std::size_t>(invalid_step, 1);
     for (std::size_t step = 0; step < invalid_step; ++step) {
       const std::vector<Id>& ranking = judge_for(step).row().ranking;
       const auto other = [&](Id token) {
@@ -103,113 +153,152 @@ class RequestCheck {
     return false;
   }
 
-  // Where a cut may find that no prefix qualifies, or that every one does.
-  bool top_p_is_extreme() const { return std::abs(request_.settings.top_p - 0.5) > 0.499; }
-
-  // With no answer to look at, the suspects are whatever is special about the request.
-  Properties suspects_of_no_answer() {
-    if (reply_.kind == Kind::kHang) return {Property::kNoHang};
-    Properties suspects = {reply_.kind == Kind::kCrash ? Property::kNoCrash
-                                                       : Property::kValidReply};
-    for (std::size_t step = 0; step < valid_steps_; ++step)
-      suspects |= circumstances(request_.rows[step], request_.settings);
-    suspects.add_if(Property::kNucleusMinimality, top_p_is_extreme());
-    if (valid_steps_ > 0) {
-      suspects.add_if(Property::kRoundingFallback,
-                      std::any_of(request_.draws.begin(), request_.draws.end(),
-                                  [&](double draw) { return is_near_one(judge_for(0), draw); }));
-    }
-    const auto rows = static_cast<std::int64_t>(request_.rows.size());
-    suspects.add_if(Property::kLengthLimit,
-                    request_.generates() && (request_.max_new_tokens != rows ||
-                                             request_.tokens_due() != request_.rows.size()));
-    return suspects;
+  std::string where(std::size_t step) const {
+    return request_.generates() ? "at step " + std::to_string(step) + ", " : "";
   }
 
-  std::optional<Failure> check_step(std::size_t step, const Observation& seen,
-                                    const std::string& where) {
+  bool check_step(std::size_t step, const Observation& seen) {
     StepJudge& judge = judge_for(step);
     const auto length = static_cast<Id>(request_.rows[step].size());
     const bool in_range = std::all_of(seen.tokens.begin(), seen.tokens.end(),
                                       [&](Id token) { return token >= 0 && token < length; });
     const Fit fit = in_range ? judge.fit(seen) : Fit{false, INFINITY};
+    double& worst_error = record_.result.worst_error;
     if (std::isfinite(fit.shift))
       worst_error = std::max(worst_error, static_cast<double>(fit.shift));
     if (fit.allowed) {
-      reached |= properties_reached(judge, seen);
-      return std::nullopt;
+      credit(judge, seen, fit);
+      return true;
     }
-    Properties suspects = suspects_of_wrong_answer(judge, seen, fit);
-    if (!in_range) {
-      suspects = (suspects - Properties{Property::kReferenceAgreement}) |
-                 Properties{Property::kValidReply};
-      suspects.add_if(Property::kNucleusMinimality, top_p_is_extreme());
-    }
-    suspects.add_if(Property::kDrawPerStep, step > 0);
-    Failure wrong = failure(suspects, judge.allowed_text(seen), where);
-    wrong.row_index = step;
+    FailedStep failed(judge, seen, fit);
+    Miss missed = miss(Check::kStep);
+    missed.step = &failed;
+    missed.rows = std::span(request_.rows).subspan(step, 1);
+    missed.loop_step = step;
+    missed.outside_row = !in_range;
+    const auto failing = failed.failing_draws();
+    missed.draw_near_one =
+        !failing.empty() && std::all_of(failing.begin(), failing.end(),
+                                        [&](double draw) { return is_near_one(judge, draw); });
+    missed.eos_possible = request_.generates() && allows(step, request_.eos_token_id);
+    const bool is_kept_set = seen.kind == Observation::Kind::kKept;
+    Failure& wrong =
+        record_.fail(missed, exchange_, where(step) + judge.allowed_text(seen),
+                     is_kept_set ? "ids " + list_text(seen.tokens) : reply_text(request_, reply_));
+    wrong.cell = cell_of(judge);
     for (const Id token : seen.tokens) {
       if (const auto place = judge.row().place_of(token))
         wrong.answer_depth = std::max(wrong.answer_depth, *place + 1);
     }
-    return wrong;
+    return false;
   }
 
-  std::optional<Failure> check_single() {
-    if (request_.op == Op::kNucleus) {
-      std::vector<Id> sorted = reply_.tokens;
-      std::sort(sorted.begin(), sorted.end());
-      if (std::adjacent_find(sorted.begin(), sorted.end()) != sorted.end())
-        return failure(suspects_of_no_answer(), "each ID once");
-    } else if (reply_.tokens.size() != request_.tokens_due()) {
-      return failure(suspects_of_no_answer(), std::to_string(request_.tokens_due()) + " tokens");
+  void credit(StepJudge& judge, const Observation& seen, Fit fit) {
+    // The steps of a stream are all alike, and the first speaks for them all.
+    if (std::exchange(credited_, true) && random_tokens_ > 0 && request_.generates()) return;
+    PassedStep step(judge, seen);
+    if (!step.shows_anything()) return;
+    passed_.pass({Check::kStep, &step});
+    if (const std::optional<Cell> cell = cell_of(judge)) {
+      const Mass tolerance =
+          terms_.level == Level::kExact ? 0 : judge.readings().front().cut_tolerance();
+      passed_.result.cells.push_back(
+          {*cell, static_cast<double>(tolerance), static_cast<double>(fit.shift)});
     }
-    return check_step(0, observe(reply_.tokens, 0), "");
   }
 
-  std::optional<Failure> check_loop() {
+  // The tokens from `first` on, which are those of one step.
+  bool check_logprobs(std::size_t step, std::size_t first, std::size_t count) {
+    if (!request_.settings.logprobs || reply_.logprobs.empty()) return true;
+    const LogProbabilityResult result =
+        check_log_probabilities(judge_for(step), std::span(reply_.tokens).subspan(first, count),
+                                std::span(reply_.logprobs).subspan(first, count),
+                                reply_.kept && !request_.generates() ? &*reply_.kept : nullptr);
+    if (result.mismatch) {
+      Miss missed = miss(Check::kLogProbability);
+      missed.rows = std::span(request_.rows).subspan(step, 1);
+      missed.loop_step = step;
+      record_.fail(missed, exchange_, where(step) + result.mismatch->allowed, result.mismatch->got);
+      return false;
+    }
+    if (result.sharp) passed_.pass({Check::kLogProbability});
+    return true;
+  }
+
+  bool check_logprob_count() {
+    const bool excused = reply_.logprobs.empty() && terms_.subject.logprobs_optional;
+    if (!request_.settings.logprobs || excused || reply_.logprobs.size() == reply_.tokens.size())
+      return true;
+    record_.fail(miss(Check::kLogProbability), exchange_, "one log-probability for each token",
+                 std::to_string(reply_.logprobs.size()) + " for " +
+                     std::to_string(reply_.tokens.size()) + " tokens");
+    return false;
+  }
+
+  bool check_kept(std::vector<Id> ids) {
+    std::sort(ids.begin(), ids.end());
+    if (std::adjacent_find(ids.begin(), ids.end()) != ids.end())
+      return fail_to_reply("each ID once");
+    if (!check_step(0, {Observation::Kind::kKept, ids, {}})) return false;
+    const auto is_kept = [&](Id token) {
+      return std::binary_search(ids.begin(), ids.end(), token);
+    };
+    return std::all_of(reply_.tokens.begin(), reply_.tokens.end(), is_kept) ||
+           fail_to_reply("tokens from the set that it says it kept, " + list_text(ids));
+  }
+
+  bool check_single() {
+    if (request_.op == Op::kNucleus) return check_kept(reply_.tokens);
+    if (reply_.tokens.size() != request_.tokens_due())
+      return fail_to_reply(std::to_string(request_.tokens_due()) + " tokens");
+    return (!reply_.kept || check_kept(*reply_.kept)) && check_step(0, observe(reply_.tokens, 0)) &&
+           check_logprob_count() && check_logprobs(0, 0, reply_.tokens.size());
+  }
+
+  bool check_loop() {
     const std::vector<Id>& tokens = reply_.tokens;
     const Id eos = request_.eos_token_id;
     const std::size_t due = request_.tokens_due();
+    bool steps_differ = false;
+    if (!check_logprob_count()) return false;
     for (std::size_t step = 0; step < tokens.size(); ++step) {
       if (step > 0 && tokens[step - 1] == eos) {
-        Properties suspects = {Property::kEosStop};
-        suspects.add_if(Property::kLengthLimit, step == due);
-        return failure(suspects, "nothing after the EOS token " + std::to_string(eos) +
-                                     " of step " + std::to_string(step - 1));
+        Miss missed = miss(Check::kStopAtEos);
+        missed.beside_limit = step == due;
+        return fail(missed, "nothing after the EOS token " + std::to_string(eos) + " of step " +
+                                std::to_string(step - 1));
       }
       if (step >= valid_steps_)
-        return failure({Property::kLengthLimit}, "at most " + std::to_string(due) + " tokens");
-      if (auto wrong = check_step(step, observe({&tokens[step], 1}, step),
-                                  "at step " + std::to_string(step) + ", ")) {
-        wrong->suspects.add_if(Property::kEosStop, allows(step, eos));
-        return wrong;
-      }
+        return fail(miss(Check::kStopAtLimit), "at most " + std::to_string(due) + " tokens");
+      if (!check_step(step, observe({&tokens[step], 1}, step)) || !check_logprobs(step, step, 1))
+        return false;
+      steps_differ = steps_differ || (step > 0 && !allows(step, tokens.front()));
     }
     const bool ended_by_eos = !tokens.empty() && tokens.back() == eos;
     if (!ended_by_eos && tokens.size() < due) {
-      const bool eos_was_next = tokens.size() < valid_steps_ && allows(tokens.size(), eos);
-      Properties suspects = {Property::kEosStop};
-      suspects.add_if(Property::kLengthLimit, !eos_was_next || tokens.size() + 1 == due);
-      // Stopping one short of the limit says nothing about EOS, unless EOS was next.
-      if (!eos_was_next && tokens.size() + 1 == due) suspects = {Property::kLengthLimit};
-      return failure(suspects, std::to_string(due) +
-                                   " tokens, or fewer that end with the EOS token " +
-                                   std::to_string(eos));
+      Miss missed = miss(Check::kEarlyStop);
+      missed.eos_possible = tokens.size() < valid_steps_ && allows(tokens.size(), eos);
+      missed.beside_limit = tokens.size() + 1 == due;
+      return fail(missed, std::to_string(due) + " tokens, or fewer that end with the EOS token " +
+                              std::to_string(eos));
     }
-    reached.add_if(Property::kEosStop, ended_by_eos && tokens.size() < due);
-    reached.add_if(Property::kLengthLimit, !ended_by_eos);
-    reached.add_if(Property::kDrawPerStep,
-                   tokens.size() > 1 && reached.has(Property::kReferenceAgreement));
-    return std::nullopt;
+    if (steps_differ) passed_.pass({Check::kLaterSteps});
+    if (ended_by_eos && tokens.size() < due) passed_.pass({Check::kStopAtEos});
+    if (!ended_by_eos) passed_.pass({Check::kStopAtLimit});
+    return true;
   }
 
+  const Exchange& exchange_;
   const Case& request_;
   const Reply& reply_;
+  TrialRecord& record_;
   const Terms& terms_;
+  TrialRecord passed_ = record_.blank();
+  std::size_t random_tokens_ = asks_for_stream(request_) ? request_.tokens_due() : 0;
   std::size_t valid_steps_ = 0;
   std::unique_ptr<StepJudge> judge_;
   std::size_t judged_step_ = 0;
+  bool credited_ = false;
 };
 
 }  // namespace
@@ -220,17 +309,15 @@ std::optional<Refusal> refusal_of(const Case& request) {
   const std::size_t draws = request.seeded() ? 0 : request.tokens_due();
   for (std::size_t step = 0; step < std::max(rows, draws); ++step) {
     std::optional<std::string> why;
-    if (step < rows) why = reference::refusal(request.rows[step], request.settings.input);
+    if (step < rows) why = reference::refusal(request.rows[step], request.settings);
     if (!why && step < draws) why = reference::refusal(request.draws[step]);
     if (why) return Refusal{*why, request.generates() ? step : 0};
   }
   return std::nullopt;
 }
 
-RequestResult check_request(const Case& request, const Reply& reply, const Terms& terms) {
-  RequestCheck check(request, reply, terms);
-  std::optional<Failure> failure = check.run();
-  return {std::move(failure), check.reached, check.worst_error, check.answered};
+bool check_request(const Exchange& exchange, TrialRecord& record) {
+  return RequestCheck(exchange, record).run();
 }
 
 }  // namespace nucert::harness

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "harness/judge/assessment.h"
+#include "harness/judge/trial_record.h"
 
 namespace nucert::harness {
 
@@ -16,13 +16,7 @@ struct Refusal {
 
 std::optional<Refusal> refusal_of(const Case& request);
 
-struct RequestResult {
-  std::optional<Failure> failure;
-  Properties reached;
-  double worst_error;
-  bool answered;  // The request was valid throughout, and the reply holds tokens.
-};
-
-RequestResult check_request(const Case& request, const Reply& reply, const Terms& terms);
+// Returns whether the request was valid throughout, and got a right answer.
+bool check_request(const Exchange& exchange, TrialRecord& record);
 
 }  // namespace nucert::harness

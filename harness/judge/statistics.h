@@ -13,6 +13,9 @@ namespace nucert::harness {
 inline constexpr double kFalseAlarmBudget = 1e-9;
 inline constexpr std::uint64_t kMostTrials = 10'000'000;
 
+// A trial has two kinds of statistical test, on its streams and on equal requests. Each gets half.
+inline constexpr std::size_t kSharesOfBudget = 2;
+
 // Shares a trial's part of the budget among a known number of counts.
 class CountTest {
  public:

@@ -11,11 +11,6 @@
 namespace nucert::harness {
 namespace {
 
-// A reading costs time in proportion to its row, so a short row can have many.
-std::size_t most_survivor_counts(std::size_t length) {
-  return std::max<std::size_t>(8, 8192 / length);
-}
-
 Rules rules_for(const Settings& settings, const Terms& terms) {
   Rules rules{.top_p = settings.top_p,
               .scan = settings.scan,
@@ -23,12 +18,8 @@ Rules rules_for(const Settings& settings, const Terms& terms) {
               .loose_boundaries = terms.level == Level::kDistribution,
               .least_tolerance = terms.least_tolerance,
               .most_tolerance = terms.max_error.value_or(1)};
-  rules.departures.add_if(Departure::kAnyTie, terms.level == Level::kDistribution);
+  rules.departures.add_if(Departure::kAnyTie, terms.allows_any_tie());
   return rules;
-}
-
-double effective_temperature(const Settings& settings) {
-  return settings.input == Input::kProbs || settings.greedy() ? 1 : settings.temperature;
 }
 
 // A departure permits a behaviour and does not demand it, so the best reading counts.
@@ -59,70 +50,22 @@ std::string answer_text(Step&& step, const Observation& seen) {
 StepJudge::StepJudge(reference::Row values, const Settings& settings, Dtype dtype,
                      const Terms& terms)
     : terms_(terms),
-      settings_(settings),
+      given_(values),
+      settings_(reference::in_effect(settings)),
+      dtype_(dtype),
       arithmetic_(terms.subject.arithmetic_for(dtype)),
-      rounding_(dtype, arithmetic_),
-      rules_(rules_for(settings, terms)),
-      row_(values, settings.input),
-      weighed_(row_, effective_temperature(settings), arithmetic_) {
-  if (rules_.departures.has(Departure::kTemperatureLast) && weighed_.temperature != 1) {
-    untempered_.emplace(row_, 1, arithmetic_);
-  }
-  readings_ = readings_under(rules_);
-}
+      rules_(rules_for(settings_, terms)),
+      chain_(values, settings_, dtype, arithmetic_),
+      readings_(chain_.under(rules_)) {}
 
 void StepJudge::set_top_p(double top_p) {
   settings_.top_p = rules_.top_p = top_p;
-  readings_ = readings_under(rules_);
+  readings_ = chain_.under(rules_);
   exact_.reset();
 }
 
-std::vector<Reading> StepJudge::readings_under(const Rules& given) const {
-  const std::size_t k = reference::survivors(row_.size(), settings_);
-  std::vector<std::size_t> survivor_counts = {k};
-  if (given.departures.has(Departure::kTopKKeepsTies) && k < row_.size()) {
-    const auto near = [&](std::size_t place) {
-      return std::abs(row_.logits[place] - row_.logits[k - 1]) <=
-             2 * rounding_.logit_error(row_, weighed_, k - 1);
-    };
-    std::size_t first = k - 1;
-    std::size_t end = k;
-    while (first > 0 && near(first - 1)) --first;
-    while (end < row_.size() && near(end)) ++end;
-    // Near ties may merge, or rank either way, so among them the group may have any size.
-    const bool all_equal = row_.value(first) == row_.value(end - 1);
-    for (std::size_t count = all_equal ? std::max(end, k + 1) : k + 1; count <= end; ++count)
-      survivor_counts.push_back(count);
-    if (k > weighed_.first_underflow && survivor_counts.back() < row_.size())
-      survivor_counts.push_back(row_.size());
-  }
-  // So many near ties cannot each have a reading. The first and last are read, with a tolerance
-  // that covers the mass between them.
-  Rules rules = given;
-  if (survivor_counts.size() > most_survivor_counts(row_.size())) {
-    const Mass between = static_cast<Mass>(survivor_counts.back() - k) / static_cast<Mass>(k);
-    rules.slack = std::min(static_cast<double>(between), 1.0);
-    rules.least_tolerance = std::max(rules.least_tolerance, rules.slack);
-    rules.most_tolerance = std::max(rules.most_tolerance, rules.least_tolerance);
-    survivor_counts = {k, survivor_counts[1], survivor_counts.back()};
-  }
-  std::vector<Reading> readings;
-  for (const Weighed* for_cut : {&weighed_, untempered_ ? &*untempered_ : nullptr}) {
-    if (for_cut == nullptr) continue;
-    for (const std::size_t survivors : survivor_counts) {
-      readings.emplace_back(Reading::Basis{&row_, for_cut, &weighed_, survivors, survivors}, rules,
-                            rounding_);
-      if (rules.departures.has(Departure::kJointTopK) && survivors < row_.size()) {
-        readings.emplace_back(Reading::Basis{&row_, for_cut, &weighed_, survivors, row_.size()},
-                              rules, rounding_);
-      }
-    }
-  }
-  return readings;
-}
-
 reference::ExactStep& StepJudge::exact() {
-  if (!exact_) exact_ = std::make_unique<reference::ExactStep>(row_.values, settings_);
+  if (!exact_) exact_ = std::make_unique<reference::ExactStep>(given_, settings_);
   return *exact_;
 }
 
@@ -142,24 +85,35 @@ bool matches(reference::ExactStep& exact, const RankedRow& row, const Observatio
 }
 
 bool StepJudge::fits_exactly(const Observation& seen) {
-  if (matches(exact(), row_, seen)) return true;
-  if (!rules_.departures.has(Departure::kStrictThreshold)) return false;
-  Settings strict = settings_;
-  strict.top_p = std::nextafter(strict.top_p, 1.0);
-  reference::ExactStep step(row_.values, strict);
-  return matches(step, row_, seen);
+  if (matches(exact(), row(), seen)) return true;
+  // On rounded values, > a threshold is >= the next double.
+  const Departures strict =
+      rules_.departures & Departures{Departure::kStrictThreshold, Departure::kStrictMinP};
+  for (std::uint64_t bits = strict.bits(); bits != 0; bits = (bits - 1) & strict.bits()) {
+    const Departures some = Departures::from_bits(bits);
+    Settings raised = settings_;
+    if (some.has(Departure::kStrictThreshold)) raised.top_p = std::nextafter(raised.top_p, 1.0);
+    if (some.has(Departure::kStrictMinP) && raised.min_p > 0)
+      raised.min_p = std::nextafter(raised.min_p, 1.0);
+    reference::ExactStep step(given_, raised);
+    if (matches(step, row(), seen)) return true;
+  }
+  return false;
 }
 
-// Whether a departure, other than strict-threshold, could change the answer on this row.
+// Whether a departure that the oracle cannot follow could change the answer on this row.
 bool StepJudge::departure_applies() {
-  if (readings_.size() > 1) return true;
+  if (rules_.departures.empty()) return false;
+  Rules contract = rules_;
+  contract.departures = {};
+  if (readings_.size() > chain_.under(contract).size()) return true;
   const bool any_tie = rules_.departures.has(Departure::kAnyTie);
   if (!any_tie && !rules_.departures.has(Departure::kTopPKeepsTies)) return false;
   const std::size_t size = exact().scan().size();
   const std::size_t end = size + (rules_.departures.has(Departure::kStrictThreshold) ? 1 : 0);
   for (std::size_t place = any_tie && settings_.scan == Scan::kRank ? 1 : size;
-       place <= end && place < row_.size(); ++place) {
-    if (row_.value(place) == row_.value(place - 1)) return true;
+       place <= end && place < row().size(); ++place) {
+    if (row().value(place) == row().value(place - 1)) return true;
   }
   return false;
 }
@@ -174,8 +128,14 @@ Fit StepJudge::fit(const Observation& seen) {
   return {near.allowed && departure_applies(), near.shift};
 }
 
+bool StepJudge::allows(const Observation& seen) {
+  if (terms_.level == Level::kExact && rules_.departures.empty())
+    return matches(exact(), row(), seen);
+  return fit(seen).allowed;
+}
+
 Fit StepJudge::fit_under(const Rules& rules, const Observation& seen) const {
-  return best_fit(readings_under(rules), seen);
+  return best_fit(chain_.under(rules), seen);
 }
 
 std::string StepJudge::allowed_text(const Observation& seen) {
@@ -185,10 +145,10 @@ std::string StepJudge::allowed_text(const Observation& seen) {
                              : reading.cut_tolerance();
   // On a long row the oracle is slow, and where there is a tolerance, plain doubles are within it.
   const bool plain_will_do =
-      terms_.level != Level::kExact && row_.size() >= kLongRow && tolerance > 0;
-  const std::string text =
-      plain_will_do ? answer_text(reference::PlainStep<double>(row_.values, settings_), seen)
-                    : answer_text(exact(), seen);
+      terms_.level != Level::kExact && row().size() >= kLongRow && tolerance > 0;
+  const std::string text = plain_will_do
+                               ? answer_text(reference::PlainStep<double>(given_, settings_), seen)
+                               : answer_text(exact(), seen);
   if (terms_.level == Level::kExact || tolerance == 0) return text + ", with no tolerance";
   return text + ", or what an error of " + rounded_text(static_cast<double>(tolerance), 2) +
          " would give";

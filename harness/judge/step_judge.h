@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "harness/judge/reading.h"
+#include "harness/judge/chain_readings.h"
 #include "reference/exact.h"
 
 namespace nucert::harness {
@@ -21,6 +21,8 @@ struct Observation {
   Kind kind;
   std::span<const Id> tokens;
   std::span<const double> draws;
+  // For kSupport: how many independent tokens from this row the tests of frequency will see.
+  std::size_t random_tokens = 0;
 };
 
 // The row and the terms must outlive this.
@@ -32,6 +34,8 @@ class StepJudge {
 
   // Judges at the level of the terms.
   Fit fit(const Observation& seen);
+  // The same, where it does not matter how far off a wrong answer is.
+  bool allows(const Observation& seen);
   // Judges within rounding, under other rules.
   Fit fit_under(const Rules& rules, const Observation& seen) const;
   // What would have been right, for a finding.
@@ -43,25 +47,27 @@ class StepJudge {
   const Terms& terms() const { return terms_; }
   const Settings& settings() const { return settings_; }
   const Rules& rules() const { return rules_; }
-  const RankedRow& row() const { return row_; }
+  reference::Row given() const { return given_; }
+  // After the edits.
+  const RankedRow& row() const { return chain_.row(); }
+  Dtype dtype() const { return dtype_; }
+  const RoundingModel& rounding() const { return chain_.rounding(); }
   Dtype arithmetic() const { return arithmetic_; }
   // The contract's reading comes first.
   const std::vector<Reading>& readings() const { return readings_; }
   reference::ExactStep& exact();
 
  private:
-  std::vector<Reading> readings_under(const Rules& given) const;
   bool fits_exactly(const Observation& seen);
   bool departure_applies();
 
   const Terms& terms_;
+  reference::Row given_;
   Settings settings_;
+  Dtype dtype_;
   Dtype arithmetic_;
-  RoundingModel rounding_;
   Rules rules_;
-  RankedRow row_;
-  Weighed weighed_;
-  std::optional<Weighed> untempered_;  // For temperature-last.
+  ChainReadings chain_;
   std::vector<Reading> readings_;
   std::unique_ptr<reference::ExactStep> exact_;
 };

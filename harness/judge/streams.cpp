@@ -8,7 +8,6 @@
 
 #include "harness/judge/frequencies.h"
 #include "harness/judge/statistics.h"
-#include "harness/judge/step_properties.h"
 #include "harness/model/text.h"
 
 namespace nucert::harness {
@@ -18,6 +17,22 @@ namespace {
 constexpr std::size_t kComparedStreams = 8;
 // Beyond the counts of tokens and prefixes: under 150 lags, 1 repeat and 7 * 3 comparisons.
 constexpr std::size_t kOtherCountsPerStream = 200;
+
+// Three kinds of count for each token, tested on the first stream and on them all.
+constexpr std::size_t kCountsPerToken = 6;
+// Where two tokens agree more often than this by chance, dependence has little room to show.
+constexpr Mass kMostChanceAgreement = 0.9;
+// An error d in one probability moves the chance of agreement by up to 2 d. Errors over 0.05 are
+// caught by the test of frequencies, which comes first.
+constexpr double kAgreementFromBias = 0.1;
+// Every lag up to this is tested, and then the powers of two.
+constexpr std::size_t kDenseLags = 128;
+
+struct Stream {
+  const Exchange* exchange;
+  const Case* request;
+  std::span<const Id> tokens;
+};
 
 bool same_question(const Case& a, const Case& b) {
   return a.op == b.op && a.settings == b.settings && a.dtype == b.dtype &&
@@ -31,29 +46,22 @@ bool same_randomness(const Case& a, const Case& b) {
 // The streams of one trial that ask the same question.
 class StreamGroup {
  public:
-  StreamGroup(std::vector<const Stream*> streams, const CountTest& test, const Terms& terms,
-              Assessment& assessment)
-      : streams_(std::move(streams)),
-        request_(*streams_.front()->request),
-        judge_(request_.rows.front(), request_.settings, request_.dtype, terms),
+  StreamGroup(const std::vector<const Stream*>& streams, const CountTest& test, TrialRecord& record)
+      : request_(*streams.front()->request),
+        judge_(request_.rows.front(), request_.settings, request_.dtype, record.terms),
         test_(test),
-        assessment_(assessment) {}
+        record_(record) {
+    // Streams with the same seed are not independent, so only the first of them is counted.
+    for (const Stream* stream : streams) {
+      const auto is_twin = [&](const Stream* other) {
+        return same_randomness(*other->request, *stream->request);
+      };
+      if (std::none_of(streams_.begin(), streams_.end(), is_twin)) streams_.push_back(stream);
+    }
+  }
 
   void check() {
-    // Streams with the same seed are not independent, so only the first of them is counted.
-    std::vector<const Stream*> distinct;
-    for (const Stream* stream : streams_) {
-      const auto twin = std::find_if(distinct.begin(), distinct.end(), [&](const Stream* other) {
-        return same_randomness(*other->request, *stream->request);
-      });
-      if (twin == distinct.end()) {
-        distinct.push_back(stream);
-      } else if (!check_twins(**twin, *stream)) {
-        return;
-      }
-    }
-    streams_ = std::move(distinct);
-    if (judge_.readings().front().cut_tolerance() >= 0.5) return;
+    if (judge_.readings().front().cut_tolerance() >= kUselessTolerance) return;
     // Dependence also skews counts, so it is looked for first. But both tests use the true
     // probabilities, which a single stream must first be seen to have.
     if (!check_frequencies(std::span(streams_).first(1))) return;
@@ -62,48 +70,14 @@ class StreamGroup {
   }
 
  private:
-  bool fail(Properties suspects, const Stream& at, bool across_cases, Mismatch mismatch) {
-    suspects.add_if(Property::kBatchInvariance, at.in_batch);
-    assessment_.failures.push_back({suspects, Reply::Kind::kAnswer, at.case_index, across_cases,
-                                    std::move(mismatch.allowed), std::move(mismatch.got)});
+  bool fail(const Miss& missed, const Stream& at, bool across_cases, Mismatch mismatch) {
+    Failure& failure =
+        record_.fail(missed, *at.exchange, std::move(mismatch.allowed), std::move(mismatch.got));
+    failure.across_cases = across_cases;
     return false;
   }
 
-  void credit(Property property, std::size_t draws) {
-    assessment_.reached.add(property);
-    assessment_.draws[static_cast<std::size_t>(property)] += draws;
-  }
-
-  bool check_twins(const Stream& first, const Stream& second) {
-    if (*first.request != *second.request) return true;
-    const auto differing = static_cast<std::size_t>(
-        std::inner_product(first.tokens.begin(), first.tokens.end(), second.tokens.begin(), 0,
-                           std::plus<>(), std::not_equal_to<>()));
-    const Mismatch mismatch{"the same tokens as before, " + list_text(first.tokens),
-                            "tokens " + list_text(second.tokens)};
-    if (!first.in_batch && !second.in_batch) {
-      return differing == 0 || !request_.seeded() ||
-             fail({Property::kSeeding}, second, true, mismatch);
-    }
-    // A batch may round differently, which moves a token now and then; and ties may be shuffled.
-    const Reading& reading = judge_.readings().front();
-    if (judge_.readings().size() > 1 || reading.support_end() != reading.sizes().least ||
-        has_near_ties() ||
-        reading.draw_tolerance() * static_cast<Mass>(reading.support_end()) > 1e-3) {
-      return true;
-    }
-    return differing < 8 || differing * 10 < first.tokens.size() ||
-           fail({Property::kBatchInvariance}, second, true, mismatch);
-  }
-
-  bool has_near_ties() const {
-    const std::vector<Mass>& logits = judge_.row().logits;
-    const auto end =
-        logits.begin() + static_cast<std::ptrdiff_t>(judge_.readings().front().support_end());
-    return std::adjacent_find(logits.begin(), end, [](Mass a, Mass b) {
-             return a - b < 1e-3 * (1 + std::abs(a));
-           }) != end;
-  }
+  Miss miss(Check check, const Stream& at) const { return record_.miss(check, *at.exchange); }
 
   bool check_frequencies(std::span<const Stream* const> streams) {
     std::vector<std::uint64_t> hits(judge_.row().size());
@@ -120,23 +94,23 @@ class StreamGroup {
     const Reading& reading = judge_.readings().front();
     if (const std::optional<Mismatch> mismatch =
             misfit_of_every_nucleus(judge_, test_, hits, draws)) {
-      Properties suspects = circumstances(request_.rows.front(), request_.settings) |
-                            Properties{Property::kFrequencies};
-      suspects.add_if(
-          Property::kNucleusMinimality,
-          !misfit(judge_.row(), test_, reading.shares({drawn_size, drawn_size}), hits, draws));
-      suspects.add_if(Property::kTokenIndependence,
-                      request_.seeded() && drawn_size > 1 &&
-                          *std::max_element(hits.begin(), hits.end()) == draws);
-      return fail(suspects, *streams.back(), streams.size() > 1, *mismatch);
+      Miss missed = miss(Check::kFrequencies, *streams.back());
+      missed.rows = std::span(request_.rows).first(1);
+      missed.fits_other_size =
+          !misfit(judge_.row(), test_, reading.shares({drawn_size, drawn_size}), hits, draws);
+      missed.one_token_only =
+          drawn_size > 1 && *std::max_element(hits.begin(), hits.end()) == draws;
+      return fail(missed, *streams.back(), streams.size() > 1, *mismatch);
     }
     if (streams.size() == streams_.size() && reading.sizes().least > 1) {
-      credit(Property::kFrequencies, draws);
-      if (judge_.readings().size() == 1 && reading.support_end() == reading.sizes().least) {
-        const double bias =
-            test_.smallest_bias(draws) + 2 * static_cast<double>(reading.draw_tolerance());
-        assessment_.smallest_bias = std::min(assessment_.smallest_bias, bias);
-      }
+      record_.pass(Check::kFrequencies, draws);
+      const double bias =
+          test_.smallest_bias(draws) + 2 * static_cast<double>(reading.draw_tolerance());
+      Assessment& result = record_.result;
+      if (judge_.readings().size() == 1 && reading.support_end() == reading.sizes().least)
+        result.smallest_bias = std::min(result.smallest_bias, bias);
+      if (request_.seeded() && judge_.given().size() >= kLongRow)
+        result.smallest_bias_on_long_rows = std::min(result.smallest_bias_on_long_rows, bias);
     }
     return true;
   }
@@ -161,25 +135,25 @@ class StreamGroup {
     return result;
   }
 
-  // Slightly wrong probabilities also change how often tokens coincide, hence the second suspect.
-  bool fail_coincidence(Property property, const Stream& at, bool across_cases,
-                        const std::string& what, std::uint64_t equal, std::uint64_t pairs,
-                        Interval share) {
+  bool fail_coincidence(Check check, const Stream& at, bool across_cases, const std::string& what,
+                        std::uint64_t equal, std::uint64_t pairs, Interval share) {
     const double seen = static_cast<double>(equal) / static_cast<double>(pairs);
-    Properties suspects = {property};
-    suspects.add_if(Property::kFrequencies, seen > share.low - 0.1 && seen < share.high + 0.1);
-    return fail(suspects, at, across_cases,
+    Miss missed = miss(check, at);
+    missed.near_true_rate =
+        seen > share.low - kAgreementFromBias && seen < share.high + kAgreementFromBias;
+    return fail(missed, at, across_cases,
                 {what + " equal with probability " + share_text(share),
                  "equal " + std::to_string(equal) + " times in " + std::to_string(pairs)});
   }
 
   bool check_successive() {
     const Coincidence chance = coincidence();
-    if (chance.equal.high > 0.9) return true;
+    if (chance.equal.high > kMostChanceAgreement) return true;
     for (const Stream* stream : streams_) {
       const std::span<const Id> tokens = stream->tokens;
       if (tokens.size() < 16 * kLeastDraws) continue;
-      for (std::size_t lag = 1; 2 * lag <= tokens.size(); lag = lag < 128 ? lag + 1 : 2 * lag) {
+      for (std::size_t lag = 1; 2 * lag <= tokens.size();
+           lag = lag < kDenseLags ? lag + 1 : 2 * lag) {
         // Pairs share no token, so that they are independent of each other.
         std::uint64_t pairs = 0;
         std::uint64_t equal = 0;
@@ -189,13 +163,13 @@ class StreamGroup {
             equal += tokens[i] == tokens[i + lag] ? 1 : 0;
         }
         if (test_.rejects(equal, pairs, chance.equal)) {
-          return fail_coincidence(Property::kTokenIndependence, *stream, false,
+          return fail_coincidence(Check::kSuccessiveTokens, *stream, false,
                                   "tokens " + std::to_string(lag) + " apart", equal, pairs,
                                   chance.equal);
         }
       }
       if (!check_no_period(*stream, chance.likeliest)) return false;
-      credit(Property::kTokenIndependence, tokens.size());
+      record_.pass(Check::kSuccessiveTokens, tokens.size());
     }
     return true;
   }
@@ -212,7 +186,7 @@ class StreamGroup {
     const std::span<const Id> earlier = tokens.first(tokens.size() - length);
     const auto found = std::search(earlier.begin(), earlier.end(), last.begin(), last.end());
     return found == earlier.end() ||
-           fail({Property::kTokenIndependence}, stream, false,
+           fail(miss(Check::kSuccessiveTokens, stream), stream, false,
                 {"independent tokens", "the last " + std::to_string(length) +
                                            " tokens repeat those from position " +
                                            std::to_string(found - earlier.begin())});
@@ -220,14 +194,15 @@ class StreamGroup {
 
   bool check_across_seeds() {
     const Interval chance = coincidence().equal;
-    if (chance.high > 0.9) return true;
+    if (chance.high > kMostChanceAgreement) return true;
     for (std::size_t later = 1; later < streams_.size(); ++later) {
       const Stream& second = *streams_[later];
       for (std::size_t earlier = later - std::min(later, kComparedStreams - 1); earlier < later;
            ++earlier) {
         const Stream& first = *streams_[earlier];
-        const bool one_batch = second.in_batch && first.case_index == second.case_index;
-        const Property property = one_batch ? Property::kBatchIndependence : Property::kSeeding;
+        const bool one_batch =
+            second.exchange->batch_row && first.exchange->case_index == second.exchange->case_index;
+        const Check check = one_batch ? Check::kAcrossRows : Check::kAcrossSeeds;
         const std::size_t pairs = std::min(first.tokens.size(), second.tokens.size()) - 1;
         // The shifts catch a generator that is seeded with seed + step.
         for (const auto& [first_shift, second_shift] : {std::pair{0, 0}, {0, 1}, {1, 0}}) {
@@ -236,13 +211,13 @@ class StreamGroup {
               std::inner_product(start, start + pairs, second.tokens.data() + second_shift,
                                  std::uint64_t{0}, std::plus<>(), std::equal_to<>());
           if (test_.rejects(equal, pairs, chance)) {
-            return fail_coincidence(property, second, !one_batch,
+            return fail_coincidence(check, second, !one_batch,
                                     "the tokens of seeds " + std::to_string(first.request->seed) +
                                         " and " + std::to_string(second.request->seed),
                                     equal, pairs, chance);
           }
         }
-        if (earlier + 1 == later) credit(property, pairs);
+        if (earlier + 1 == later) record_.pass(check, pairs);
       }
     }
     return true;
@@ -252,7 +227,7 @@ class StreamGroup {
   const Case& request_;
   StepJudge judge_;
   const CountTest& test_;
-  Assessment& assessment_;
+  TrialRecord& record_;
 };
 
 }  // namespace
@@ -261,6 +236,8 @@ bool asks_for_stream(const Case& request) {
   if (!(request.seeded() || request.uniform_draws) || request.tokens_due() < kLeastDraws)
     return false;
   if (!request.generates()) return true;
+  // Each token changes the next step's probabilities.
+  if (reference::reads_history(request.settings)) return false;
   const Values& row = request.rows.front();
   const bool may_stop =
       request.eos_token_id >= 0 && request.eos_token_id < static_cast<Id>(row.size());
@@ -268,7 +245,16 @@ bool asks_for_stream(const Case& request) {
                                   [&](const Values& other) { return other == row; });
 }
 
-void check_streams(std::span<const Stream> streams, const Terms& terms, Assessment& assessment) {
+CountTest test_for_one_stream(std::size_t row_length) {
+  return CountTest(kSharesOfBudget * (kOtherCountsPerStream + kCountsPerToken * row_length));
+}
+
+void check_streams(std::span<const Exchange> answered, TrialRecord& record) {
+  std::vector<Stream> streams;
+  for (const Exchange& exchange : answered) {
+    if (asks_for_stream(*exchange.request))
+      streams.push_back({&exchange, exchange.request, exchange.reply->tokens});
+  }
   std::size_t counts = 0;
   std::vector<std::vector<const Stream*>> groups;
   for (const Stream& stream : streams) {
@@ -280,12 +266,11 @@ void check_streams(std::span<const Stream> streams, const Terms& terms, Assessme
       group->push_back(&stream);
     } else {
       groups.push_back({&stream});
-      counts += 6 * stream.request->rows.front().size();  // Three kinds of count, tested twice.
+      counts += kCountsPerToken * stream.request->rows.front().size();
     }
   }
-  const CountTest test(std::max<std::size_t>(counts, 1));
-  for (std::vector<const Stream*>& group : groups)
-    StreamGroup(std::move(group), test, terms, assessment).check();
+  const CountTest test(kSharesOfBudget * std::max<std::size_t>(counts, 1));
+  for (const std::vector<const Stream*>& group : groups) StreamGroup(group, test, record).check();
 }
 
 }  // namespace nucert::harness

@@ -4,23 +4,21 @@
 #include <span>
 #include <vector>
 
-#include "harness/judge/assessment.h"
+#include "harness/judge/statistics.h"
+#include "harness/judge/trial_record.h"
 
 namespace nucert::harness {
 
 // Shorter streams cannot fail a test, except by a token that is next to impossible.
 inline constexpr std::size_t kLeastDraws = 16;
 
-struct Stream {
-  const Case* request;
-  std::span<const Id> tokens;  // All of them in an allowed nucleus.
-  std::size_t case_index;
-  bool in_batch;
-};
-
 // Whether the request asks for independent tokens from a single row.
 bool asks_for_stream(const Case& request);
 
-void check_streams(std::span<const Stream> streams, const Terms& terms, Assessment& assessment);
+// The test that a trial of one such request gets.
+CountTest test_for_one_stream(std::size_t row_length);
+
+// Every token of these answers is in an allowed nucleus.
+void check_streams(std::span<const Exchange> answered, TrialRecord& record);
 
 }  // namespace nucert::harness

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 namespace nucert::harness {
 namespace {
@@ -23,7 +24,8 @@ constexpr Mass kFinalRoundings = 6;
 // A logit may be rounded at full magnitude when divided by T, when its base is changed, and when
 // it is narrowed to the arithmetic.
 RoundingModel::RoundingModel(Dtype dtype, Dtype arithmetic)
-    : unit_(roundoff(arithmetic)),
+    : smallest_normal_(harness::smallest_normal(arithmetic)),
+      unit_(roundoff(arithmetic)),
       magnitude_roundings_(roundoff(dtype) < roundoff(arithmetic) ? 3 : 2) {}
 
 Mass RoundingModel::logit_error(const RankedRow& row, const Weighed& weighed,
@@ -31,7 +33,8 @@ Mass RoundingModel::logit_error(const RankedRow& row, const Weighed& weighed,
   // Bounds the logarithm of the row's mass (at most 2^24) without the cost of computing it.
   const Mass log_total = std::min<Mass>(weighed.sums.back() - 1, 17);
   const Mass depth = row.logits[0] - row.logits[place];
-  return unit_ * ((kWeightRoundings + kExponentRoundings * log_total) * weighed.temperature +
+  return row.edit_error(place) +
+         unit_ * ((kWeightRoundings + kExponentRoundings * log_total) * weighed.temperature +
                   kExponentRoundings * depth + magnitude_roundings_ * std::abs(row.logits[place]));
 }
 
@@ -45,10 +48,13 @@ Mass RoundingModel::cumulative_error(const RankedRow& row, const Weighed& weighe
     const Mass share = weighed.weights[place] / total;
     const Mass depth = (row.logits[0] - row.logits[place]) / weighed.temperature;
     // Tokens that equal the top one round as it does, so their magnitude does them no harm.
-    const Mass magnitudes =
-        depth > 0 ? std::abs(row.logits[place]) / weighed.temperature + top_magnitude : 0;
-    const Mass error = unit_ * (kWeightRoundings + kExponentRoundings * (depth + log_total) +
-                                magnitude_roundings_ * magnitudes);
+    const Mass magnitudes = !row.surely_tied(0, place)
+                                ? std::abs(row.logits[place]) / weighed.temperature + top_magnitude
+                                : 0;
+    const Mass error =
+        unit_ * (kWeightRoundings + kExponentRoundings * (depth + log_total) +
+                 magnitude_roundings_ * magnitudes) +
+        (place > 0 ? (row.edit_error(place) + row.edit_error(0)) / weighed.temperature : 0);
     if (error < 1) {
       weight_errors += share * (error + error * error);  // At least share * expm1(error).
     } else if (error - depth > -100) {
@@ -69,11 +75,40 @@ Mass RoundingModel::cumulative_error(const RankedRow& row, const Weighed& weighe
   return first_order < 0.5 ? first_order / (1 - first_order) : 1;
 }
 
+std::vector<Window> near_places(const RankedRow& row, const Weighed& weighed,
+                                const RoundingModel& rounding, Mass granted,
+                                std::size_t first_underflow) {
+  // The lowest that a logit up to each place may be, and the highest that one from it on may be.
+  // Both fall along the ranking, even where an edited token errs far more than its neighbours.
+  std::vector<Mass> lowest(row.size());
+  std::vector<Mass> highest(row.size());
+  for (std::size_t place = 0; place < row.size(); ++place) {
+    const Mass error = rounding.logit_error(row, weighed, place) + granted;
+    lowest[place] = std::min(row.logits[place] - error, place > 0 ? lowest[place - 1] : INFINITY);
+    highest[place] = row.logits[place] + error;
+  }
+  for (std::size_t place = row.size() - 1; place > 0; --place)
+    highest[place - 1] = std::max(highest[place - 1], highest[place]);
+  const auto near = [&](std::size_t upper, std::size_t lower) {
+    return upper >= first_underflow || lowest[upper] <= highest[lower];
+  };
+  std::vector<Window> windows;
+  windows.reserve(row.size());
+  Window places{0, 0};
+  for (std::size_t place = 0; place < row.size(); ++place) {
+    while (!near(places.first, place)) ++places.first;
+    while (places.end < row.size() && (places.end <= place || near(place, places.end)))
+      ++places.end;
+    windows.push_back(places);
+  }
+  return windows;
+}
+
 bool is_unrounded(const RankedRow& row, const Weighed& weighed, std::size_t count) {
   const std::size_t heavy = weighed.first_underflow;
   if ((heavy != 2 && heavy != 4) || std::min(count, heavy) == 3) return false;
   const double value = row.input == Input::kLogits ? 0 : 1 / static_cast<double>(heavy);
-  return row.value(0) == value && row.value(heavy - 1) == value;
+  return row.value(0) == value && row.surely_tied(0, heavy - 1);
 }
 
 bool in_quarters(double value) { return std::floor(4 * value) == 4 * value; }

@@ -21,6 +21,12 @@ std::size_t Case::longest_row() const {
   return longest;
 }
 
+Settings Case::settings_after(std::span<const Id> tokens) const {
+  Settings later = settings;
+  later.output_tokens.insert(later.output_tokens.end(), tokens.begin(), tokens.end());
+  return later;
+}
+
 std::size_t value_count(const Trial& trial) {
   std::size_t values = 0;
   for (const Case& request : trial) {

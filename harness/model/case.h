@@ -9,13 +9,20 @@
 
 #include "harness/model/dtype.h"
 #include "harness/model/enum_set.h"
-#include "reference/step.h"
+#include "reference/links/link.h"
 
 namespace nucert::harness {
 
+using reference::Bias;
+using reference::Chain;
+using reference::HistoryRules;
 using reference::Id;
 using reference::Input;
+using reference::kLinkCount;
 using reference::kMostTokens;
+using reference::Link;
+using reference::Point;
+using reference::Reads;
 using reference::Scan;
 using reference::Settings;
 using Values = std::vector<double>;
@@ -45,6 +52,8 @@ struct Case {
   // How many tokens are due, if EOS does not come first.
   std::size_t tokens_due() const;
   std::size_t longest_row() const;
+  // The settings of a loop's step, once these tokens have come.
+  Settings settings_after(std::span<const Id> tokens) const;
   // The requests of a batch; otherwise this case alone.
   std::span<const Case> members() const {
     return op == Op::kBatch ? std::span(requests) : std::span(this, 1);
@@ -78,6 +87,8 @@ struct Reply {
   std::optional<bool> input_changed;
   std::optional<bool> read_past_end;
   std::optional<std::int64_t> draws_used;
+  Values logprobs;                      // One for each token, if the request asks for them.
+  std::optional<std::vector<Id>> kept;  // The set that the tokens were drawn from, if it says.
 };
 
 }  // namespace nucert::harness

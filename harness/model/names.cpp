@@ -1,4 +1,4 @@
-#include "harness/model/subject.h"
+#include "harness/model/property.h"
 
 namespace nucert {
 
@@ -15,8 +15,37 @@ NUCERT_NAMES(Dtype, "f64", "f32", "bf16", "f16")
 NUCERT_NAMES(Input, "logits", "probs")
 NUCERT_NAMES(Scan, "id", "rank")
 NUCERT_NAMES(Level, "exact", "faithful", "distribution")
-NUCERT_NAMES(Feature, "masks", "temperature", "greedy", "top_k", "validation")
+NUCERT_NAMES(Feature, "masks", "temperature", "greedy", "top_k", "validation", "min_p",
+             "logit_bias", "repetition_penalty", "presence_penalty", "frequency_penalty",
+             "any_chain")
 NUCERT_NAMES(Departure, "any-tie", "top-p-keeps-ties", "top-k-keeps-ties", "strict-threshold",
-             "temperature-last", "joint-top-k", "in-place")
+             "temperature-last", "joint-top-k", "in-place", "strict-min-p", "unstable-ties")
+NUCERT_NAMES(Reads, "all", "output")
+NUCERT_NAMES(Effort, "smoke", "quick", "standard", "thorough")
+NUCERT_NAMES(Property, "nucleus-minimality", "tie-break-order", "eos-stop", "no-input-mutation",
+             "rounding-fallback", "reference-agreement", "inclusive-threshold", "strict-draw",
+             "renormalisation", "scan-order", "length-limit", "draw-per-step", "stability", "masks",
+             "temperature", "greedy", "top-k", "long-rows", "call-independence", "batch-invariance",
+             "validation", "frequencies", "token-independence", "batch-independence", "seeding",
+             "one-draw-per-token", "reads-in-bounds", "valid-reply", "no-crash", "no-hang",
+             "repeatability", "min-p", "logit-bias", "repetition-penalty", "presence-penalty",
+             "frequency-penalty", "link-order", "log-probability")
+
+// The points are the links, and two more.
+template <>
+std::span<const std::string_view> names_of<harness::Point>() {
+  static const std::vector<std::string_view> names = [] {
+    std::vector<std::string_view> all;
+    for (const harness::Link link : harness::Chain()) all.push_back(reference::rule_of(link).name);
+    all.insert(all.end(), {"raw", "final"});
+    return all;
+  }();
+  return names;
+}
+
+template <>
+std::span<const std::string_view> names_of<harness::Link>() {
+  return names_of<harness::Point>().first(harness::kLinkCount);
+}
 
 }  // namespace nucert

@@ -13,7 +13,25 @@
 namespace nucert::harness {
 
 enum class Level { kExact, kFaithful, kDistribution };
-enum class Feature { kMasks, kTemperature, kGreedy, kTopK, kValidation };
+enum class Feature {
+  kMasks,
+  kTemperature,
+  kGreedy,
+  kTopK,
+  kValidation,
+  kMinP,
+  kLogitBias,
+  kRepetitionPenalty,
+  kPresencePenalty,
+  kFrequencyPenalty,
+  kAnyChain,  // It honours whatever chain, history and logprobs a request carries.
+};
+// Those of a sampler that has only temperature, top-k and top-p.
+inline constexpr EnumSet<Feature> kBasicFeatures = {
+    Feature::kMasks, Feature::kTemperature, Feature::kGreedy, Feature::kTopK, Feature::kValidation};
+
+// Each permits a behaviour, and does not demand it. The links' files and chain_readings.cpp apply
+// them.
 enum class Departure {
   kAnyTie,
   kTopPKeepsTies,
@@ -22,10 +40,19 @@ enum class Departure {
   kTemperatureLast,
   kJointTopK,
   kInPlace,
+  kStrictMinP,
+  kUnstableTies,
 };
 using Departures = EnumSet<Departure>;
 // Bit d stands for Departures::from_bits(d).
-using DepartureSets = std::bitset<std::size_t{2} << static_cast<int>(Departure::kInPlace)>;
+using DepartureSets = std::bitset<std::size_t{2} << static_cast<int>(Departure::kUnstableTies)>;
+
+struct Range {
+  double least = -std::numeric_limits<double>::infinity();
+  double most = std::numeric_limits<double>::infinity();
+  bool has(double value) const { return value >= least && value <= most; }
+  bool operator==(const Range&) const = default;
+};
 
 struct Description {
   std::string name;
@@ -39,6 +66,25 @@ struct Description {
   std::size_t least_vocab = 1;
   std::size_t most_vocab = 262144;
   double max_logit = std::numeric_limits<double>::max();
+  std::optional<Chain> chain;
+  HistoryRules history;
+  std::optional<Point> logprobs;
+  bool logprobs_optional =
+      false;  // The point is a preset's, and the subject may have none to give.
+  std::array<Range, kLinkCount> ranges{};  // The values that each link's setting may take.
+  // If these are not empty, they are the only sizes that it takes, in increasing order.
+  std::vector<std::size_t> lengths;
+  std::vector<std::size_t> batch_sizes;
+  std::vector<std::string> defaults;  // Parameters that its adapter leaves at their defaults.
+  bool binary_rows = false;
+
+  const Range& range(Link link) const { return ranges.at(static_cast<std::size_t>(link)); }
+  // Whether it can be asked to turn the link on, and whether it must be.
+  bool offers(Link link) const;
+  bool forces(Link link) const;
+  // The nearest sizes that it takes. Of two, the larger is chosen.
+  std::size_t length_near(std::size_t wanted) const;
+  std::size_t batch_size_near(std::size_t wanted) const;
 
   Dtype arithmetic_for(Dtype dtype) const {
     return arithmetic.value_or(dtype == Dtype::kF64 ? Dtype::kF64 : Dtype::kF32);
@@ -72,7 +118,10 @@ class Subject {
   // Forgets all earlier calls. Returns false if this subject cannot be started afresh.
   virtual bool restart() = 0;
   // No more is coming, so it may exit in its own time.
-  virtual void finish() {}
+  // Returns what went wrong as it did, if anything.
+  virtual std::optional<std::string> finish() { return std::nullopt; }
+  // How long it is likely to take over a request, by its pace so far.
+  virtual double expected_seconds(const Case& /*request*/) const { return 0; }
   // While hurried, it gives up early on a slow answer.
   virtual void hurry(bool /*hurried*/) {}
 };
@@ -87,6 +136,10 @@ struct Terms {
   double least_tolerance = 0;
 
   Departures departures() const { return subject.departures | allowed; }
+  bool allows_any_tie() const {
+    return level == Level::kDistribution ||
+           departures().has_any({Departure::kAnyTie, Departure::kUnstableTies});
+  }
   bool has(Feature feature) const { return subject.features.has(feature); }
   bool operator==(const Terms&) const = default;
 };

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "harness/generate/stored.h"
+#include "harness/links/links.h"
 #include "harness/shrink/simpler.h"
 
 namespace nucert::harness {
@@ -13,7 +14,10 @@ class Shrinker {
  public:
   Shrinker(Trial trial, const Terms& terms, const std::function<bool(const Trial&)>& still_fails,
            ShrinkBudget budget)
-      : trial_(std::move(trial)), terms_(terms), still_fails_(still_fails), budget_(budget) {}
+      : trial_(std::move(trial)),
+        terms_(terms),
+        still_fails_(still_fails),
+        budget_(std::move(budget)) {}
 
   Trial run() {
     for (Trial before; !identical(before, trial_) && !spent();) {
@@ -59,7 +63,8 @@ class Shrinker {
       if (!fitted) return false;
       request = std::move(*fitted);
     }
-    if (identical(candidate, trial_)) return false;
+    if (identical(candidate, trial_) || (budget_.affords && !budget_.affords(candidate)))
+      return false;
     --budget_.calls;
     budget_.work -= std::min(budget_.work, work);
     if (!still_fails_(candidate)) return false;
@@ -108,15 +113,15 @@ class Shrinker {
         attempt([&](Trial& trial) { trial[index] = Case(trial[index].requests.front()); });
     }
     // Options go first, since on a long row the budget may not last until the end.
-    attempt_at({index, 0}, [](Case& request) { request.settings.top_k = 0; });
-    attempt_at({index, 0}, [](Case& request) { request.settings.temperature = 1; });
+    turn_links_off({index, 0});
     if (trial_[index].generates()) {
       shrink_loop(index);
     } else {
       shrink_draws(index);
       shrink_lengths(index);
     }
-    if (terms_.subject.least_vocab > kFewTokens) suppress_tokens(index);
+    if (terms_.subject.least_vocab > kFewTokens || !terms_.subject.lengths.empty())
+      suppress_tokens(index);
     for (std::size_t member = 0; member < trial_[index].members().size() && !spent(); ++member) {
       simplify_settings({index, member});
       for (std::size_t row = 0; row < Address{index, member}.in(trial_).rows.size() && !spent();
@@ -128,11 +133,34 @@ class Shrinker {
   // Cases that are compared with each other must stay alike, so an edit to one goes to its likes.
   template <class Edit>
   static void edit_alike(Trial& trial, std::size_t index, const Edit& edit) {
-    const Case model = trial[index].members().front();
+    const Trial before = trial;
+    const auto is_like_one_of_them = [&](const Case& member) {
+      const auto models = before[index].members();
+      return std::any_of(models.begin(), models.end(),
+                         [&](const Case& model) { return are_alike(member, model); });
+    };
     for (std::size_t other = 0; other < trial.size(); ++other) {
-      for (Case& member : trial[other].members()) {
-        if (other == index || ((model.seeded() || model.uniform_draws) && member.op == model.op &&
-                               member.rows == model.rows))
+      // The rows of a batch must keep one length, and one number of draws.
+      const auto members = before[other].members();
+      if (other != index && std::none_of(members.begin(), members.end(), is_like_one_of_them))
+        continue;
+      for (Case& member : trial[other].members()) edit(member);
+    }
+  }
+
+  static bool are_alike(const Case& a, const Case& b) {
+    const bool random = a.seeded() || a.uniform_draws;
+    return random ? a.op == b.op && a.rows == b.rows : a == b;
+  }
+
+  template <class Edit>
+  static void edit_at(Trial& trial, Address address, const Edit& edit) {
+    const Case model = address.in(trial);
+    for (Case& request : trial) {
+      for (Case& member : request.members()) {
+        if (&member == &address.in(trial) ||
+            (are_alike(member, model) && member.settings == model.settings &&
+             member.draws.size() == model.draws.size()))
           edit(member);
       }
     }
@@ -140,18 +168,7 @@ class Shrinker {
 
   template <class Edit>
   bool attempt_at(Address address, const Edit& edit) {
-    return attempt([&](Trial& trial) {
-      const Case model = address.in(trial);
-      edit(address.in(trial));
-      if (!model.seeded() && !model.uniform_draws) return;
-      for (Case& request : trial) {
-        for (Case& member : request.members()) {
-          if (&member != &address.in(trial) && member.op == model.op && member.rows == model.rows &&
-              member.settings == model.settings && member.draws.size() == model.draws.size())
-            edit(member);
-        }
-      }
-    });
+    return attempt([&](Trial& trial) { edit_at(trial, address, edit); });
   }
 
   void shrink_draws(std::size_t index) {
@@ -183,8 +200,9 @@ class Shrinker {
   void trade_length_for_draws(std::size_t index) {
     constexpr std::int64_t kManyDraws = 400'000;
     const Case& request = trial_[index];
-    if (request.op != Op::kSampleSeeded || request.settings.input != Input::kLogits ||
-        request.count < 16 || request.longest_row() <= kFewTokens ||
+    if (request.op != Op::kSampleSeeded || reference::has_edits(request.settings) ||
+        request.settings.input != Input::kLogits || request.count < 16 ||
+        request.longest_row() <= kFewTokens ||
         reference::refusal(request.rows.front(), Input::kLogits))
       return;
     for (const double drop : {0, 1}) {
@@ -207,24 +225,22 @@ class Shrinker {
                   [](Trial& trial, std::size_t first, std::size_t count) {
                     for (Case& request : trial) {
                       for (Case& member : request.members()) {
-                        for (Values& row : member.rows) erase_range(row, first, count);
+                        remove_tokens(member, first, count);
                       }
                     }
                   });
   }
 
   void shrink_lengths(std::size_t index) {
-    const auto remove_tokens = [&](const auto& remove) {
+    const auto remove_with = [&](const auto& remove) {
       remove_chunks([&] { return trial_[index].longest_row(); }, terms_.subject.least_vocab,
                     [&](Trial& trial, std::size_t first, std::size_t count) {
                       edit_alike(trial, index, [&](Case& member) { remove(member, first, count); });
                     });
     };
-    remove_tokens([](Case& member, std::size_t first, std::size_t count) {
-      erase_range(member.rows.front(), first, count);
-    });
+    remove_with(remove_tokens);
     const Settings settings = trial_[index].members().front().settings;
-    if (settings.top_k > 1 || settings.input == Input::kProbs) remove_tokens(remove_compensating);
+    if (settings.top_k > 1 || settings.input == Input::kProbs) remove_with(remove_compensating);
   }
 
   // Where a row may get no shorter, its tokens are made to weigh nothing instead.
@@ -277,9 +293,8 @@ class Shrinker {
         (trial_[index].seeded() || trial_[index].uniform_draws)) {
       remove_chunks([&] { return trial_[index].rows.front().size(); }, terms_.subject.least_vocab,
                     [&](Trial& trial, std::size_t first, std::size_t count) {
-                      edit_alike(trial, index, [&](Case& member) {
-                        for (Values& row : member.rows) erase_range(row, first, count);
-                      });
+                      edit_alike(trial, index,
+                                 [&](Case& member) { remove_tokens(member, first, count); });
                     });
       return;
     }
@@ -293,6 +308,14 @@ class Shrinker {
     attempt_at(address, [](Case& request) {
       request.draws.resize(std::min(request.draws.size(), request.rows.size()));
     });
+    // Edits name tokens by ID, so under them every step must lose the same tokens.
+    if (reference::has_edits(trial_[index].settings)) {
+      remove_chunks([&] { return trial_[index].longest_row(); }, terms_.subject.least_vocab,
+                    [&](Trial& trial, std::size_t first, std::size_t count) {
+                      remove_tokens(trial[index], first, count);
+                    });
+      return;
+    }
     for (std::size_t step = 0; step < steps() && !spent(); ++step) {
       remove_chunks([&] { return trial_[index].rows[step].size(); }, terms_.subject.least_vocab,
                     [&](Trial& trial, std::size_t first, std::size_t count) {
@@ -307,9 +330,8 @@ class Shrinker {
   }
 
   // Replaces one number by the first of these that keeps the failure.
-  template <class Field>
-  void simplify(Address address, const Field& field, Values first_choices, Dtype dtype) {
-    const double value = field(address.in(trial_));
+  template <class Set>
+  void simplify(Address address, double value, Values first_choices, Dtype dtype, const Set& set) {
     const auto same = std::find(first_choices.begin(), first_choices.end(), value);
     if (same != first_choices.end()) {
       first_choices.erase(same, first_choices.end());
@@ -317,25 +339,59 @@ class Shrinker {
       for (const double rounder : rounder_than(value, dtype)) first_choices.push_back(rounder);
     }
     for (const double choice : first_choices) {
-      if (attempt_at(address, [&](Case& request) { field(request) = choice; })) return;
+      if (attempt_at(address, [&](Case& request) { set(request, choice); })) return;
     }
+  }
+
+  void turn_links_off(Address address) {
+    for (const Link link : links_on(address.in(trial_).settings).members()) {
+      if (link != Link::kTopP)
+        attempt_at(address, [&](Case& request) { reference::turn_off(link, request.settings); });
+    }
+    // These change nothing for a subject that has declared its own.
+    attempt_at(address, [](Case& request) { request.settings.logprobs.reset(); });
+    attempt_at(address, [](Case& request) { request.settings.history = {}; });
+    attempt_at(address, [](Case& request) { request.settings.chain = {}; });
+    shorten(address, &Settings::logit_bias);
+    shorten(address, &Settings::prompt_tokens);
+    shorten(address, &Settings::output_tokens);
+  }
+
+  template <class Item>
+  void shorten(Address address, std::vector<Item> Settings::*list) {
+    attempt_at(address, [&](Case& request) { (request.settings.*list).clear(); });
+    remove_chunks([&] { return (address.in(trial_).settings.*list).size(); }, 0,
+                  [&](Trial& trial, std::size_t first, std::size_t count) {
+                    edit_at(trial, address, [&](Case& request) {
+                      erase_range(request.settings.*list, first, count);
+                    });
+                  });
   }
 
   void simplify_settings(Address address) {
     const Dtype arithmetic = terms_.subject.arithmetic_for(address.in(trial_).dtype);
-    attempt_at(address, [](Case& request) { request.settings.top_k = 0; });
-    simplify(
-        address, [](Case& request) -> double& { return request.settings.temperature; }, {1, 2, 0.5},
-        arithmetic);
-    simplify(
-        address, [](Case& request) -> double& { return request.settings.top_p; }, {1, 0.5},
-        arithmetic);
+    turn_links_off(address);
+    for (const Link link : links_on(address.in(trial_).settings).members()) {
+      const reference::LinkRule& rule = reference::rule_of(link);
+      Values choices = traits_of(link).simpler;
+      if (link == Link::kTopP) choices.insert(choices.begin(), rule.off);
+      if (traits_of(link).type != LinkTraits::Type::kReal) continue;
+      simplify(address, rule.value(address.in(trial_).settings), choices, arithmetic,
+               [&](Case& request, double value) { rule.set(request.settings, value); });
+    }
+    for (std::size_t entry = 0;
+         entry < std::min(address.in(trial_).settings.logit_bias.size(), kFewTokens); ++entry) {
+      simplify(address, address.in(trial_).settings.logit_bias[entry].bias,
+               traits_of(Link::kLogitBias).simpler, arithmetic,
+               [entry](Case& request, double value) {
+                 request.settings.logit_bias[entry].bias = value;
+               });
+    }
     if (address.in(trial_).uniform_draws) return;
     for (std::size_t draw = 0; draw < std::min<std::size_t>(address.in(trial_).draws.size(), 8);
          ++draw) {
-      simplify(
-          address, [draw](Case& request) -> double& { return request.draws[draw]; }, {0.5},
-          arithmetic);
+      simplify(address, address.in(trial_).draws[draw], {0.5}, arithmetic,
+               [draw](Case& request, double value) { request.draws[draw] = value; });
     }
   }
 
@@ -364,9 +420,8 @@ class Shrinker {
         break;
     }
     for (std::size_t token = 0; logits && length <= 16 && token < length; ++token) {
-      simplify(
-          address, [row, token](Case& edited) -> double& { return edited.rows[row][token]; }, {0},
-          dtype);
+      simplify(address, address.in(trial_).rows[row][token], {0}, dtype,
+               [row, token](Case& edited, double value) { edited.rows[row][token] = value; });
     }
   }
 
@@ -381,7 +436,7 @@ class Shrinker {
 
 Trial shrink(Trial trial, const Terms& terms, const std::function<bool(const Trial&)>& still_fails,
              ShrinkBudget budget) {
-  return Shrinker(std::move(trial), terms, still_fails, budget).run();
+  return Shrinker(std::move(trial), terms, still_fails, std::move(budget)).run();
 }
 
 }  // namespace nucert::harness

@@ -16,6 +16,9 @@ struct ShrinkBudget {
   std::size_t calls = 1500;
   std::size_t work = 30'000'000;  // Row values times tokens, over all calls.
   std::chrono::seconds time{15};  // Only a slow subject or a very long row comes to this.
+  // If it is set, a trial that it refuses is not sent, such as one that would take the subject
+  // long.
+  std::function<bool(const Trial&)> affords;
 };
 
 // Returns the simplest trial found for which still_fails holds. Every trial that it tries is one

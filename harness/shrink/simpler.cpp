@@ -16,18 +16,42 @@ bool identical(Trial a, Trial b) {
       for (Case& member : request.members()) {
         for (Values& row : member.rows) std::for_each(row.begin(), row.end(), replace_nan);
         std::for_each(member.draws.begin(), member.draws.end(), replace_nan);
-        replace_nan(member.settings.top_p);
-        replace_nan(member.settings.temperature);
+        for (Bias& entry : member.settings.logit_bias) replace_nan(entry.bias);
+        for (const Link link : Chain()) {
+          double value = reference::rule_of(link).value(member.settings);
+          if (!std::isnan(value)) continue;
+          replace_nan(value);
+          reference::rule_of(link).set(member.settings, value);
+        }
       }
     }
   }
   return a == b;
 }
 
+void remove_tokens(Case& request, std::size_t first, std::size_t count) {
+  const auto length = static_cast<Id>(request.longest_row());
+  for (Values& row : request.rows) erase_range(row, first, count);
+  const auto removed = [&](Id id) {
+    return id >= static_cast<Id>(first) && id < static_cast<Id>(first + count);
+  };
+  const auto renumber = [&](Id& id) {
+    id -= id >= static_cast<Id>(first + count) ? static_cast<Id>(count) : 0;
+  };
+  Settings& settings = request.settings;
+  std::erase_if(settings.logit_bias, [&](const Bias& entry) { return removed(entry.token); });
+  for (Bias& entry : settings.logit_bias) renumber(entry.token);
+  for (std::vector<Id>* tokens : {&settings.prompt_tokens, &settings.output_tokens}) {
+    std::erase_if(*tokens, removed);
+    std::for_each(tokens->begin(), tokens->end(), renumber);
+  }
+  if (request.eos_token_id < length) renumber(request.eos_token_id);
+}
+
 void remove_compensating(Case& request, std::size_t first, std::size_t count) {
   Values& row = request.rows.front();
   const double before = std::accumulate(row.begin(), row.end(), 0.0);
-  erase_range(row, first, count);
+  remove_tokens(request, first, count);
   if (request.settings.top_k > 1)
     request.settings.top_k =
         std::max<std::int64_t>(request.settings.top_k - static_cast<std::int64_t>(count), 1);

@@ -20,6 +20,9 @@ void erase_range(std::vector<T>& items, std::size_t first, std::size_t count) {
 // Equality under which NaN equals itself, so that invalid cases settle too.
 bool identical(Trial a, Trial b);
 
+// Removes these tokens from every row, and renumbers the IDs that the request names.
+void remove_tokens(Case& request, std::size_t first, std::size_t count);
+
 // Removes tokens while the others keep their probability, and top-k its distance from the end.
 void remove_compensating(Case& request, std::size_t first, std::size_t count);
 

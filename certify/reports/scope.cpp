@@ -1,0 +1,161 @@
+#include "certify/reports/scope.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "certify/reports/wording.h"
+#include "certify/run/coverage_gaps.h"
+#include "harness/links/links.h"
+#include "harness/model/text.h"
+
+namespace nucert::harness {
+namespace {
+
+// Each link but top-p has a property, whose ID is the link's name with hyphens.
+Property property_of(Link link) {
+  std::string id(name_of(link));
+  std::replace(id.begin(), id.end(), '_', '-');
+  return named<Property>(id).value_or(Property::kNucleusMinimality);
+}
+
+class Scope {
+ public:
+  Scope(const Report& report, const Decision& decision)
+      : report_(report), counts_(report.counts), subject_(report.setup.terms.subject) {
+    for (const PropertyResult& result : decision.properties)
+      checked_.add_if(result.property, result.status != Status::kNotChecked);
+  }
+
+  std::string effort() const {
+    const std::optional<Effort> effort = report_.setup.effort;
+    return fmt::format("{} sent {} cases, and checked {} of the {} properties.{}",
+                       effort ? fmt::format("Effort {}", name_of(*effort)) : "The replay",
+                       grouped(counts_.total().sent), checked_.members().size(), kPropertyCount,
+                       effort == Effort::kSmoke
+                           ? " A smoke test finds only faults that are common; certify at quick or "
+                             "above before you rely on it."
+                           : "");
+  }
+
+  std::string links() const {
+    std::vector<std::string> covered;
+    EnumSet<Link> others = EnumSet<Link>::all();
+    for (const Link link : subject_.chain.value_or(Chain())) {
+      if (!checked_.has(property_of(link))) continue;
+      others = others - EnumSet{link};
+      const Range& range = subject_.range(link);
+      covered.push_back(std::string(name_of(link)) +
+                        (range == Range()
+                             ? ""
+                             : fmt::format(" (only from {:g} to {:g})", range.least, range.most)));
+    }
+    std::string unchecked = names_text(others);
+    for (const auto& [property, words] : {std::pair{Property::kLinkOrder, "the order of links"},
+                                          {Property::kLogProbability, "log-probabilities"},
+                                          {Property::kEosStop, "the stop at EOS"}}) {
+      if (!checked_.has(property))
+        unchecked += (unchecked.empty() ? "" : ", ") + std::string(words);
+    }
+    return fmt::format("Links checked: {}.{}",
+                       covered.empty() ? "none" : fmt::format("{}", fmt::join(covered, ", ")),
+                       unchecked.empty() ? "" : " Not checked: " + unchecked + ".");
+  }
+
+  std::string rows() const {
+    if (counts_.longest_answered == 0) return "";
+    const std::string lengths = subject_.lengths.empty()
+                                    ? fmt::format("{} to {}", grouped(subject_.least_vocab),
+                                                  grouped(counts_.longest_answered))
+                                    : fmt::format("{}", fmt::join(subject_.lengths, ", "));
+    const std::string magnitudes =
+        !subject_.inputs.has(Input::kLogits) ? "probabilities and no logits"
+        : subject_.max_logit != Description().max_logit
+            ? fmt::format("logits up to {:g} in magnitude", subject_.max_logit)
+        : checked_.has(Property::kStability) ? "logits of any magnitude"
+                                             : "logits of ordinary magnitude only";
+    const bool half = subject_.arithmetic == Dtype::kF16 || subject_.arithmetic == Dtype::kBf16;
+    return fmt::format("Rows had {} tokens in {}, with {}.{} {}", lengths,
+                       names_text(subject_.dtypes), magnitudes,
+                       half ? fmt::format(" The rounding of {} arithmetic was allowed.",
+                                          name_of(*subject_.arithmetic))
+                            : "",
+                       checked_.has(Property::kBatchInvariance)
+                           ? fmt::format("Batches had up to {} rows.", counts_.largest_batch)
+                           : "Batches were not checked.");
+  }
+
+  std::string everyday_error() const {
+    CellCounts all;
+    CellCounts narrower;
+    std::size_t covered = 0;
+    const std::vector<Cell> cells = cells_for(report_.setup.terms);
+    for (const Cell cell : cells) covered += counts_.cells.at(cell.index()).passed > 0 ? 1 : 0;
+    for (std::size_t index = 0; index < kCellCount; ++index) {
+      all.add(counts_.cells.at(index));
+      if (Cell::at(index).nucleus + 2U < kNucleusClassStarts.size())
+        narrower.add(counts_.cells.at(index));
+    }
+    if (!counts_.has_coverage) return "";
+    if (all.passed == 0) return "No row with everyday settings was checked closely.";
+    std::string text = fmt::format(
+        "Everyday cases passed in {} of the {} cells of length, nucleus size and settings. ",
+        covered, cells.size());
+    if (report_.setup.terms.level == Level::kExact)
+      return text + "No error at all would have passed there.";
+    text +=
+        fmt::format("An error in cumulative probability of up to {:.2g} would have passed there",
+                    all.tolerance);
+    if (narrower.passed > 0 && narrower.tolerance < all.tolerance / 2)
+      text += fmt::format(" ({:.2g} for nuclei of up to 1,024 tokens)", narrower.tolerance);
+    return text + fmt::format(", and the largest measured was {:.2g}.", all.error);
+  }
+
+  std::string statistics() const {
+    if (!sees_only_tokens(report_.setup.terms)) return "";
+    const auto bias = [](double least) {
+      return least < 1 ? fmt::format("under {:.2g}", least) : "of any size";
+    };
+    return fmt::format(
+        "Only random tokens were seen, so a bias {} in a probability could pass on short rows, and "
+        "one {} on long rows.",
+        bias(counts_.smallest_bias), bias(counts_.smallest_bias_on_long_rows));
+  }
+
+  std::string defaults() const {
+    if (subject_.defaults.empty()) return "";
+    return fmt::format("Left at their defaults, and not checked: {}.",
+                       fmt::join(subject_.defaults, ", "));
+  }
+
+  std::string share(std::uint64_t cases, std::string_view what) const {
+    if (cases == 0) return "";
+    return fmt::format("{} cases ({:.3g}%) were {}, and prove nothing.", grouped(cases),
+                       100 * static_cast<double>(cases) / static_cast<double>(counts_.total().sent),
+                       what);
+  }
+
+ private:
+  const Report& report_;
+  const Counts& counts_;
+  const Description& subject_;
+  Properties checked_;
+};
+
+}  // namespace
+
+std::vector<std::string> scope_of(const Report& report, const Decision& decision) {
+  const Scope scope(report, decision);
+  const SourceCounts total = report.counts.total();
+  std::vector<std::string> lines = {scope.effort()};
+  if (report.setup.effort)
+    lines.insert(lines.end(), {scope.links(), scope.rows(), scope.everyday_error(),
+                               scope.statistics(), scope.defaults()});
+  lines.push_back(scope.share(total.excused, "excused by a waiver"));
+  lines.push_back(scope.share(total.unsupported, "unsupported"));
+  std::erase(lines, "");
+  return lines;
+}
+
+}  // namespace nucert::harness

@@ -1,0 +1,14 @@
+// What a verdict covers, and what it does not.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "certify/run/report.h"
+
+namespace nucert::harness {
+
+// A few sentences, which every form of the report gives beside the verdict.
+std::vector<std::string> scope_of(const Report& report, const Decision& decision);
+
+}  // namespace nucert::harness

@@ -1,0 +1,77 @@
+#include "harness/generate/family.h"
+
+#include <algorithm>
+
+namespace nucert::harness {
+
+bool sees_only_tokens(const Terms& terms) {
+  const EnumSet<Op> ops = terms.subject.row_ops();
+  return !ops.has(Op::kNucleus) && (terms.level == Level::kDistribution || !ops.has_any(kDrawOps));
+}
+
+std::uint32_t length_around_width(std::uint64_t ordinal, int least_power, int powers) {
+  const std::uint32_t width = (ordinal / 3 % 2 == 0 ? 2U : 3U)
+                              << (least_power - 1 + ordinal / 6 % powers);
+  return width - 1 + ordinal % 3;
+}
+
+void focus_on_long_row(const Slot& slot) {
+  Recipe& recipe = slot.recipe;
+  recipe.shape = slot.in_turn({Shape::kSparse, Shape::kGaussian, Shape::kSparse, Shape::kEqual,
+                               Shape::kPlateau, Shape::kSparse, Shape::kLevels});
+  recipe.magnitude = std::min(recipe.magnitude, Magnitude::kModelLike);
+  if (recipe.shape == Shape::kSparse) {
+    recipe.order = Order::kHeavyAtEdges;
+    recipe.threshold =
+        slot.in_turn({Threshold::kNearOne, Threshold::kPastTolerance, Threshold::kInsideTie,
+                      Threshold::kTypical, Threshold::kOnBoundary});
+  } else if (recipe.threshold == Threshold::kTiny || slot.ordinal % 2 == 1) {
+    recipe.threshold = Threshold::kTypical;
+  }
+  // The first of each kind is plain, and then each option gets its turn.
+  const std::uint64_t round = slot.ordinal / 7;
+  recipe.top_k = round % 3 == 1;
+  if (round == 0) recipe.masking = Masking::kNone;
+  if (round % 3 == 2) {
+    recipe.temperature = slot.in_turn({TemperatureKind::kTempered, TemperatureKind::kNone,
+                                       TemperatureKind::kTempered, TemperatureKind::kGreedy});
+    recipe.masking = slot.in_turn({Masking::kNone, Masking::kMost, Masking::kEnds});
+  }
+  recipe.draws = slot.ordinal % 4 == 1 ? 96 : 8;
+}
+
+void focus_on_spread(Recipe& recipe, Structure structure, std::uint32_t draws) {
+  recipe.structure = structure;
+  recipe.draws = draws;
+  recipe.length = std::clamp(recipe.length, 3U, 12U);
+  recipe.magnitude = std::min(recipe.magnitude, Magnitude::kModelLike);
+  if (recipe.shape == Shape::kExtremes || recipe.shape == Shape::kPlateau)
+    recipe.shape = Shape::kGaussian;
+  recipe.threshold = recipe.threshold < Threshold::kOnBoundary  ? Threshold::kMidToken
+                     : recipe.threshold < Threshold::kInsideTie ? Threshold::kTypical
+                                                                : Threshold::kOne;
+}
+
+void focus_on_link(const Slot& slot, Link link) {
+  Recipe& recipe = slot.recipe;
+  recipe.links.add(link);
+  if (reference::is_edit(link) || link == Link::kTemperature) recipe.input = Input::kLogits;
+  // Half stay as they come. The rest are plain, with the link alone, where it shows most clearly.
+  if (slot.ordinal % 2 == 1) return;
+  recipe.links = {link};
+  recipe.top_k = false;
+  recipe.temperature = TemperatureKind::kNone;
+  recipe.masking = Masking::kNone;
+  recipe.shape = slot.ordinal % 8 == 0 ? Shape::kLevels : Shape::kGaussian;
+  recipe.magnitude = Magnitude::kSmall;
+  recipe.length = std::clamp(recipe.length, 3U, 8U);
+  const bool cut = link == Link::kTopK || link == Link::kMinP;
+  const bool has_sets = slot.terms.subject.ops.has(Op::kNucleus);
+  recipe.threshold = cut                                 ? Threshold::kOne
+                     : has_sets && slot.ordinal % 4 == 0 ? Threshold::kPastTolerance
+                                                         : Threshold::kMidToken;
+  // A change of weights shows only in frequencies, and it takes some hundreds of tokens.
+  if (sees_only_tokens(slot.terms)) recipe.draws = cut ? 96 : 640;
+}
+
+}  // namespace nucert::harness

@@ -1,0 +1,86 @@
+// The definition of each property, and what the definitions share. Only this folder includes it.
+#pragma once
+
+#include "harness/judge/failed_step.h"
+#include "harness/judge/passed_step.h"
+#include "harness/judge/property_rules.h"
+
+namespace nucert::harness {
+
+PropertyRules nucleus_minimality();
+PropertyRules tie_break_order();
+PropertyRules eos_stop();
+PropertyRules no_input_mutation();
+PropertyRules rounding_fallback();
+PropertyRules reference_agreement();
+PropertyRules inclusive_threshold();
+PropertyRules strict_draw();
+PropertyRules renormalisation();
+PropertyRules scan_order();
+PropertyRules length_limit();
+PropertyRules draw_per_step();
+PropertyRules stability();
+PropertyRules masks();
+PropertyRules temperature();
+PropertyRules greedy();
+PropertyRules top_k();
+PropertyRules long_rows();
+PropertyRules call_independence();
+PropertyRules batch_invariance();
+PropertyRules validation();
+PropertyRules frequencies();
+PropertyRules token_independence();
+PropertyRules batch_independence();
+PropertyRules seeding();
+PropertyRules one_draw_per_token();
+PropertyRules reads_in_bounds();
+PropertyRules valid_reply();
+PropertyRules no_crash();
+PropertyRules no_hang();
+PropertyRules repeatability();
+PropertyRules min_p();
+PropertyRules logit_bias();
+PropertyRules repetition_penalty();
+PropertyRules presence_penalty();
+PropertyRules frequency_penalty();
+PropertyRules link_order();
+PropertyRules log_probability();
+
+using PropertyKind = PropertyRules::Kind;
+using FamilySize = Family::Size;
+
+// For a property that stands or falls with one check.
+template <Check kCheck>
+bool passes(const Pass& pass) {
+  return pass.check == kCheck;
+}
+template <Check kCheck>
+bool misses(const Miss& miss) {
+  return miss.check == kCheck;
+}
+
+// For a circumstance: any wrong answer or lost reply on such a row may be down to it. A hang is
+// always reported as a hang.
+template <class IsPresent>
+bool happened_where(const Miss& miss, const IsPresent& is_present) {
+  return miss.symptom != Reply::Kind::kHang &&
+         std::any_of(miss.rows.begin(), miss.rows.end(),
+                     [&](const Values& row) { return is_present(row); });
+}
+
+// The three parts of a property that says "this link is applied rightly".
+template <Link kLink>
+bool link_matters(const Pass& pass) {
+  return pass.check == Check::kStep && pass.step->exposes_without(kLink);
+}
+template <Link kLink>
+bool link_was_on(const Miss& miss) {
+  return happened_where(
+      miss, [&](const Values&) { return reference::is_on(kLink, miss.request.settings); });
+}
+template <Link kLink>
+void remove_link(Case& request) {
+  reference::turn_off(kLink, request.settings);
+}
+
+}  // namespace nucert::harness

@@ -1,0 +1,19 @@
+// No input mutation, as the judge checks it. no_input_mutation_test.cpp states it in RapidCheck.
+#include "properties/definitions.h"
+
+namespace nucert::harness {
+
+// Only an adapter can see the caller's buffers. It reports on every case, so no family is needed.
+PropertyRules no_input_mutation() {
+  return {.id = Property::kNoInputMutation,
+          .kind = PropertyKind::kLaw,
+          .statement = "The caller's logits and draws are left as they were, bit for bit.",
+          .likely_mistake = "The sampler writes to the caller's logits or draws: work on a copy.",
+          .specificity = 30,
+          .reported_by = "input_changed",
+          .needs = [](Needs& needs) { needs.no(Departure::kInPlace); },
+          .tested_by = passes<Check::kInputs>,
+          .explains = misses<Check::kInputs>};
+}
+
+}  // namespace nucert::harness

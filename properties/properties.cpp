@@ -1,0 +1,55 @@
+#include "properties/properties.h"
+
+#include "properties/definitions.h"
+
+namespace nucert::harness {
+
+const PropertyTable& all_properties() {
+  static const PropertyTable table({nucleus_minimality(),
+                                    tie_break_order(),
+                                    eos_stop(),
+                                    no_input_mutation(),
+                                    rounding_fallback(),
+                                    reference_agreement(),
+                                    inclusive_threshold(),
+                                    strict_draw(),
+                                    renormalisation(),
+                                    scan_order(),
+                                    length_limit(),
+                                    draw_per_step(),
+                                    stability(),
+                                    masks(),
+                                    temperature(),
+                                    greedy(),
+                                    top_k(),
+                                    long_rows(),
+                                    call_independence(),
+                                    batch_invariance(),
+                                    validation(),
+                                    frequencies(),
+                                    token_independence(),
+                                    batch_independence(),
+                                    seeding(),
+                                    one_draw_per_token(),
+                                    reads_in_bounds(),
+                                    valid_reply(),
+                                    no_crash(),
+                                    no_hang(),
+                                    repeatability(),
+                                    min_p(),
+                                    logit_bias(),
+                                    repetition_penalty(),
+                                    presence_penalty(),
+                                    frequency_penalty(),
+                                    link_order(),
+                                    log_probability()});
+  return table;
+}
+
+std::optional<std::string> ruled_out(Property property, const Terms& terms) {
+  Needs needs(terms);
+  if (info(property).needs != nullptr) info(property).needs(needs);
+  return needs.unmet();
+}
+
+}  // namespace nucert::harness

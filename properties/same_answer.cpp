@@ -1,0 +1,126 @@
+// One request has one answer: twice in a row, after other requests, and anywhere in a batch.
+#include "properties/definitions.h"
+
+namespace nucert::harness {
+
+namespace {
+
+// Where ties may go either way, only a comparison can show that the choice is not a fixed one.
+void compare_at_tie(Recipe& recipe) {
+  recipe = {.structure = recipe.structure,
+            .length = std::clamp(recipe.length, 2U, 40U),
+            .shape = recipe.length % 2 == 0 ? Shape::kEqual : Shape::kLevels,
+            .threshold = Threshold::kInsideTie,
+            .draws = 24,
+            .seed = recipe.seed,
+            .compared = true};
+}
+
+// A row after a related one, and then the first again.
+void related_rows(const Slot& slot) {
+  slot.recipe.structure = Structure::kHistory;
+  // A cache may look at only part of a row, so some rows must be longer than that part.
+  if (slot.ordinal % 4 == 0)
+    slot.recipe.length += static_cast<std::uint32_t>(slot.recipe.seed % 160);
+  if (slot.ordinal % 4 == 1) compare_at_tie(slot.recipe);
+  if (slot.ordinal % 4 == 2) slot.recipe.compared = true;
+}
+
+void small_batches(const Slot& slot) {
+  slot.recipe.structure = Structure::kBatch;
+  if (slot.ordinal % 4 == 0) compare_at_tie(slot.recipe);
+  if (slot.ordinal % 4 == 2) slot.recipe.compared = true;
+  if (slot.ordinal % 80 == 1) slot.recipe.length = length_around_width(slot.ordinal / 80, 8, 6);
+}
+
+// Engines change kernels at batches of about 8 and 64.
+void batch_sizes(const Slot& slot) {
+  slot.recipe.structure = Structure::kBatch;
+  slot.recipe.length = 4 + 2 * (slot.ordinal / 9 % 2 * 9);
+  compare_at_tie(slot.recipe);
+  // Where every row is long, the larger sizes would cost more than the rest of the run.
+  const bool long_rows = slot.terms.subject.length_near(1) >= kLongRow && slot.ordinal > 2;
+  slot.recipe.batch_size =
+      long_rows ? 3 : slot.in_turn<std::uint32_t>({9, 65, 7, 8, 63, 64, 1, 17, 129});
+}
+
+// Long rows often have a kernel of their own, which must heed each row's settings too.
+void batches_of_long_rows(const Slot& slot) {
+  Recipe& recipe = slot.recipe;
+  recipe.structure = Structure::kBatch;
+  recipe.length = slot.in_turn<std::uint32_t>({4097, 5000, 8193, 4099, 16385, 4352, 32769});
+  recipe.shape = Shape::kSparse;
+  recipe.magnitude = Magnitude::kSmall;
+  recipe.temperature = TemperatureKind::kTempered;
+  recipe.top_k = slot.ordinal % 3 == 2;
+  recipe.threshold = Threshold::kMidToken;
+  recipe.draws = 32;
+}
+
+// Every check of a row's answer, but not what an adapter saw of its buffers.
+bool explains_by_batch(const Miss& miss) {
+  const bool observed = miss.check == Check::kInputs || miss.check == Check::kReads ||
+                        miss.check == Check::kDrawCount;
+  return miss.check == Check::kSameInBatch ||
+         (miss.in_batch && !observed && miss.symptom != Reply::Kind::kHang);
+}
+
+}  // namespace
+
+PropertyRules call_independence() {
+  return {
+      .id = Property::kCallIndependence,
+      .kind = PropertyKind::kLaw,
+      .statement = "A request gets the same answer whatever was asked before it.",
+      .likely_mistake =
+          "The answer depends on earlier calls: clear scratch memory and cached settings.",
+      .specificity = 29,
+      .least_cases = kLeastExposingCases,
+      .tested_by = passes<Check::kSameLater>,
+      // A seed that gives other tokens is a fault of seeding.
+      .explains =
+          [](const Miss& miss) {
+            return (miss.check == Check::kSameLater || miss.check == Check::kSameAgain) &&
+                   !miss.request.seeded();
+          },
+      .families = {{"related-rows", {12, 280, 600, 6000}, FamilySize::kShortRows, related_rows}}};
+}
+
+PropertyRules repeatability() {
+  return {.id = Property::kRepeatability,
+          .kind = PropertyKind::kLaw,
+          .statement = "A request that is sent twice gets one answer.",
+          .likely_mistake =
+              "The subject is flaky: one request gets different answers. Look for a race, "
+              "uninitialised "
+              "memory, a global generator or something kept from an earlier call.",
+          .specificity = 30,
+          .least_cases = kLeastExposingCases,
+          .tested_by = passes<Check::kSameAgain>,
+          .explains = [](const Miss& miss) {
+            return miss.check == Check::kSameAgain && !miss.request.seeded();
+          }};
+}
+
+PropertyRules batch_invariance() {
+  return {.id = Property::kBatchInvariance,
+          .kind = PropertyKind::kLaw,
+          .statement = "A row gets the same answer alone and at any place in a batch of any size.",
+          .likely_mistake =
+              "A row answers differently in a batch: each row needs its own settings, order and "
+              "stride.",
+          .specificity = 18,
+          .least_cases = kLeastExposingCases,
+          .needs =
+              [](Needs& needs) {
+                needs.that(!needs.terms.subject.batch_ops().empty(), "needs the op batch");
+              },
+          .tested_by = passes<Check::kSameInBatch>,
+          .explains = explains_by_batch,
+          .families = {
+              {"small-batches", {8, 160, 800, 8000}, FamilySize::kShortRows, small_batches},
+              {"batch-sizes", {2, 18, 36, 360}, FamilySize::kFixed, batch_sizes},
+              {"batches-of-long-rows", {0, 4, 36, 360}, FamilySize::kFixed, batches_of_long_rows}}};
+}
+
+}  // namespace nucert::harness

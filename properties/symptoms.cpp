@@ -1,0 +1,46 @@
+// The ways of giving no answer at all. Every step that is answered rightly tests them.
+#include "properties/definitions.h"
+
+namespace nucert::harness {
+
+PropertyRules valid_reply() {
+  return {.id = Property::kValidReply,
+          .kind = PropertyKind::kSymptom,
+          .statement = "A valid request gets an answer of the right form.",
+          .likely_mistake = "A valid request got an error, or a reply that is not an answer to it.",
+          .specificity = 1,
+          .tested_by = passes<Check::kStep>,
+          .explains = [](const Miss& miss) {
+            return miss.outside_row ||
+                   (miss.check == Check::kReply && miss.symptom != Reply::Kind::kCrash &&
+                    miss.symptom != Reply::Kind::kHang);
+          }};
+}
+
+PropertyRules no_crash() {
+  return {.id = Property::kNoCrash,
+          .kind = PropertyKind::kSymptom,
+          .statement = "No valid request kills the subject.",
+          .likely_mistake = "The sampler died on a valid request.",
+          .specificity = 1,
+          .tested_by = passes<Check::kStep>,
+          .explains = [](const Miss& miss) {
+            return miss.check == Check::kReply && miss.symptom == Reply::Kind::kCrash;
+          }};
+}
+
+PropertyRules no_hang() {
+  return {.id = Property::kNoHang,
+          .kind = PropertyKind::kSymptom,
+          .statement = "Every valid request is answered in time.",
+          .likely_mistake =
+              "The sampler did not answer in time: look for a search that stops narrowing, or "
+              "output that is not flushed.",
+          .specificity = 30,
+          .tested_by = passes<Check::kStep>,
+          .explains = [](const Miss& miss) {
+            return miss.check == Check::kReply && miss.symptom == Reply::Kind::kHang;
+          }};
+}
+
+}  // namespace nucert::harness

@@ -1,0 +1,93 @@
+// The temperature link: dividing the logits, and greedy decoding at 0.
+#include "properties/definitions.h"
+
+namespace nucert::harness {
+
+namespace {
+
+bool is_tempered(const Settings& settings) { return settings.final_temperature() != 1; }
+
+void needs_for_temperature(Needs& needs) {
+  needs.link(Link::kTemperature);
+  // After every cut it changes only how often each token comes, which a kept set cannot show.
+  const Chain chain = needs.terms.subject.chain.value_or(Chain());
+  const bool moves_a_cut =
+      chain.precedes(Link::kTemperature, Link::kTopP) && needs.terms.subject.offers(Link::kTopP);
+  if (moves_a_cut && !needs.terms.departures().has(Departure::kTemperatureLast)) return;
+  if (needs.terms.level != Level::kDistribution && needs.terms.subject.row_ops().has_any(kDrawOps))
+    return;
+  needs.op(kDrawOps | kSeededOps,
+           "sample, generate or a seeded form, since temperature may come after the cuts");
+  if (Needs(needs.terms).many_tokens(Op::kSample, Op::kGenerate).unmet())
+    needs.many_tokens(Op::kSampleSeeded, Op::kGenerateSeeded);
+}
+
+void greedy_rows(const Slot& slot) {
+  slot.recipe.temperature = TemperatureKind::kGreedy;
+  slot.recipe.links = slot.recipe.links - EnumSet{Link::kTemperature};
+  slot.recipe.input = Input::kLogits;
+}
+
+// The case counts if sampling at temperature 1, with no cut, would have failed it.
+bool tests_greedy(const Pass& pass) {
+  if (pass.check != Check::kStep || !pass.step->judge.settings().greedy()) return false;
+  return pass.step->exposes(pass.step->first(pass.step->judge.row().size()));
+}
+
+}  // namespace
+
+PropertyRules temperature() {
+  return {
+      .id = Property::kTemperature,
+      .kind = PropertyKind::kCircumstance,
+      .statement = "Later links and the draw see the logits divided by the temperature.",
+      .likely_mistake =
+          "Logits must be divided by the temperature once, at its place in the chain: by default "
+          "before top-k and top-p.",
+      .specificity = 13,
+      .least_cases = kLeastExposingCases,
+      .needs = needs_for_temperature,
+      .tested_by =
+          [](const Pass& pass) {
+            return pass.check == Check::kStep && is_tempered(pass.step->judge.settings()) &&
+                   pass.step->exposes_without(Link::kTemperature);
+          },
+      .explains =
+          [](const Miss& miss) {
+            return happened_where(
+                miss, [&](const Values&) { return is_tempered(miss.request.settings); });
+          },
+      .remove = remove_link<Link::kTemperature>,
+      .families = {{"tempered-rows",
+                    {12, 320, 1000, 10000},
+                    FamilySize::kShortRows,
+                    [](const Slot& slot) { focus_on_link(slot, Link::kTemperature); },
+                    [](const Terms& terms) { return terms.subject.offers(Link::kTemperature); }}}};
+}
+
+PropertyRules greedy() {
+  return {.id = Property::kGreedy,
+          .kind = PropertyKind::kCircumstance,
+          .statement = "Temperature 0 gives the first-ranked token.",
+          .likely_mistake = "Temperature 0 must return the first-ranked token.",
+          .specificity = 14,
+          .least_cases = kLeastExposingCases,
+          .needs =
+              [](Needs& needs) {
+                needs.feature(Feature::kGreedy)
+                    .logits()
+                    .tokens(2)
+                    .that(needs.terms.subject.chain.value_or(Chain()).has(Link::kTemperature),
+                          "needs temperature in the chain");
+              },
+          .tested_by = tests_greedy,
+          .explains =
+              [](const Miss& miss) {
+                return happened_where(
+                    miss, [&](const Values&) { return miss.request.settings.greedy(); });
+              },
+          .remove = remove_link<Link::kTemperature>,
+          .families = {{"greedy-rows", {8, 160, 400, 4000}, FamilySize::kShortRows, greedy_rows}}};
+}
+
+}  // namespace nucert::harness
