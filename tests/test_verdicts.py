@@ -1,0 +1,171 @@
+"""A verdict says no more than the run has shown."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+from conftest import NUCERT, ROOT, run
+
+SERVE = ("--cmd", f"{shlex.quote(NUCERT)} serve")
+
+
+def subject(how):
+    return "--cmd", shlex.join([sys.executable, str(ROOT / "tests/subjects/nearly_right.py"), how])
+
+
+def lines(*cases):
+    return "".join(json.dumps({"op": "nucleus", **case}) + "\n" for case in cases)
+
+
+def test_a_certificate_states_its_scope_in_every_format(certify, tmp_path):
+    html, xml = tmp_path / "report.html", tmp_path / "report.xml"
+    declared = '{"ranges": {"top_p": [0.05, 1]}, "defaults": ["typical_p"]}'
+    outcome = certify(*subject("right"), "--declare", declared, "--html", html, "--junit", xml)
+    assert outcome.code == 0, outcome.text
+    scope = " ".join(outcome.report["scope"])
+    for words in (
+        "Effort quick",
+        "Links checked: top_k, top_p (only from 0.05 to 1).",
+        "temperature, min_p",
+        "1 to 60 tokens",
+        "Batches were not checked",
+        "would have passed",
+        "not checked: typical_p",
+    ):
+        assert all(words in text for text in (scope, outcome.text, html.read_text(), xml.read_text()))
+    assert all(cell["error"] <= cell["tolerance"] for cell in outcome.report["coverage"]["cells"])
+    assert "skipped" not in re.search("<testsuites.*", xml.read_text())[0]
+
+
+def test_a_smoke_test_says_how_little_it_covers(judge):
+    outcome = judge("certify", "--effort", "smoke", *subject("right"))
+    assert (outcome.code, "by a smoke test only" in outcome.text) == (0, True)
+    assert sum(source["sent"] for source in outcome.report["sources"].values()) < 500
+    assert "only" in outcome.status("not-checked")["stability"]["note"]
+
+
+@pytest.mark.parametrize("effort", ["smoke", "quick"])
+def test_excused_cases_prove_nothing(judge, effort):
+    outcome = judge("certify", "--effort", effort, *subject("only-errors"), "--waive", "valid-reply")
+    assert (outcome.code, "(100%) were excused" in outcome.text) == (3, True)
+
+
+def test_a_waived_circumstance_excuses_only_its_own_faults(certify):
+    assert certify(*subject("ignores-top-k"), "--waive", "top-k").code == 0
+    assert certify(*subject("greedy-at-0.7"), "--waive", "top-k").code == 1
+
+
+def test_declared_lengths_must_be_supported(certify):
+    outcome = certify(*subject("short-rows-only"))
+    assert (outcome.code, "more than 45 tokens was unsupported" in outcome.text) == (3, True)
+    assert certify(*subject("short-rows-only"), "--declare", '{"vocab": [1, 45]}').code == 0
+
+
+@pytest.mark.parametrize(("how", "length"), [("short-rows-only", 50), ("right", 61)])
+def test_each_of_the_users_rows_must_be_judged(judge, tmp_path, how, length):
+    rows = tmp_path / "rows.jsonl"
+    rows.write_text(f"[1, 0]\n{list(range(length))}\n")
+    outcome = judge("certify", "--effort", "smoke", *subject(how), "--logits", rows)
+    assert (outcome.code, "row 1 of --logits" in outcome.text) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("case", "why"),
+    [
+        ({"logits": [0, 1], "min_p": 0.5}, "does not fit"),
+        ({"logits": [0] * 50}, "the subject said is unsupported"),
+        ({"logits": [1e300, 1e300 * (1 + 2e-16), 0]}, "is too loose"),
+    ],
+)
+def test_replay_names_what_it_did_not_judge(case, why):
+    cases = lines({"logits": [2, 0], "top_p": 0.5}, {"top_p": 0.5, **case})
+    result = run("replay", "-", *subject("short-rows-only"), stdin=cases)
+    assert result.returncode == 3
+    assert f"case 1 of standard input, which {why}" in result.stdout
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize(("how", "words"), [("aborts-at-exit", "Aborted"), ("leaks", "leaked")])
+def test_trouble_at_exit_is_no_certificate(judge, how, words, jobs):
+    outcome = judge("certify", "--effort", "smoke", *subject(how), "--jobs", jobs)
+    assert (outcome.code, words in outcome.text) == (3, True)
+
+
+def test_merge_takes_no_stale_shard_and_no_other_command(judge, tmp_path):
+    def shard(number, how):
+        words = ("certify", "--effort", "smoke", *subject(how), "--shard", f"{number}/2")
+        return judge(*words, name=f"{number}.json").path
+
+    first, second = shard(1, "right"), shard(2, "also-right")
+    result = run("merge", first, second)
+    assert (result.returncode, "different commands" in result.stderr) == (2, True)
+    assert run("certify", "--cmd", "no-such-program", "--json", first).returncode == 2
+    assert not first.exists()
+
+
+def test_a_report_does_not_replace_an_input(tmp_path):
+    rows = tmp_path / "rows.json"
+    rows.write_text("[1, 2]")
+    assert run("certify", "--logits", rows, "--json", rows).returncode == 2
+    assert rows.read_text() == "[1, 2]"
+
+
+@pytest.mark.parametrize("words", [["replay", "-"], ["sample", "-"], ["serve"]])
+def test_a_failed_write_is_not_success(words):
+    case = lines({"op": "sample", "logits": [2, 0], "top_p": 0.5, "draws": [0.5]})
+    with open("/dev/full", "w") as full:
+        result = subprocess.run([NUCERT, *words], input=case, stdout=full, text=True)
+    assert result.returncode == 3
+
+
+def test_a_reproducer_carries_its_terms(judge):
+    terms = ("--timeout", 0.3, "--like", "llama.cpp", "--declare", '{"vocab": [5, 5]}')
+    outcome = judge("certify", "--effort", "smoke", *subject("hangs"), *terms)
+    assert list(outcome.status("failed")) == ["no-hang"]
+    command = re.search(r"replay +(.*)", outcome.text)[1]
+    assert "--like llama.cpp --declare" in command
+    assert subprocess.run(command, shell=True, capture_output=True).returncode == 1
+    assert run("replay", outcome.path, *subject("hangs")).returncode == 1
+
+
+def test_a_slow_subject_is_given_time_by_its_pace():
+    row = {"op": "sample_seeded", "logits": [1, 0, -9], "top_p": 0.9}
+    cases = lines({**row, "seed": 1, "count": 2000}, {**row, "seed": 2, "count": 25000})
+    result = run("replay", "-", *subject("slow"), "--timeout", 2, stdin=cases)
+    assert result.returncode == 0, result.stdout
+
+
+def test_like_demands_the_engines_order(judge):
+    declared = json.dumps({"features": ["temperature", "top_k"], "vocab": [1, 40]})
+    words = ("certify", "--effort", "smoke", "--declare", declared, "--like", "llama.cpp")
+    honoured = judge(*words, *SERVE)
+    assert (honoured.code, honoured.report["subject"]["chain"][-1]) == (0, "temperature")
+    without_chain = f"""sed -u 's/"chain":[^]]*],//; s/"logprobs":"raw",//' | {SERVE[1]}"""
+    assert "link-order" in judge(*words, "--cmd", without_chain).status("failed")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--like", "vlm"], "Did you mean vllm?"),
+        (["--declare", '{"chian": []}'], "Did you mean chain?"),
+        (["--declare", "[]"], "JSON object"),
+        (["--declare", '{"chain": ["top_p", "logit_bias"]}'], "edit"),
+        (["--declare", '{"ranges": {"top_p": [2, 3]}}'], "no valid value"),
+    ],
+)
+def test_bad_declarations_are_named(flags, message):
+    result = run("certify", *flags)
+    assert (result.returncode, message in result.stderr) == (2, True), result.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--reference"]])
+def test_serve_gives_every_worked_answer_of_a_chain(flags):
+    text = (ROOT / "corpus/cases/chains.jsonl").read_text()
+    replies = run("serve", *flags, stdin=text).stdout.splitlines()
+    for line, reply in zip(text.splitlines(), replies, strict=True):
+        for key, value in json.loads(line)["expect"].items():
+            assert json.loads(reply)[key] == pytest.approx(value, abs=1e-11)
