@@ -11,7 +11,7 @@ add_library(nucert_intervals INTERFACE)
 target_link_libraries(nucert_intervals INTERFACE $<BUILD_INTERFACE:Boost::headers> ${interval_libraries})
 
 nucert_library(reference
-  SOURCES exact.cpp masses.cpp plain.cpp step.cpp links/link.cpp links/logit_bias.cpp
+  SOURCES exact.cpp masses.cpp plain.cpp rank.cpp step.cpp links/link.cpp links/logit_bias.cpp
           links/min_p.cpp links/penalties.cpp links/temperature.cpp links/top_k.cpp links/top_p.cpp
   PRIVATE nucert_intervals)
 

@@ -13,6 +13,10 @@ namespace {
 
 // The contract's precision limit, as a power of two.
 constexpr int kPrecisionLimit = -2000;
+// On rows longer than this, intervals are used only for a value that is near its threshold.
+constexpr std::size_t kLongestAlwaysInIntervals = 256;
+// What near means. It is 2^17 times kMassError, so nothing rests on how tight that bound is.
+constexpr Mass kNear = 0x1p-40L;
 
 // The double nearest to every number in the interval, if they agree.
 template <class Number>
@@ -95,7 +99,33 @@ class ExactStep::Probabilities {
       : temperature(row_temperature),
         low_(row, input, top, row_temperature),
         middle_(row, input, top, row_temperature),
-        high_(row, input, top, row_temperature) {}
+        high_(row, input, top, row_temperature),
+        row_(row),
+        input_(input) {}
+
+  double cumulative(const std::vector<Id>& order, std::size_t slot, std::size_t position) {
+    return rounded([&](auto& sums) { return sums.cumulative(order, slot, position); });
+  }
+
+  // A value that compares with the threshold as the rounded cumulative does. `order` holds the
+  // first tokens of the ranking.
+  double beside(double threshold, const std::vector<Id>& ranking, const std::vector<Id>& order,
+                std::size_t slot, std::size_t position) {
+    if (order.size() <= kLongestAlwaysInIntervals) return cumulative(order, slot, position);
+    std::vector<Mass>& sums = extended_sums_.at(slot);
+    if (sums.empty()) {
+      std::vector<Mass> terms =
+          weights(row_, std::span(ranking).first(order.size()), input_, temperature);
+      std::vector<Mass> by_id(row_.size());
+      for (std::size_t place = 0; place < order.size(); ++place)
+        by_id[ranking[place]] = terms[place];
+      for (std::size_t place = 0; place < order.size(); ++place) terms[place] = by_id[order[place]];
+      sums = running_sums(terms);
+    }
+    const Mass value = sums[position + 1] / sums.back();
+    return std::abs(value - threshold) > kNear ? static_cast<double>(value)
+                                               : cumulative(order, slot, position);
+  }
 
   // At the last precision sums of probabilities are exact, so a quotient that is exactly a
   // midpoint becomes a point interval and rounds to even.
@@ -117,6 +147,9 @@ class ExactStep::Probabilities {
   RunningSums<32> low_;
   RunningSums<200> middle_;
   RunningSums<1300> high_;
+  Row row_;
+  Input input_;
+  std::array<std::vector<Mass>, 2> extended_sums_;
 };
 
 // What one link sees: the first `size` tokens of the ranking.
@@ -125,7 +158,10 @@ class ExactStep::Cutter : public Kept {
   Cutter(ExactStep& step, Link link, std::size_t size) : step_(step), link_(link), size_(size) {}
 
   std::size_t size() const override { return size_; }
-  double cumulative(std::size_t position) override { return step_.rank_cumulative(position); }
+  double cumulative(std::size_t position) override {
+    return step_.at_temperature(step_.settings_.temperature_at(link_))
+        .beside(rule_of(link_).value(step_.settings_), step_.ranking_, step_.ranking_, 0, position);
+  }
   double ratio(std::size_t position) override {
     return step_.at_temperature(step_.settings_.temperature_at(link_)).rounded([&](auto& sums) {
       return sums.ratio(step_.ranking_[position]);
@@ -172,8 +208,10 @@ std::vector<Id> ExactStep::nucleus() const { return scan_order(scan_, Scan::kId)
 // Steps 5 and 6: the first token above the draw, and the last when no earlier one is.
 Id ExactStep::sample(double draw) {
   require_valid(refusal(draw));
-  return scan_[first_passing(scan_.size() - 1,
-                             [&](std::size_t at) { return scan_cumulative(at) > draw; })];
+  Probabilities& probabilities = at_temperature(settings_.final_temperature());
+  return scan_[first_passing(scan_.size() - 1, [&](std::size_t at) {
+    return probabilities.beside(draw, ranking_, scan_, 1, at) > draw;
+  })];
 }
 
 double ExactStep::log_probability(Id token) const {
@@ -185,15 +223,11 @@ double ExactStep::log_probability(Id token) const {
 }
 
 double ExactStep::rank_cumulative(std::size_t position) {
-  return at_temperature(settings_.temperature_at(Link::kTopP)).rounded([&](auto& sums) {
-    return sums.cumulative(ranking_, 0, position);
-  });
+  return at_temperature(settings_.temperature_at(Link::kTopP)).cumulative(ranking_, 0, position);
 }
 
 double ExactStep::scan_cumulative(std::size_t position) {
-  return at_temperature(settings_.final_temperature()).rounded([&](auto& sums) {
-    return sums.cumulative(scan_, 1, position);
-  });
+  return at_temperature(settings_.final_temperature()).cumulative(scan_, 1, position);
 }
 
 bool ExactStep::met_precision_limit() const {

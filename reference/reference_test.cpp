@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 #include <random>
 
 #include <gtest/gtest.h>
@@ -67,6 +68,43 @@ TEST(ExactStep, RoundsAsIeeeDivisionDoes) {
       ASSERT_EQ(step.rank_cumulative(place),
                 static_cast<double>(place + 1) / static_cast<double>(length));
     }
+  }
+}
+
+// Long rows are first tried in extended precision, which must never change an answer.
+TEST(ExactStep, DecidesLongRowsAsItsIntervalsDo) {
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    RandomStep step(seed);
+    while (step.row.size() < 600) step.row.push_back(12 * step.unit());
+    step.settings.top_k = 0;
+    const std::size_t size = 300 + step.generator() % 200;
+    const double boundary = ExactStep(step.row, step.settings).rank_cumulative(size - 1);
+    for (const double top_p : {boundary, std::nextafter(boundary, 1.0), boundary - 1e-11}) {
+      step.settings.top_p = top_p;
+      ExactStep exact(step.row, step.settings);
+      ASSERT_EQ(exact.scan().size(), top_p > boundary ? size + 1 : size) << seed;
+      const std::size_t place = step.generator() % 100;
+      const double edge = exact.scan_cumulative(place);
+      for (const double draw : {edge, std::nextafter(edge, 0.0), edge - 1e-11, edge + 1e-11})
+        ASSERT_EQ(exact.sample(draw), exact.scan()[draw < edge ? place : place + 1]) << seed;
+    }
+  }
+}
+
+TEST(Rank, IsAStableSortAtEveryLength) {
+  for (std::uint64_t seed = 0; seed < 60; ++seed) {
+    RandomStep step(seed);
+    const Doubles odd = {0.0, -0.0, 5e-324, -5e-324, 1e308, -1e308, -INFINITY, 1, -1};
+    while (step.row.size() < 40 * seed) {
+      const double any = std::ldexp(step.unit() - 0.5, static_cast<int>(step.generator() % 40));
+      step.row.push_back(step.generator() % 3 == 0 ? odd[step.generator() % odd.size()] : any);
+    }
+    std::vector<Id> expected(step.row.size());
+    std::iota(expected.begin(), expected.end(), 0);
+    std::erase_if(expected, [&](Id id) { return std::isinf(step.row[id]); });
+    std::stable_sort(expected.begin(), expected.end(),
+                     [&](Id a, Id b) { return step.row[a] > step.row[b]; });
+    ASSERT_EQ(rank(step.row, Input::kLogits), expected) << seed;
   }
 }
 

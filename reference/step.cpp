@@ -90,17 +90,6 @@ std::optional<std::string> refusal(double draw) {
   return "a draw is not in [0, 1)";
 }
 
-std::vector<Id> rank(Row row, Input input) {
-  std::vector<Id> ranking;
-  ranking.reserve(row.size());
-  const double mask = mask_value(input);
-  for (std::size_t id = 0; id < row.size(); ++id) {
-    if (row[id] != mask) ranking.push_back(static_cast<Id>(id));
-  }
-  std::stable_sort(ranking.begin(), ranking.end(), [&](Id a, Id b) { return row[a] > row[b]; });
-  return ranking;
-}
-
 std::size_t survivors(std::size_t ranked, const Settings& settings) {
   if (settings.greedy()) return 1;
   return settings.top_k == 0 ? ranked : std::min(ranked, static_cast<std::size_t>(settings.top_k));

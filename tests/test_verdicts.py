@@ -35,7 +35,9 @@ def test_a_certificate_states_its_scope_in_every_format(certify, tmp_path):
         "would have passed",
         "not checked: typical_p",
     ):
-        assert all(words in text for text in (scope, outcome.text, html.read_text(), xml.read_text()))
+        assert all(
+            words in text for text in (scope, outcome.text, html.read_text(), xml.read_text())
+        )
     assert all(cell["error"] <= cell["tolerance"] for cell in outcome.report["coverage"]["cells"])
     assert "skipped" not in re.search("<testsuites.*", xml.read_text())[0]
 
@@ -49,7 +51,9 @@ def test_a_smoke_test_says_how_little_it_covers(judge):
 
 @pytest.mark.parametrize("effort", ["smoke", "quick"])
 def test_excused_cases_prove_nothing(judge, effort):
-    outcome = judge("certify", "--effort", effort, *subject("only-errors"), "--waive", "valid-reply")
+    outcome = judge(
+        "certify", "--effort", effort, *subject("only-errors"), "--waive", "valid-reply"
+    )
     assert (outcome.code, "(100%) were excused" in outcome.text) == (3, True)
 
 

@@ -25,7 +25,8 @@ bool same_log_probability(double stored, double right) {
 
 bool same_answer(const Reply& a, const Reply& b) {
   return a.kind == b.kind && a.tokens == b.tokens &&
-         (a.logprobs.empty() || std::ranges::equal(a.logprobs, b.logprobs, same_log_probability)) &&
+         (a.logprobs.empty() || std::equal(a.logprobs.begin(), a.logprobs.end(), b.logprobs.begin(),
+                                           b.logprobs.end(), same_log_probability)) &&
          std::equal(a.replies.begin(), a.replies.end(), b.replies.begin(), b.replies.end(),
                     same_answer);
 }

@@ -119,9 +119,13 @@ bool PassedStep::exposes_without(Link link) {
 bool threshold_is_on_boundary(StepJudge& judge) {
   const double top_p = judge.settings().top_p;
   if (top_p == 1) return false;
-  if (judge.terms().level == Level::kExact)
-    return judge.exact().rank_cumulative(judge.exact().scan().size() - 1) == top_p;
   const Reading& reading = judge.readings().front();
+  if (judge.terms().level == Level::kExact) {
+    // The judge's own sums spare the reference from weighing a whole row that is nowhere near.
+    const std::size_t size = judge.exact().scan().size();
+    return std::abs(reading.cumulative(size) - top_p) < 1e-12 &&
+           judge.exact().rank_cumulative(size - 1) == top_p;
+  }
   return reading.cut_tolerance() == 0 && reading.cumulative(reading.sizes().least) == top_p;
 }
 
