@@ -6,7 +6,7 @@ namespace nucert::harness {
 
 namespace {
 
-bool explains(const Miss& miss) {
+bool explained_by_eos(const Miss& miss) {
   // Stopping one short of the limit says nothing about EOS, unless EOS was next.
   if (miss.check == Check::kEarlyStop) return miss.eos_possible || !miss.beside_limit;
   return miss.check == Check::kStopAtEos || (miss.check == Check::kStep && miss.eos_possible);
@@ -34,7 +34,7 @@ PropertyRules eos_stop() {
           .specificity = 20,
           .needs = [](Needs& needs) { needs.loop(); },
           .tested_by = passes<Check::kStopAtEos>,
-          .explains = explains,
+          .explains = explained_by_eos,
           .families = {{"short-loops", {30, 560, 2000, 20000}, FamilySize::kShortRows, short_loops},
                        {"large-eos-ids", {0, 2, 4, 40}, FamilySize::kFixed, large_eos_ids}}};
 }

@@ -35,7 +35,7 @@ bool has_a_chain(const Terms& terms) {
   return terms.subject.chain || links_offered(terms.subject).has_any(kFurtherLinks);
 }
 
-bool tested_by(const Pass& pass) {
+bool tests_link_order(const Pass& pass) {
   if (pass.check != Check::kStep || !has_a_chain(pass.step->judge.terms())) return false;
   Settings reordered = pass.step->judge.settings();
   const std::vector<Chain> orders = other_orders(reordered);
@@ -48,7 +48,7 @@ bool tested_by(const Pass& pass) {
                      });
 }
 
-bool explains(const Miss& miss) {
+bool explained_by_link_order(const Miss& miss) {
   if (miss.check != Check::kStep && miss.check != Check::kFrequencies) return false;
   const std::vector<Chain> orders = other_orders(miss.request.settings);
   if (!has_a_chain(miss.terms) || miss.outside_row || orders.empty()) return false;
@@ -99,8 +99,8 @@ PropertyRules link_order() {
                           "needs two links whose order matters")
                     .tokens(3);
               },
-          .tested_by = tested_by,
-          .explains = explains,
+          .tested_by = tests_link_order,
+          .explains = explained_by_link_order,
           .families = {{"order-matters", {16, 240, 800, 8000}, FamilySize::kFixed, order_matters}}};
 }
 

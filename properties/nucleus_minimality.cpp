@@ -8,7 +8,7 @@ namespace nucert::harness {
 namespace {
 
 // The case counts if keeping one token more would have failed it.
-bool tested_by(const Pass& pass) {
+bool tests_minimality(const Pass& pass) {
   if (pass.check != Check::kStep) return false;
   PassedStep& step = *pass.step;
   const Reading::Basis& basis = step.judge.readings().front().basis();
@@ -16,7 +16,7 @@ bool tested_by(const Pass& pass) {
          step.exposes(step.first(step.sizes.most + 1));
 }
 
-bool explains(const Miss& miss) {
+bool explained_by_minimality(const Miss& miss) {
   // This near to 0 or 1, a cut may find that every prefix qualifies or that none does.
   constexpr double kNearAnEnd = 1e-3;
   const double top_p = miss.request.settings.top_p;
@@ -50,8 +50,8 @@ PropertyRules nucleus_minimality() {
       .specificity = 3,
       .least_cases = kLeastExposingCases,
       .needs = [](Needs& needs) { needs.link(Link::kTopP); },
-      .tested_by = tested_by,
-      .explains = explains,
+      .tested_by = tests_minimality,
+      .explains = explained_by_minimality,
       .families = {
           {"sum-ends-short", {10, 120, 400, 4000}, FamilySize::kFixed, sum_ends_short, always}}};
 }

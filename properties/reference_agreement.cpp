@@ -8,7 +8,7 @@ namespace {
 // An answer that a shift this small explains looks like imprecision, not like a wrong step.
 constexpr double kImprecision = 1e-3;
 
-bool explains(const Miss& miss) {
+bool explained_by_disagreement(const Miss& miss) {
   if (miss.check != Check::kStep || miss.outside_row) return false;
   FailedStep& step = *miss.step;
   if (step.within_rounding) return true;
@@ -56,7 +56,7 @@ PropertyRules reference_agreement() {
       .likely_mistake = "The answer is further from the exact one than the level allows.",
       .specificity = 4,
       .tested_by = passes<Check::kStep>,
-      .explains = explains,
+      .explains = explained_by_disagreement,
       .families = {
           {"any-recipe", {70, 800, 7000, 70000}, FamilySize::kShortRows, [](const Slot&) {}},
           {"every-short-length", {10, 130, 1040, 10400}, FamilySize::kFixed, every_short_length},

@@ -8,7 +8,7 @@ namespace nucert::harness {
 namespace {
 
 // The case counts if a plain running sum, in the subject's arithmetic, ends at or below a draw.
-bool tested_by(const Pass& pass) {
+bool tests_fallback(const Pass& pass) {
   if (pass.check != Check::kStep || pass.step->seen.draws.empty()) return false;
   const StepJudge& judge = pass.step->judge;
   const double draw = *std::max_element(pass.step->seen.draws.begin(), pass.step->seen.draws.end());
@@ -18,7 +18,7 @@ bool tested_by(const Pass& pass) {
              : reference::PlainStep<double>(judge.given(), judge.settings()).falls_back(draw);
 }
 
-void needs(Needs& needs) {
+void needs_for_fallback(Needs& needs) {
   const Description& subject = needs.terms.subject;
   // At the level distribution a wrong token shows only if some token is left out.
   needs.op(kDrawOps, "sample or generate")
@@ -44,8 +44,8 @@ PropertyRules rounding_fallback() {
               "When rounding leaves the running sum at or below the draw, return the last kept "
               "token of the scan.",
           .specificity = 17,
-          .needs = needs,
-          .tested_by = tested_by,
+          .needs = needs_for_fallback,
+          .tested_by = tests_fallback,
           .explains =
               [](const Miss& miss) {
                 return miss.draw_near_one && miss.symptom != Reply::Kind::kHang &&

@@ -6,7 +6,7 @@ namespace nucert::harness {
 namespace {
 
 // The case counts if the cut is inside a tie, and keeping the larger IDs would have failed it.
-bool tested_by(const Pass& pass) {
+bool tests_tie_break(const Pass& pass) {
   if (pass.check != Check::kStep) return false;
   PassedStep& step = *pass.step;
   const RankedRow& row = step.judge.row();
@@ -47,7 +47,7 @@ PropertyRules tie_break_order() {
                     .no(Departure::kTopPKeepsTies)
                     .link(Link::kTopP);
               },
-          .tested_by = tested_by,
+          .tested_by = tests_tie_break,
           .explains =
               [](const Miss& miss) {
                 return miss.check == Check::kStep && miss.step->fits_with(Departure::kAnyTie);

@@ -16,7 +16,7 @@ namespace {
 
 // Float32 sums over this many tokens err by at most 3 * 5000 * 2^-24, which is under 0.001.
 constexpr double kSharpHeavyTokens = 5000;
-constexpr std::size_t kMostTokensInRequest = 400;
+constexpr std::size_t kMostTokensOnLongRow = 400;
 
 // The weights of the tokens that matter, in rank order.
 class Head {
@@ -226,9 +226,9 @@ Trial make_everyday(const Recipe& recipe, const Terms& terms, Random& random) {
     return {request_at_random(step, std::clamp<std::size_t>(kMostWork / 8 / step.row.size(), 1, 64),
                               form, random)};
   Trial trial;
-  for (std::size_t sent = 0; sent < recipe.draws; sent += kMostTokensInRequest)
+  for (std::size_t sent = 0; sent < recipe.draws; sent += kMostTokensOnLongRow)
     trial.push_back(request_at_random(
-        step, std::min<std::size_t>(recipe.draws - sent, kMostTokensInRequest), form, random));
+        step, std::min<std::size_t>(recipe.draws - sent, kMostTokensOnLongRow), form, random));
   return trial;
 }
 

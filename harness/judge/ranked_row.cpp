@@ -22,7 +22,6 @@ bool is_round(double value) {
 
 // A bound on each edited token's error, by ID. docs/tolerance.md has the derivation.
 std::map<Id, double> apply_edits(Values& row, const Settings& settings, Dtype arithmetic) {
-  using Kind = reference::TokenEdit::Kind;
   const double unit = roundoff(arithmetic);
   std::map<Id, double> errors;
   for (const reference::TokenEdit& edit : reference::edits_of(settings, row.size())) {
@@ -30,12 +29,12 @@ std::map<Id, double> apply_edits(Values& row, const Settings& settings, Dtype ar
     const double after = row[edit.token];
     const double size = std::abs(edit.operand);
     double& error = errors[edit.token];
-    const bool exact = edit.kind == Kind::kAdd
+    const bool exact = edit.kind == reference::TokenEdit::Kind::kAdd
                            ? is_round(edit.operand) && is_round(settings.frequency_penalty)
                            : size == 2 || size == 0.5;
     if (std::isinf(after) || (error == 0 && exact && is_round(before) && unit <= 0x1p-24)) continue;
     // A frequency penalty may be built up by adding it once for each occurrence.
-    error = edit.kind == Kind::kAdd
+    error = edit.kind == reference::TokenEdit::Kind::kAdd
                 ? error + unit * kEditRoundings * std::abs(before) +
                       unit * (kEditRoundings + edit.count / 2) * size
                 : error * std::max(size, 1 / size) + unit * kEditRoundings * std::abs(after);

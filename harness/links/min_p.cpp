@@ -26,7 +26,7 @@ Mass logit_tolerance(const CutBasis& cut, std::size_t place, Mass threshold_erro
          (std::min(std::max<Mass>(rounding, cut.rules.least_tolerance), cap) + own_error);
 }
 
-std::vector<std::size_t> allowed_counts(const CutBasis& cut) {
+std::vector<std::size_t> min_p_counts(const CutBasis& cut) {
   const RankedRow& row = cut.row;
   const Weighed& weighed = cut.weighed;
   const Mass log_min_p = std::log(Mass{cut.settings.min_p});
@@ -62,7 +62,7 @@ std::vector<std::size_t> allowed_counts(const CutBasis& cut) {
 }
 
 // On and beside the true ratio of a token, at the temperature that min-p sees.
-void aim(const LinkAim& aim) {
+void aim_min_p(const LinkAim& aim) {
   Random& random = aim.random;
   const Dtype arithmetic = aim.form.arithmetic();
   const RankedRow row(aim.row, aim.form.input);
@@ -92,8 +92,8 @@ LinkTraits min_p_traits() {
   return {.feature = Feature::kMinP,
           .help = "Default 0, off",
           .simpler = {0.5, 0.25, 0.1, 0.05},
-          .aim = aim,
-          .allowed_counts = allowed_counts};
+          .aim = aim_min_p,
+          .allowed_counts = min_p_counts};
 }
 
 }  // namespace nucert::harness

@@ -9,7 +9,7 @@
 namespace nucert::harness {
 namespace {
 
-std::vector<std::size_t> allowed_counts(const CutBasis& cut) {
+std::vector<std::size_t> top_k_counts(const CutBasis& cut) {
   const RankedRow& row = cut.row;
   const std::size_t k = reference::survivors(row.size(), cut.settings);
   std::vector<std::size_t> counts = {k};
@@ -63,7 +63,7 @@ LinkTraits top_k_traits() {
           .type = LinkTraits::Type::kWhole,
           .help = "Default 0, off",
           .aim = [](const LinkAim& aim) { aim.set(Link::kTopK, static_cast<double>(choose(aim))); },
-          .allowed_counts = allowed_counts};
+          .allowed_counts = top_k_counts};
 }
 
 }  // namespace nucert::harness
