@@ -87,29 +87,32 @@ class Scope {
   }
 
   std::string everyday_error() const {
-    CellCounts all;
-    CellCounts narrower;
-    std::size_t covered = 0;
-    const std::vector<Cell> cells = cells_for(report_.setup.terms);
-    for (const Cell cell : cells) covered += counts_.cells.at(cell.index()).passed > 0 ? 1 : 0;
-    for (std::size_t index = 0; index < kCellCount; ++index) {
-      all.add(counts_.cells.at(index));
-      if (Cell::at(index).nucleus + 2U < kNucleusClassStarts.size())
-        narrower.add(counts_.cells.at(index));
-    }
     if (!counts_.has_coverage) return "";
-    if (all.passed == 0) return "No row with everyday settings was checked closely.";
+    std::size_t covered = 0;
+    double tolerance = 0;
+    double tolerance_if_narrower = 0;
+    double error = 0;
+    const std::vector<Cell> cells = cells_for(report_.setup.terms);
+    for (const Cell cell : cells) {
+      const CellCounts& seen = counts_.cells.at(cell.index());
+      covered += seen.passed > 0 ? 1 : 0;
+      tolerance = std::max(tolerance, seen.tolerance);
+      error = std::max(error, seen.error);
+      if (kNucleusClassStarts.at(cell.nucleus) < kLongRow)
+        tolerance_if_narrower = std::max(tolerance_if_narrower, seen.tolerance);
+    }
+    if (covered == 0) return "No row with everyday settings was checked closely.";
     std::string text = fmt::format(
         "Everyday cases passed in {} of the {} cells of length, nucleus size and settings. ",
         covered, cells.size());
     if (report_.setup.terms.level == Level::kExact)
-      return text + "No error at all would have passed there.";
-    text +=
-        fmt::format("An error in cumulative probability of up to {:.2g} would have passed there",
-                    all.tolerance);
-    if (narrower.passed > 0 && narrower.tolerance < all.tolerance / 2)
-      text += fmt::format(" ({:.2g} for nuclei of up to 1,024 tokens)", narrower.tolerance);
-    return text + fmt::format(", and the largest measured was {:.2g}.", all.error);
+      return text + "No rounding error was allowed there.";
+    text += fmt::format(
+        "An error in cumulative probability of up to {:.2g} would have passed there as rounding",
+        tolerance);
+    if (tolerance_if_narrower < tolerance / 2)
+      text += fmt::format(" ({:.2g} for nuclei of up to 1,024 tokens)", tolerance_if_narrower);
+    return text + fmt::format(", and the largest measured was {:.2g}.", error);
   }
 
   std::string statistics() const {

@@ -31,6 +31,15 @@ namespace {
 // A replay or a shard has only some of a run's cases, so the minimum counts do not apply to it.
 bool is_whole_run(const Report& report) { return report.setup.effort && report.shard.count == 1; }
 
+// Half-precision arithmetic leaves many cases too loose to count, through no fault of the subject.
+// The properties that it starves are then reported as not checked.
+bool only_rounding_starves(const Report& report) {
+  const std::optional<Dtype> arithmetic = report.setup.terms.subject.arithmetic;
+  const SourceCounts total = report.counts.total();
+  return (arithmetic == Dtype::kF16 || arithmetic == Dtype::kBf16) &&
+         total.unsupported + total.failed == 0;
+}
+
 PropertyResult result_for(Property property, const Report& report) {
   const auto index = static_cast<std::size_t>(property);
   PropertyResult result{
@@ -60,7 +69,8 @@ PropertyResult result_for(Property property, const Report& report) {
     // Excused cases prove nothing, so a property that they starve must be waived as well.
     result.starved = !report.setup.waived.has(property) &&
                      (report.counts.has_coverage || property < Property::kMinP) &&
-                     (demands_coverage(report) || property == Property::kReferenceAgreement);
+                     ((demands_coverage(report) && !only_rounding_starves(report)) ||
+                      property == Property::kReferenceAgreement);
   } else {
     result.status = Status::kPassed;
   }

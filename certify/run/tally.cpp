@@ -24,7 +24,8 @@ void add_to(SourceCounts& sum, const SourceCounts& more) {
 }  // namespace
 
 void CellCounts::add(const CellCounts& other) {
-  *this = {passed + other.passed, excused + other.excused, std::max(tolerance, other.tolerance),
+  const bool sharper = other.passed > 0 && (passed == 0 || other.tolerance < tolerance);
+  *this = {passed + other.passed, excused + other.excused, sharper ? other.tolerance : tolerance,
            std::max(error, other.error)};
 }
 

@@ -21,7 +21,7 @@ struct SourceCounts {
   std::uint64_t excused = 0;  // They failed, but only in ways that are waived.
 };
 
-// For one cell of the coverage grid. The tolerance and the error are the largest of those passed.
+// For one cell of the coverage grid. Of its passed cases: the least tolerance, and the most error.
 struct CellCounts {
   std::uint64_t passed = 0;
   std::uint64_t excused = 0;

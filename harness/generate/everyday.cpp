@@ -83,7 +83,11 @@ class EverydayStep {
     Head head(nucleus, lowest ? 0.1 : 1);
     const std::size_t room = std::max(room_for_heavy_tokens(), nucleus);
     settings_.top_p = form_.top_p_near(choose_top_p(head, nucleus, room, lowest));
-    head.complete(settings_.top_p, random_.uniform(0.3, 0.7), room);
+    // Near one end of the last kept token, a small error in top_p moves the cut. A row in half
+    // precision cannot be aimed so finely.
+    const bool fine = roundoff(form_.dtype) <= roundoff(Dtype::kF32);
+    head.complete(settings_.top_p, fine ? random_.pick({0.05, 0.95}) : random_.uniform(0.3, 0.7),
+                  room);
     if (recipe_.top_k) add_top_k(head.weights, room);
 
     Step step{row_of(head.weights, nucleus)};
