@@ -38,7 +38,7 @@ def test_a_certificate_states_its_scope_in_every_format(certify, tmp_path):
         assert all(
             words in text for text in (scope, outcome.text, html.read_text(), xml.read_text())
         )
-    assert all(0 < cell["tolerance"] < 1e-12 for cell in outcome.report["coverage"]["cells"][1:])
+    assert 0 < max(cell["tolerance"] for cell in outcome.report["coverage"]["cells"]) < 1e-12
     assert "skipped" not in re.search("<testsuites.*", xml.read_text())[0]
 
 
@@ -140,6 +140,14 @@ def test_a_slow_subject_is_given_time_by_its_pace():
     cases = lines({**row, "seed": 1, "count": 2000}, {**row, "seed": 2, "count": 25000})
     result = run("replay", "-", *subject("slow"), "--timeout", 2, stdin=cases)
     assert result.returncode == 0, result.stdout
+
+
+def test_a_temperature_of_0_is_sent_only_with_the_feature_greedy(certify, tmp_path):
+    declared = '{"features": ["temperature"], "ops": ["nucleus"], "vocab": [1, 20]}'
+    command = f"tee {tmp_path}/sent | {SERVE[1]}"
+    assert certify("--cmd", command, "--declare", declared, "--jobs", 1).code == 0
+    sent = map(json.loads, (tmp_path / "sent").read_text().splitlines())
+    assert 0 < min(case.get("temperature", 1) for case in sent) < 0.1
 
 
 def test_like_demands_the_engines_order(judge):

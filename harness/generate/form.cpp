@@ -98,6 +98,8 @@ double Form::setting_near(Link link, double wanted) const {
   const Range& range = subject.range(link);
   // A top-k of 0 is the loosest of all, so where that is out of range the largest stands in for it.
   if (link == Link::kTopK && wanted == 0 && !range.has(0)) wanted = std::min(range.most, 0x1p30);
+  // A temperature of 0 is greedy decoding, which is a feature of its own.
+  if (link == Link::kTemperature && wanted == 0) wanted = 1;
   const double value = std::clamp(wanted, range.least, range.most);
   return traits_of(link).type == LinkTraits::Type::kReal ? round_to(arithmetic(), value) : value;
 }
