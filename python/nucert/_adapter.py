@@ -2,24 +2,26 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._arrays import candidates, seed_globals
 from ._declarations import Declarations, describe, listed, one_of, row_lengths
-from ._request import Form, Request
+from ._request import Form, Request, Tables, vocab_of
 from ._responder import Case, Reply, Responder
-from ._returns import Answer, Returns
+from ._returns import Answer, Returned, Returns
 
 # A function gives a case's later tokens from copies of its row, so many at a call.
 _MOST_ROWS = 256
 _MOST_VALUES = 1 << 18
-# Its first tokens come from batches of just the size that the engine chose to test.
-_TOKENS_WITHOUT_COPIES = 4
-
-Slot = tuple[int, int]  # A row of a call: which case it is, and which of that case's tokens.
+# Kernels often differ with the size of the batch. So a case's first token is drawn without copies,
+# and so are all the tokens of the engine's batches and of some lone cases, if they are few.
+_MOST_TOKENS_WITHOUT_COPIES = 64
+_LONE_CASES_FOR_EACH_WITHOUT_COPIES = 16
 
 
 class AdapterSubject(Responder):
@@ -89,18 +91,20 @@ class AdapterSubject(Responder):
         first = cases[0]
         count = first["count"] if "count" in first else len(first.get("draws", [0]))
         answers = [Answer() for _ in cases]
+        if self._randomness == "global":
+            seed_globals(first.get("seed", 0))
         if self._style == "loop":
-            answers = self._run_loop(first)
-        elif self._style == "function":
+            self._run_loop(first, answers[0])
+        elif count and self._style == "function":
             self._call_for_each_token(cases, count, answers)
         elif count:
             self._start_once(cases, count, answers)
         return [answer.reply(first["op"], self._ties_may_vary) for answer in answers]
 
-    def _run_loop(self, case: Case) -> list[Answer]:
+    def _run_loop(self, case: Case, answer: Answer) -> None:
         draws = [case["random_values"]] if "random_values" in case else None
-        request = self._request([case], [case.get("seed", 0)], draws)
-        return self._call(self._adapter, request, None)
+        request = self._request(Tables(self._form.arrays, [case]), [case.get("seed", 0)], draws)
+        answer.add(self._call(self._adapter, request, None), [0])
 
     def _call_for_each_token(
         self, cases: Sequence[Case], count: int, answers: list[Answer]
@@ -108,40 +112,37 @@ class AdapterSubject(Responder):
         """Each token has a seed of its own, so it cannot matter which call it comes from."""
         # Two cases' seeds differ in the same bits throughout, so a sampler that ignores those
         # bits repeats all its tokens.
-        flips = [0, *np.random.default_rng(0).integers(2**31, size=count).tolist()]
-        earlier = None
-        for slots in self._calls(cases, count):
-            padded = self._padded(slots)
-            rows = [cases[at] for at, _ in padded]
-            seeds = [cases[at].get("seed", 0) ^ flips[token] for at, token in padded]
-            draws = [_draws(cases[at])[token] for at, token in padded] if self._by_draws else None
-            if self._shares_a_seed and len(slots) > 2:
+        own_seeds = np.array([case.get("seed", 0) for case in cases])
+        seeds = (_seed_flips(count.bit_length())[:count, None] ^ own_seeds).ravel().tolist()
+        draws = np.array([_draws(case) for case in cases], np.float64).T.ravel().tolist()
+        tables, shape = Tables(self._form.arrays, []), None
+        for start, stop, spare in self._calls(cases, count):
+            due = slice(start * len(cases), stop * len(cases))
+            if shape != (stop - start, spare):
+                rows = self._padded([cases[0]] * spare + list(cases) * (stop - start))
                 # With no batches from the engine, copies alone would hide rows being mixed up.
-                rows[0] = self._decoy(rows[0])
-            request = self._request(rows, seeds, draws)
-            if earlier and list(map(id, earlier.cases)) == list(map(id, rows)):
-                request._reuse(earlier)
-            given, earlier = self._call(self._adapter, request, 1), request
-            for at_row, (at, _) in enumerate(slots):
-                if rows[at_row] is cases[at]:
-                    answers[at].add(given[at_row])
+                rows[:spare] = [self._decoy(cases[0]) for _ in range(spare)]
+                tables, shape = Tables(self._form.arrays, rows), (stop - start, spare)
+            given_draws = self._padded(draws[due]) if self._by_draws else None
+            request = self._request(tables, self._padded(seeds[due]), given_draws)
+            given = self._call(self._adapter, request, 1)
+            for at, answer in enumerate(answers):
+                answer.add(given, range(spare + at, spare + due.stop - due.start, len(cases)))
 
-    def _calls(self, cases: Sequence[Case], count: int) -> Iterator[list[Slot]]:
-        """The rows of each call. With a shared seed, the first of several is a spare."""
-        vocab = Request(self._form, cases).vocab
-        room = min(_MOST_ROWS, _MOST_VALUES // max(vocab, 1)) if self.batched else 1
-        token = 0
-        while token < count:
-            most = room if token >= _TOKENS_WITHOUT_COPIES else 1
-            if self._sizes:  # Padding should waste at most half of a call.
-                most = min(most, 2 * (count - token) * len(cases))
+    def _calls(self, cases: Sequence[Case], count: int) -> Iterator[tuple[int, int, int]]:
+        """For each call: the tokens that it starts and stops at, and its spare rows, 0 or 1."""
+        room = min(_MOST_ROWS, _MOST_VALUES // max(vocab_of(cases[0]), 1)) if self.batched else 1
+        without_copies = count if _goes_without_copies(cases, count) else 1
+        start = 0
+        while start < count:
+            most = room if start >= without_copies else 1
+            if self._sizes:  # Padding should waste at most three quarters of a call.
+                most = min(most, 4 * (count - start) * len(cases))
                 most = max([self._sizes[0], *(size for size in self._sizes if size <= most)])
-            spares = int(self._shares_a_seed and most > 2 and count - token > 1)
-            tokens = range(token, min(count, token + max(1, (most - spares) // len(cases))))
-            yield [(0, token)] * spares + [
-                (at, each) for each in tokens for at in range(len(cases))
-            ]
-            token = tokens.stop
+            spare = int(self._shares_a_seed and most > 2 and count - start > 1)
+            stop = min(count, start + max(1, (most - spare) // len(cases)))
+            yield start, stop, spare
+            start = stop
 
     def _decoy(self, case: Case) -> Case:
         key = "probs" if "probs" in case else "logits"
@@ -162,19 +163,19 @@ class AdapterSubject(Responder):
             # JAX compiles for each count, so it is given few, and the spare tokens are dropped.
             made = 8 ** math.ceil((count - 1).bit_length() / 3)
         draws = [_draws(case) + [0.5] * (made - count) for case in rows] if self._by_draws else None
-        request = self._request(rows, seeds, draws, count=made)
+        request = self._request(Tables(self._form.arrays, rows), seeds, draws, count=made)
         if self._style == "many":
-            for answer, given in zip(
-                answers, self._call(self._adapter, request, made), strict=False
-            ):
-                del given.tokens[count:], given.logprobs[count:]
-                answer.add(given)
+            given = self._call(self._adapter, request, made)
+            for at, answer in enumerate(answers):
+                answer.add(given, [at])
+                del answer.tokens[count:], answer.logprobs[count:]
             return
         first, sampler = request, self._adapter(request)
         for step in range(count):
             request = request._for_step(step, [row[step] for row in draws] if draws else None)
-            for answer, given in zip(answers, self._call(sampler, request, 1), strict=False):
-                answer.add(given)
+            given = self._call(sampler, request, 1)
+            for at, answer in enumerate(answers):
+                answer.add(given, [at])
         self._changed_input |= first._was_changed()
 
     @property
@@ -187,24 +188,37 @@ class AdapterSubject(Responder):
         return list(islice(cycle(rows), size))
 
     def _request(
-        self, rows: Sequence[Case], seeds: list[int], draws: list[Any] | None, count: int = 1
+        self, rows: Tables, seeds: list[int], draws: list[Any] | None, count: int = 1
     ) -> Request:
+        if len(rows.cases) > 1 and not self._own_batch:
+            first = "" if len(rows.distinct) == 1 else ", after a first row that is it reversed"
+            self._own_batch = f"{len(rows.cases)} rows: copies of it{first}"
         if self._by_draws or not self._returns.has_token:
             return Request(self._form, rows, draws=draws, count=count)
-        if self._randomness == "global":
-            seed_globals(seeds[0])
         one_seed = self._shares_a_seed or not self.batched
         return Request(self._form, rows, seeds=seeds[0] if one_seed else seeds, count=count)
 
-    def _call(
-        self, function: Callable[..., Any], request: Request, count: int | None
-    ) -> list[Answer]:
+    def _call(self, function: Callable[..., Any], request: Request, count: int | None) -> Returned:
         try:
             result = function(request)
             result = list(result) if isinstance(result, Iterator) else result
             return self._returns.read(result, len(request.cases), request.vocab, count)
         finally:
             self._changed_input |= request._was_changed()
+
+
+@cache
+def _seed_flips(bits: int) -> NDArray[np.int64]:
+    """What each of the first 2^bits tokens flips in its case's seed. The first flips nothing."""
+    return np.append(0, np.random.default_rng(0).integers(2**31, size=2**bits))
+
+
+def _goes_without_copies(cases: Sequence[Case], count: int) -> bool:
+    """Whether all the tokens come from calls of just the size that the engine chose."""
+    if count > _MOST_TOKENS_WITHOUT_COPIES:
+        return False
+    mark = hash((cases[0].get("seed", 0), *map(float, cases[0].get("draws", ()))))
+    return len(cases) > 1 or mark % _LONE_CASES_FOR_EACH_WITHOUT_COPIES == 0
 
 
 def _draws(case: Case) -> list[Any]:

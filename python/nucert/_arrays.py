@@ -47,8 +47,12 @@ class NumPyArrays:
         """Equal before and after only if the array is unchanged, NaNs included."""
         return array.shape, array.tobytes()
 
-    def can_be_given_again(self, value: Any) -> bool:
-        """Whether this is certain to be as it was made, although a sampler has had it."""
+    def copy(self, array: Any) -> Any:
+        """An equal array, which a sampler may change without changing this one."""
+        return array.copy()
+
+    def is_spent(self, array: Any) -> bool:
+        """Whether a sampler that was given a copy has taken the array's memory."""
         return False
 
     def generator(self, seed: int) -> Any:
@@ -65,7 +69,9 @@ class Lists(NumPyArrays):
         return values.tolist()
 
     def snapshot(self, array: Any) -> object:
-        # A list takes an object to equal itself, even a NaN.
+        return self.copy(array)  # A list takes an object to equal itself, even a NaN.
+
+    def copy(self, array: Any) -> Any:
         return [list(row) for row in array] if array and type(array[0]) is list else list(array)
 
 
@@ -87,8 +93,11 @@ class TorchTensors(NumPyArrays):
         return tensor.to(getattr(self._torch, DTYPES.get(dtype, dtype))).to(self._device)
 
     def snapshot(self, array: Any) -> object:
-        bits = array.detach().view(getattr(self._torch, f"int{8 * array.element_size()}"))
-        return array.shape, bits.cpu().numpy().tobytes()
+        bits = array.view(self._torch.int16) if array.dtype == self._torch.bfloat16 else array
+        return array.shape, bits.numpy(force=True).tobytes()
+
+    def copy(self, array: Any) -> Any:
+        return array.clone()
 
     def generator(self, seed: int) -> Any:
         return self._torch.Generator(self._device).manual_seed(seed)
@@ -120,8 +129,11 @@ class JaxArrays(NumPyArrays):
     def snapshot(self, array: Any) -> object:
         return None  # Its arrays cannot change.
 
-    def can_be_given_again(self, value: Any) -> bool:
-        return isinstance(value, self._jax.Array) and not value.is_deleted()
+    def copy(self, array: Any) -> Any:
+        return array
+
+    def is_spent(self, array: Any) -> bool:
+        return bool(array.is_deleted())  # It was donated to a jitted function.
 
     def generator(self, seed: int) -> Any:
         return self._key(seed)
@@ -144,6 +156,9 @@ class MlxArrays(NumPyArrays):
 
     def snapshot(self, array: Any) -> object:
         return super().snapshot(to_numpy(array))
+
+    def copy(self, array: Any) -> Any:
+        return self._mlx.array(array)
 
     def generator(self, seed: int) -> Any:
         return self._mlx.random.key(seed)

@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -24,8 +25,10 @@ if TYPE_CHECKING:
 
 File = str | os.PathLike[str]
 
-# One answer may be 25,000 calls of the function.
+# A function may compile itself during an answer, and once given up on it cannot be restarted.
 _TIMEOUT_SECONDS = 300
+# What `like` sets, unless it is also declared.
+_OF_AN_ENGINE = ("chain", "history", "logprobs")
 
 
 class HarnessError(RuntimeError):
@@ -43,6 +46,7 @@ class Options(Declarations, total=False):
     tolerance: float
     timeout: float
     fail_fast: bool
+    progress: bool
     json: File
     junit: File
     html: File
@@ -81,7 +85,7 @@ def certify(
     """
     with tempfile.TemporaryDirectory(prefix="nucert-") as name:
         folder = Path(name)
-        words = ["certify", f"--effort={effort}", f"--seed={seed}"]
+        words = ["certify", f"--effort={effort}", f"--seed={seed}", f"--timeout={_TIMEOUT_SECONDS}"]
         if shard is not None:
             words.append(f"--shard={shard}")
         if logits is not None:
@@ -102,7 +106,8 @@ def replay(
             lines = (json.dumps(case, default=lambda array: array.tolist()) + "\n" for case in each)
             (folder / "cases.jsonl").write_text("".join(lines))
             cases = folder / "cases.jsonl"
-        return _run(function, ["replay", os.path.abspath(cases)], options, folder)
+        words = ["replay", os.path.abspath(cases), f"--timeout={_timeout_of(cases)}"]
+        return _run(function, words, options, folder)
 
 
 def serve(function: Callable[..., Any], **declarations: "Unpack[Declarations]") -> None:
@@ -118,6 +123,14 @@ def serve(function: Callable[..., Any], **declarations: "Unpack[Declarations]") 
         for line in sys.stdin.buffer:
             replies.write(subject.answer_line(line))
             replies.flush()
+
+
+def _timeout_of(cases: File) -> float:
+    """A report's own timeout, without which the hang that it found might replay as a pass."""
+    if os.path.isfile(cases):  # Reading a pipe would leave nothing for the engine.
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            return float(json.loads(Path(cases).read_bytes())["timeout"])
+    return _TIMEOUT_SECONDS
 
 
 def _row_files(logits: Any, folder: Path) -> list[File]:
@@ -139,33 +152,39 @@ def _subject(function: Callable[..., Any], options: Options) -> Responder:
     return FunctionSubject(function, options, mapped=options.get("level") != "distribution")
 
 
+def _flags(options: Mapping[str, Any]) -> list[str]:
+    words = ["--fail-fast"] * bool(options.get("fail_fast"))
+    words += ["--no-progress"] * (not options.get("progress", True))
+    for key in options.keys() - {*Declarations.__annotations__, "fail_fast", "progress"}:
+        words += [f"--{key.replace('_', '-')}={value}" for value in listed(options[key])]
+    own = {key: options[key] for key in _OF_AN_ENGINE if key in options}
+    if own and "like" in options:
+        words.append(f"--declare={json.dumps(own)}")
+    return words
+
+
 def _run(function: Callable[..., Any], words: list[str], given: Options, folder: Path) -> Result:
     options = literals(given, Options.__annotations__)
     report = folder / "report.json"
-    words = [*words, f"--timeout={_TIMEOUT_SECONDS}", f"--json={report}"]
-    for key in options.keys() - Declarations.__annotations__.keys():
-        flag = "--" + key.replace("_", "-")
-        if key == "fail_fast":
-            words += [flag] * bool(options[key])
-        else:
-            words += [f"{flag}={value}" for value in listed(options[key])]
+    words = [*words, f"--json={report}", *_flags(options)]
     with globals_restored():
         subject = _subject(function, options)
         words += ["--waive=seeding"] * subject.takes_no_seed
-        code, text, errors = host(words, subject.answer_line, folder)
-    complaint = errors.strip().removeprefix("nucert: ")
+        code, text, complaint = host(words, subject.answer_line, folder)
     if code == 2:
         raise ValueError(complaint.removeprefix("the subject did not describe itself: "))
-    if code not in (0, 1, 3) or complaint or not report.exists():
+    findings = json.loads(report.read_text()) if report.exists() else None
+    # Status 3 is also that of an error, such as another report that could not be written.
+    if not findings or not (code in (0, 1) or (code, findings["verdict"]) == (3, "inconclusive")):
         raise HarnessError(complaint or f"the engine ended with status {code}")
 
     if subject.takes_no_seed:
         text += "seeding is waived, since the sampler takes no seed and ignores the global ones.\n"
 
-    of_one_run = ("require", "fail_fast", "json", "junit", "html", "name")
+    of_one_run = ("require", "fail_fast", "progress", "json", "junit", "html", "name")
     repeated = {key: value for key, value in options.items() if key not in of_one_run}
     name = getattr(function, "__name__", "")
-    result = Result(json.loads(report.read_text()), text, name, repeated)
+    result = Result(findings, text, name, repeated)
     # pytest shortens what it prints of a failed assert, but shows all of a failed test's output.
     if code != 0 and "PYTEST_CURRENT_TEST" in os.environ:
         print(result._text)

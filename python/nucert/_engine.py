@@ -1,11 +1,15 @@
 """Runs the `nucert` program, and answers it from this process."""
 
 import ctypes
+import io
 import os
 import subprocess
+import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from ._command import PROGRAM
 
@@ -15,23 +19,26 @@ class _Abandoned(BaseException):
 
 
 def host(words: list[str], answer: Callable[[bytes], bytes], folder: Path) -> tuple[int, str, str]:
-    """Return the engine's exit code, output and errors."""
+    """Return the engine's exit code, output and last message, which explains an error."""
     (requests, engine_writes), (engine_reads, replies) = os.pipe(), os.pipe()
-    output, errors = folder / "output", folder / "errors"
+    output = folder / "output"
     with open(requests, "rb") as reader, open(replies, "wb", buffering=0) as writer:
         try:
-            with output.open("wb") as stdout, errors.open("wb") as stderr:
+            with output.open("wb") as stdout:
                 engine = subprocess.Popen(
                     ["nucert", *words, f"--fds={engine_reads},{engine_writes}"],
                     executable=PROGRAM,
                     stdin=subprocess.DEVNULL,
                     stdout=stdout,
-                    stderr=stderr,
+                    stderr=subprocess.PIPE,
                     pass_fds=(engine_reads, engine_writes),
                 )
         finally:
             os.close(engine_reads)
             os.close(engine_writes)
+        complaint: list[str] = []
+        relay = threading.Thread(target=_relay, args=(engine.stderr, complaint), daemon=True)
+        relay.start()
         try:
             watch = _Watch(engine)
             for line in reader:
@@ -47,7 +54,19 @@ def host(words: list[str], answer: Callable[[bytes], bytes], folder: Path) -> tu
             raise
         finally:
             engine.wait()
-    return engine.returncode, output.read_text(errors="replace"), errors.read_text(errors="replace")
+            relay.join()
+    return engine.returncode, output.read_text(errors="replace"), "".join(complaint).strip()
+
+
+def _relay(errors: IO[bytes], complaint: list[str]) -> None:
+    """Pass on progress and notes as they come, and keep the last message that has the name."""
+    with io.TextIOWrapper(errors, errors="replace") as lines:
+        for line in lines:
+            if line.startswith("nucert: "):
+                complaint.clear()
+            complaint.append(line.removeprefix("nucert: "))
+            with suppress(OSError, ValueError):  # The engine must never wait on a closed log.
+                print(line, end="", file=sys.stderr, flush=True)
 
 
 class _Watch:

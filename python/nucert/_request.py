@@ -1,5 +1,6 @@
 """The one argument of an adapter."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +23,29 @@ class Form:
     top_k_off: int | str
 
 
-_OF_THE_ROWS = {"logits", "probs", "bias", "prompt_counts", "output_counts", *OFF}
+class Tables:
+    """The arrays of a list of rows. Each is built once, however many calls are given a copy."""
+
+    def __init__(self, arrays: NumPyArrays, cases: Sequence[Case]) -> None:
+        self._arrays = arrays
+        self._originals: dict[str, Any] = {}
+        self.cases = cases
+        # A batch is mostly copies of a few cases.
+        self.distinct = list({id(case): case for case in cases}.values())
+
+    def copy(self, name: str, build: Callable[[], Any]) -> Any:
+        if name not in self._originals or self._arrays.is_spent(self._originals[name]):
+            self._originals[name] = build()
+        return self._arrays.copy(self._originals[name])
+
+    def for_each_row(self, of_distinct: Any) -> NDArray[Any]:
+        values = np.asarray(of_distinct)
+        return values if len(values) == len(self.cases) else values[self._places]
+
+    @cached_property
+    def _places(self) -> NDArray[np.intp]:
+        places = {id(case): at for at, case in enumerate(self.distinct)}
+        return np.array([places[id(case)] for case in self.cases], np.intp)
 
 
 def _setting(link: str) -> "cached_property[Any]":
@@ -39,18 +62,18 @@ class Request:
     def __init__(
         self,
         form: Form,
-        cases: Sequence[Case],
+        tables: Tables,
         *,
         seeds: int | Sequence[int] | None = None,
         draws: Sequence[Any] | None = None,
         step: int = 0,
         count: int = 1,
     ) -> None:
-        self._form, self._seeds, self._draws = form, seeds, draws
-        self._dtype = cases[0].get("dtype", "f64")
+        self._form, self._tables, self._seeds, self._draws = form, tables, seeds, draws
+        self._dtype = tables.cases[0].get("dtype", "f64")
         self._real = form.arithmetic or ("f64" if self._dtype == "f64" else "f32")
         self._watched: list[tuple[Any, object]] = []
-        self.cases = cases
+        self.cases = tables.cases
         """Each row's request in the protocol's terms, with the row as a float64 array."""
         self.step = step
         """How many times a stepped sampler has been stepped before."""
@@ -78,10 +101,7 @@ class Request:
     @property
     def vocab(self) -> int:
         """The length of a row; in a loop, of the longest."""
-        case = self.cases[0]
-        if "step_logits" in case:
-            return max(map(len, case["step_logits"]), default=1)
-        return len(case["probs" if "probs" in case else "logits"])
+        return vocab_of(self.cases[0])
 
     @cached_property
     def logit_bias(self) -> Any:
@@ -101,17 +121,17 @@ class Request:
     @cached_property
     def bias(self) -> Any:
         """`logit_bias` as an array to add to the logits."""
-        return self._dense(lambda case: _biases(case).items(), self._real)
+        return self._dense("bias", lambda case: _biases(case).items(), self._real)
 
     @cached_property
     def prompt_counts(self) -> Any:
         """How often each token is in the prompt, in the shape of the logits."""
-        return self._dense(lambda case: ((id, 1) for id in case.get("prompt_tokens", ())), "int64")
+        return self._counts("prompt_tokens")
 
     @cached_property
     def output_counts(self) -> Any:
         """How often each token is in the output, in the shape of the logits."""
-        return self._dense(lambda case: ((id, 1) for id in case.get("output_tokens", ())), "int64")
+        return self._counts("output_tokens")
 
     @cached_property
     def seed(self) -> Any:
@@ -154,18 +174,10 @@ class Request:
 
     def _for_step(self, step: int, draws: Sequence[Any] | None) -> "Request":
         """The same request again. Its generators go on from where they are."""
-        later = Request(self._form, self.cases, seeds=self._seeds, draws=draws, step=step)
-        later._reuse(self)
+        later = Request(self._form, self._tables, seeds=self._seeds, draws=draws, step=step)
         if "generator" in vars(self):
             later.generator = self.generator
         return later
-
-    def _reuse(self, earlier: "Request") -> None:
-        """Take over the immutable arrays of a request with the same rows, which saves copying."""
-        made, can_be_given_again = vars(earlier), self._form.arrays.can_be_given_again
-        for name in made.keys() & _OF_THE_ROWS:
-            if can_be_given_again(made[name]):
-                vars(self)[name] = made[name]
 
     def _was_changed(self) -> bool:
         return any(self._form.arrays.snapshot(array) != old for array, old in self._watched)
@@ -190,31 +202,50 @@ class Request:
     def _each(self, read: Callable[[Case], Any]) -> Any:
         return [read(case) for case in self.cases] if self._form.batched else read(self.cases[0])
 
+    def _table(self, name: str, of_distinct: Callable[[list[Case]], Any], dtype: str) -> Any:
+        """An array with an entry for each row, or outside a batch that one entry."""
+
+        def build() -> Any:
+            table = self._tables.for_each_row(of_distinct(self._tables.distinct))
+            return self._make(table if self._form.batched else table[0], dtype)
+
+        return self._tables.copy(name, build)
+
     def _rows(self, key: str, declaration: str) -> Any:
         self._needs(key, declaration)
-        return self._watch(self._make(np.asarray(self._each(lambda case: case[key])), self._dtype))
+        return self._watch(self._table(key, lambda cases: [c[key] for c in cases], self._dtype))
 
     def _setting(self, link: str) -> Any:
-        per_row = self._form.batched == "per-row"
-        values = [case.get(link, OFF[link]) for case in (self.cases if per_row else self.cases[:1])]
-        if link == "top_k":
-            off = self.vocab if self._form.top_k_off == "length" else self._form.top_k_off
-            values, dtype = [top_k or off for top_k in values], "int64"
-        else:
-            values, dtype = [float(value) for value in values], self._real
-        return self._make(np.array(values), dtype) if per_row else values[0]
+        def value(case: Case) -> Any:
+            if link != "top_k":
+                return float(case.get(link, OFF[link]))
+            off = self._form.top_k_off
+            return case.get(link) or (self.vocab if off == "length" else off)
 
-    def _dense(self, entries: Callable[[Case], Any], dtype: str) -> Any:
-        table = np.zeros((len(self.cases), self.vocab))
-        first_row_of: dict[int, NDArray[np.float64]] = {}  # A batch often repeats one case.
-        for row, case in zip(table, self.cases, strict=True):
-            if first_row_of.setdefault(id(case), row) is not row:
-                row[:] = first_row_of[id(case)]
-                continue
-            for token, value in entries(case):
-                if 0 <= token < len(row):
-                    row[token] += value
-        return self._make(table if self._form.batched else table[0], dtype)
+        if self._form.batched != "per-row":
+            return value(self.cases[0])
+        dtype = "int64" if link == "top_k" else self._real
+        return self._table(link, lambda cases: list(map(value, cases)), dtype)
+
+    def _counts(self, key: str) -> Any:
+        return self._dense(key, lambda case: Counter(case.get(key, ())).items(), "int64")
+
+    def _dense(self, name: str, entries: Callable[[Case], Any], dtype: str) -> Any:
+        def filled(cases: list[Case]) -> NDArray[np.float64]:
+            table = np.zeros((len(cases), self.vocab))
+            for row, case in zip(table, cases, strict=True):
+                for token, value in entries(case):
+                    if 0 <= token < len(row):
+                        row[token] = value
+            return table
+
+        return self._table(name, filled, dtype)
+
+
+def vocab_of(case: Case) -> int:
+    if "step_logits" in case:
+        return max(map(len, case["step_logits"]), default=1)
+    return len(case["probs" if "probs" in case else "logits"])
 
 
 def _biases(case: Case) -> dict[int, float]:

@@ -34,6 +34,8 @@ class Responder(ABC):
     description: dict[str, Any]
     batched: bool | str = False
     takes_no_seed = False
+    # The first batch in which it put a lone case's row, in words, for a finding to show.
+    _own_batch = ""
 
     @abstractmethod
     def _answer_rows(self, cases: Sequence[Case]) -> list[Reply]:
@@ -56,7 +58,10 @@ class Responder(ABC):
             groups = (list(group) for _, group in groupby(case["requests"], self._shared_by_a_call))
             reply = {"replies": [reply for group in groups for reply in self._attempt(group)]}
         else:
+            self._own_batch = ""
             (reply,) = self._attempt([case])
+            if self._own_batch:
+                reply["batch"] = self._own_batch
         return {**reply, "input_changed": self._input_was_changed()}
 
     def _shared_by_a_call(self, case: Case) -> object:

@@ -81,10 +81,12 @@ class Result:
     @property
     def mistakes(self) -> dict[str, Mistake]:
         """By ID, with the one that matters most first."""
-        return {
-            entry["id"]: Mistake(*(entry.get(field.name) for field in fields(Mistake)))
-            for entry in self.report.get("mistakes", [])
-        }
+        found: dict[str, Mistake] = {}
+        for entry in self.report.get("mistakes", []):
+            found.setdefault(
+                entry["id"], Mistake(*(entry.get(key.name) for key in fields(Mistake)))
+            )
+        return found
 
     def check(self) -> None:
         """Raise AssertionError, with the whole report, unless it was certified."""

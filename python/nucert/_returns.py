@@ -1,5 +1,6 @@
 """Reads what an adapter returns, by what it declared. Nothing is judged here."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,34 +17,49 @@ _PARTS = ("token", *_LOGPROBS, *_KEPT_SETS)
 
 
 @dataclass
+class Returned:
+    """What one call returned. A list that is not empty has an entry for each row."""
+
+    tokens: list[list[int]] = field(default_factory=list)
+    logprobs: list[list[float]] = field(default_factory=list)
+    kept: list[NDArray[Any]] = field(default_factory=list)
+
+
+@dataclass
 class Answer:
-    """What one row has been given, over one call or many."""
+    """What one case has been given, over one call or many."""
 
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)
-    kept: NDArray[Any] | None = None
-    kept_varies: bool = False
-    token_was_outside: bool = False
+    # The kept set with its tokens, and another entry whenever it changed.
+    kept_sets: list[tuple[NDArray[Any], list[int]]] = field(default_factory=list)
 
-    def add(self, later: "Answer") -> None:
-        self.tokens += later.tokens
-        self.logprobs += later.logprobs
-        if later.kept is None or self.token_was_outside:
-            return
-        # A reply holds one kept set, so it must be one that shows a stray token if any does.
-        if self.kept is None or not np.array_equal(self.kept, later.kept):
-            self.token_was_outside = not np.isin(later.tokens, later.kept).all()
-            self.kept_varies = self.kept is not None and not self.token_was_outside
-            self.kept = later.kept if self.kept is None or self.token_was_outside else self.kept
+    def add(self, call: Returned, rows: Iterable[int]) -> None:
+        for row in rows:
+            tokens = call.tokens[row] if call.tokens else []
+            self.tokens += tokens
+            if call.logprobs:
+                self.logprobs += call.logprobs[row]
+            if call.kept:
+                if (
+                    not self.kept_sets
+                    or call.kept[row].tobytes() != self.kept_sets[-1][0].tobytes()
+                ):
+                    self.kept_sets.append((call.kept[row], []))
+                self.kept_sets[-1][1].extend(tokens)
 
     def reply(self, op: str, kept_may_vary: bool) -> Reply:
-        if self.kept_varies and not kept_may_vary:
-            return {"error": "the kept set of one row changed from call to call"}
+        shown = self.kept_sets
+        if len(shown) > 1:
+            # A reply holds one kept set, so it must be one that shows a stray token if any does.
+            shown = [(kept, tokens) for kept, tokens in shown if not np.isin(tokens, kept).all()]
+            if not shown and not kept_may_vary:
+                return {"error": "the kept set of one row changed from call to call"}
         reply: Reply = {} if op == "nucleus" else {"tokens": self.tokens}
         if self.logprobs and op != "nucleus":
             reply["logprobs"] = [_json_number(value) for value in self.logprobs]
-        if self.kept is not None and not self.kept_varies:
-            reply["ids"] = self.kept.tolist()
+        if shown:
+            reply["ids"] = shown[0][0].tolist()
         return reply
 
 
@@ -61,35 +77,26 @@ class Returns:
         if not self.has_token and (self.has_logprob or not self.has_kept_set):
             raise ValueError("returns must name a token, or a kept set alone")
 
-    def read(self, result: Any, rows: int, vocab: int, count: int | None) -> list[Answer]:
-        """An answer for each row. Each has `count` tokens, or any number if that is None."""
-        if self._parts == ["token"]:  # The commonest answer, hundreds of thousands of times.
-            return [
-                Answer(row) for row in _table(_integers(result), "tokens", rows, count).tolist()
-            ]
+    def read(self, result: Any, rows: int, vocab: int, count: int | None) -> Returned:
+        """Each row has `count` tokens, or any number if that is None."""
         values = result if len(self._parts) > 1 else (result,)
         if not isinstance(values, tuple | list) or len(values) != len(self._parts):
             raise TypeError(f"returns names {len(self._parts)} values, but got {result!r:.80}")
         parts = dict(zip(self._parts, values, strict=True))
-        answers = [Answer() for _ in range(rows)]
+        call = Returned()
         if self.has_token:
             tokens = _table(_integers(parts["token"]), "tokens", rows, count)
-            for answer, row in zip(answers, tokens.tolist(), strict=True):
-                answer.tokens = row
-        if self.has_logprob:
-            if "logprob" in parts:
-                logprobs = _table(to_numpy(parts["logprob"]), "logprobs", rows, tokens.shape[1])
-            else:
-                table = _table(to_numpy(parts["row_logprobs"]), "row_logprobs", rows, vocab)
-                logprobs = np.take_along_axis(
-                    table, tokens.astype(np.int64).clip(0, vocab - 1), axis=1
-                )
-            for answer, row in zip(answers, logprobs.tolist(), strict=True):
-                answer.logprobs = row
+            call.tokens = tokens.tolist()
+        if "logprob" in parts:
+            logprobs = _table(to_numpy(parts["logprob"]), "logprobs", rows, tokens.shape[1])
+            call.logprobs = logprobs.tolist()
+        if "row_logprobs" in parts:
+            table = _table(to_numpy(parts["row_logprobs"]), "row_logprobs", rows, vocab)
+            places = tokens.astype(np.int64).clip(0, vocab - 1)
+            call.logprobs = np.take_along_axis(table, places, axis=1).tolist()
         for kind in parts.keys() & _KEPT_SETS:
-            for answer, ids in zip(answers, _kept(kind, parts[kind], rows, vocab), strict=True):
-                answer.kept = ids
-        return answers
+            call.kept = _kept(kind, parts[kind], rows, vocab)
+        return call
 
 
 def _kept(kind: str, value: Any, rows: int, vocab: int) -> list[NDArray[Any]]:

@@ -122,7 +122,11 @@ class FunctionSubject(Responder):
         tokens: list[int] = []
         while len(tokens) < count:
             copies = min(most, count - len(tokens))
-            if caller.batched and (seed + len(tokens) // most) % 4 != 0:
+            among_decoys = caller.batched and (seed + len(tokens) // most) % 4 != 0
+            if not self._own_batch and (among_decoys or copies > 1):
+                others = ", between it reversed and it rotated" if among_decoys else ""
+                self._own_batch = f"{copies + 2 * among_decoys} rows: copies of it{others}"
+            if among_decoys:
                 tokens += self._sample_among_decoys(request, row, copies, chance)
             else:
                 rows = row.repeat(copies, axis=0) if copies > 1 else row
