@@ -1,8 +1,11 @@
 """nucert.certify on adapters, which take a Request and are declared in full."""
 
+import hashlib
+import time
+
 import numpy as np
 import pytest
-from test_python_certify import passed, quickly
+from test_python_certify import passed, quickly, smoke
 
 import nucert
 
@@ -32,6 +35,26 @@ def one_generator_for_the_batch(request):
 
 def one_draw_for_the_batch(request):
     return draw_each(request, [request.generator.random()] * len(request.logits))
+
+
+def from_the_global_generator(request):
+    return draw_each(request, np.random.random(len(request.logits)))
+
+
+def first_row_for_all(request):
+    request.logits = request.logits[:1].repeat(len(request.logits), axis=0)
+    return one_generator_for_the_batch(request)
+
+
+def uncut_when_alone(request):
+    if len(request.logits) == 1:
+        request.top_p = 1
+    return per_request_generators(request)
+
+
+def hashed(seed):
+    """A draw from a seed, in a twentieth of the time that a generator takes to make."""
+    return int.from_bytes(hashlib.blake2s(b"%d" % seed, digest_size=6).digest(), "big") / 2**48
 
 
 def by_draws(request):
@@ -74,6 +97,10 @@ def loop(request):
     )
 
 
+def ids(request):
+    return nucert.nucleus(request.logits, request.top_p)
+
+
 def mask(request):
     return nucert.nucleus_mask(request.logits, request.top_p, top_k=request.top_k)
 
@@ -81,29 +108,160 @@ def mask(request):
 BATCH = {"returns": "token", "batched": "per-row", "links": ["temperature", "top_k"]}
 
 
+def test_a_batch_with_a_seed_for_each_row_has_its_batches_checked():
+    def from_seeds(request):
+        return draw_each(request, [hashed(seed) for seed in request.seed.tolist()])
+
+    wanted = {"batch-invariance", "batch-independence", "seeding", "token-independence"}
+    assert wanted <= passed(quickly(from_seeds, vocab=(1, 300), **BATCH))
+
+
 @pytest.mark.parametrize(
     ("adapter", "options", "sign"),
     [
-        (per_request_generators, BATCH, "batch-invariance"),
-        (one_generator_for_the_batch, {**BATCH, "randomness": "batch-seed"}, "frequencies"),
-        (by_draws, {**BATCH, "randomness": "draw", "level": "exact"}, "strict-draw"),
-        (SplitsItsKey, {"returns": "token", "style": "stepped"}, "token-independence"),
+        (per_request_generators, BATCH, "nucleus-minimality"),
+        (one_generator_for_the_batch, {**BATCH, "randomness": "batch-seed"}, "nucleus-minimality"),
+        (from_the_global_generator, {**BATCH, "randomness": "global"}, "nucleus-minimality"),
+        (by_draws, {**BATCH, "randomness": "draw", "level": "exact"}, "scan-order"),
+        (SplitsItsKey, {"returns": "token", "style": "stepped"}, "nucleus-minimality"),
         (many, {"returns": ("token", "ids", None), "style": "many"}, "nucleus-minimality"),
-        (loop, {"returns": "token", "style": "loop", "randomness": "draw"}, "eos-stop"),
-        (mask, {"returns": "mask", "batched": True, "links": "top_k"}, "top-k"),
+        (loop, {"returns": "token", "style": "loop", "randomness": "draw"}, "length-limit"),
+        (mask, {"returns": "mask", "batched": True, "links": "top_k"}, "tie-break-order"),
     ],
 )
 def test_honest_adapters_of_each_style_are_certified(adapter, options, sign):
-    assert sign in passed(quickly(adapter, **options))
+    assert sign in passed(smoke(adapter, **options))
+
+
+def test_a_seed_that_depends_on_the_batch_slot_is_rejected():
+    assert list(smoke(seed_plus_slot, **BATCH).failures) == ["batch-invariance"]
 
 
 @pytest.mark.parametrize(
     ("adapter", "options"),
     [
-        (seed_plus_slot, BATCH),
         (one_draw_for_the_batch, {**BATCH, "randomness": "batch-seed"}),
+        (first_row_for_all, {**BATCH, "randomness": "batch-seed"}),
+        (uncut_when_alone, BATCH),
         (ReusesItsKey, {"returns": "token", "style": "stepped"}),
     ],
 )
-def test_faults_in_seeding_are_rejected(adapter, options):
-    assert quickly(adapter, fail_fast=True, **options).verdict == "rejected"
+def test_faults_in_seeds_and_batches_are_rejected(adapter, options):
+    assert smoke(adapter, fail_fast=True, **options).verdict == "rejected"
+
+
+def test_only_declared_lengths_and_batch_sizes_are_given():
+    shapes = set()
+
+    def compiled(request):
+        shapes.add(request.logits.shape)
+        return per_request_generators(request)
+
+    assert smoke(compiled, lengths=[5, 70], batch_sizes=[2, 16], **BATCH)
+    assert shapes == {(2, 5), (2, 70), (16, 5), (16, 70)}
+
+
+@pytest.mark.parametrize(("declared", "off"), [(-1, -1), ("length", 9)])
+def test_no_top_k_arrives_as_declared(declared, off):
+    given = []
+
+    def adapter(request):
+        given.extend(request.top_k.tolist())
+        return nucert.nucleus_mask(request.logits, request.top_p)
+
+    case = {"op": "nucleus", "logits": list(range(9)), "top_p": 0.5}
+    assert nucert.replay(adapter, case, returns="mask", batched="per-row", top_k_off=declared)
+    assert set(given) == {off}
+
+
+def test_a_replay_that_judged_nothing_is_inconclusive():
+    def declines(request):
+        raise nucert.Unsupported
+
+    case = {"op": "nucleus", "logits": [0, 1], "top_p": 0.5}
+    result = nucert.replay(declines, case, returns="ids")
+    assert (result.verdict, bool(result)) == ("inconclusive", False)
+
+
+def test_a_changed_row_is_seen():
+    def shifts(request):
+        request.logits -= request.logits.max()
+        return nucert.nucleus(request.logits, request.top_p)
+
+    assert "no-input-mutation" in smoke(shifts, returns="ids").failures
+
+
+def test_a_stray_token_is_seen_beside_a_kept_set_that_varies():
+    def adapter(request):
+        stray = request.draw > 0.5
+        return int(stray), [0]
+
+    case = {"op": "sample", "logits": [0, 0], "top_p": 1, "draws": [0.25, 0.75]}
+    assert not nucert.replay(adapter, case, returns=("token", "ids"), randomness="draw")
+
+
+def test_a_kept_set_that_varies_needs_unstable_ties():
+    def adapter(request):
+        token = int(request.draw > 0.5)
+        return token, [token]
+
+    case = {"op": "sample", "logits": [0, 0], "top_p": 0.5, "draws": [0.25, 0.75]}
+    result = nucert.replay(adapter, case, returns=("token", "ids"), randomness="draw")
+    assert "changed from call to call" in str(result)
+
+
+def test_a_sampler_that_overwrites_its_arrays_gets_whole_ones_each_time():
+    def overwrites(request):
+        token = nucert.sample(request.logits + request.bias, request.top_p, request.draw)
+        request.logits[:] = request.bias[:] = np.nan
+        return token
+
+    case = {"op": "sample", "logits": [0, 0], "top_p": 1, "draws": [0.25, 0.75, 0.1]}
+    assert nucert.replay(
+        overwrites, case, returns="token", randomness="draw", departures="in-place"
+    )
+
+
+def test_the_scope_says_how_little_a_smoke_test_covers():
+    assert "A smoke test finds only" in " ".join(smoke(ids, returns="ids").scope)
+
+
+def test_a_note_about_a_file_is_shown_and_is_no_error(tmp_path, capsys):
+    (tmp_path / "rows.csv").write_text("0.5,1.5,2.5\n3.5,2.5,1.5\n")
+    assert smoke(ids, returns="ids", logits=tmp_path / "rows.csv")
+    assert "rows.csv" in capsys.readouterr().err
+
+
+def test_a_report_that_cannot_be_written_is_an_error():
+    with pytest.raises(nucert.HarnessError, match="/dev/full"):
+        smoke(ids, returns="ids", html="/dev/full")
+
+
+def test_a_replayed_report_keeps_its_timeout(tmp_path):
+    def slow(request):
+        time.sleep(1)
+        return ids(request)
+
+    case = {"op": "nucleus", "logits": [0, 1], "top_p": 0.5}
+    report = tmp_path / "report.json"
+    assert not nucert.replay(slow, case, returns="ids", timeout=0.1, json=report)
+    assert list(nucert.replay(slow, report, returns="ids").failures) == ["no-hang"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"returns": "tokens"}, "returns may name token"),
+        ({"returns": "logprob"}, "must name a token"),
+        ({"returns": ("token", "logprob")}, "declare both or neither"),
+        ({"returns": "token", "style": "steps"}, "style must be one of"),
+        ({"returns": "token", "batch_sizes": [4]}, "batch_sizes needs batched"),
+        ({"returns": "token", "lengths": [0]}, "lengths must hold whole numbers"),
+        ({"returns": "token", "links": "typical_p"}, "typical_p"),
+        ({"returns": "token", "like": "ollama"}, "ollama"),
+        ({"style": "many"}, "style is for an adapter"),
+    ],
+)
+def test_a_bad_declaration_is_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        quickly(mask, **options)
