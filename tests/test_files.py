@@ -134,25 +134,25 @@ def test_ambiguity_names_the_flag_that_settles_it(tmp_path):
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        (b"1,2,3\n4,x,6\n", 'rows:2:3: "x" is not a number'),
-        (b"1,2o,3\n4,5,6\n", 'rows:1:3: "2o" is not a number'),
-        (b"1,2,3\n4,,6\n", "rows:2:3: an empty cell"),
-        (b",2.5,3\n4,5,6\n", "rows:1:1: an empty cell"),
-        (b"1,2\n#NAME?,6\n", "rows:2:1:"),
+        (b"1,2,3\n4,x,6\n", 'rows:2: cell 2, "x", is not a number'),
+        (b"1,2o,3\n4,5,6\n", 'rows:1: cell 2, "2o", is not a number'),
+        (b"1,2,3\n4,,6\n", "rows:2: cell 2 is an empty cell"),
+        (b",2.5,3\n4,5,6\n", "rows:1: cell 1 is an empty cell"),
+        (b"1,2\n#NAME?,6\n", "rows:2: cell 1"),
         (b"1,234;2.5\n", "one decimal mark"),
         (b"1,nan\n", "step 0: logits: token 1 is NaN"),
         (b"[[1, -Infinity],\n [2, oops]]", "rows:2:6: not valid JSON"),
         (b"[[1, null]]", "element 1 of row 0 must be a number"),
         (b"[" * 1_000_000, "more than three dimensions"),
         (b'{"note": ' + b"[" * 1_000_000, "nested more than 32 deep"),
-        (b'a,"b\n1,2\n', "rows:1:1: a quote in this line is not closed"),
+        (b'a,"b\n1,2\n', "rows:1: a quote in this line is not closed"),
         (b'{"logits": [0], "top_k": 1}\n{"logits": [0]}', "differ in top_k; pass --top-k"),
         (b"", "holds no rows"),
         (str(MATRIX).encode(), "is a printed array"),
         (repr(MATRIX).encode(), "is a printed array"),
         (
             b"token_id,logit\n11,2.5\n262,1.5\n",
-            "rows:2:1: the first column seems to hold token IDs",
+            "rows:2: the first column seems to hold token IDs",
         ),
         (pickle.dumps([1.0]), "torch.load"),
         (
@@ -195,6 +195,8 @@ def test_a_file_that_is_easily_misread_gives_its_tokens_or_names_the_flag(case):
         (",logit\na,0.5\n##ing,0.1\nb,9.5\n", "--no-comments", [2]),
         (",logit\na,0.5\n##ing,0.1\nb,9.5\n", "--comments", [1]),
         ("#OLD\n1.5\n2.5\n", "--comments", [1]),
+        (", ,a\n0,2.5,1.5\n", "--index-column", [0]),
+        ("1,7 -2,53\n", "--decimal-comma", [0]),
     ],
 )
 def test_a_flag_settles_each_doubt(text, flag, tokens):
@@ -202,6 +204,23 @@ def test_a_flag_settles_each_doubt(text, flag, tokens):
     refused = run(*greedy, stdin=text)
     assert (refused.returncode, flag in refused.stderr) == (2, True)
     assert json.loads(run(*greedy, flag, stdin=text).stdout) == tokens
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("token,a,b\n ,3,-8\nx,-7,9\n", [0, 1]),
+        ("#TODO\nstep,a,b\n1,3,-8\n", [0]),
+        ("a b\n0 -4 1\n1 4 1\n", [1, 0]),
+        ("# a,b\n0,0.5,1.5\n1,2.5,1.5\n", None),
+    ],
+    ids=["a blank token", "a comment in capitals", "no name above the index", "savetxt's header"],
+)
+def test_flags_never_cost_a_row(text, tokens):
+    flags = ("--top-p", 0.01, "--seed", 1, "--header", "--index-column")
+    result = run("sample", "-", *flags, stdin=text)
+    assert json.loads(result.stdout or "null") == tokens
+    assert tokens or "--header would drop" in result.stderr
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "certify/formats/file_bytes.h"
@@ -14,116 +13,101 @@ namespace nucert::harness {
 namespace {
 
 constexpr std::size_t kNone = std::string_view::npos;
-
-// Only a single column leaves the delimiter open for long, so a small sample of the table will do.
-constexpr std::size_t kSampledLines = 32;
-constexpr std::size_t kSampledBytes = 4096;
+// A line may have millions of cells, so it is split a piece at a time.
+constexpr std::size_t kPieceBytes = 4096;
 
 bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
-// What libcsv has made of the bytes that it was last given.
-struct Parsed {
-  std::optional<std::string_view> cell;
-  bool record_ended = false;
+// Holds what libcsv finds, since an exception must not pass through its callbacks.
+struct Record {
+  csv_parser parser{};
+  std::vector<std::string> cells;
+  bool ended = false;
 
-  static void on_cell(void* text, std::size_t size, void* parsed) {
-    static_cast<Parsed*>(parsed)->cell = std::string_view(static_cast<const char*>(text), size);
+  static void on_cell(void* text, std::size_t size, void* self) {
+    Record& record = *static_cast<Record*>(self);
+    if (text != nullptr || csv_get_delim(&record.parser) != ' ')
+      record.cells.emplace_back(trimmed({static_cast<const char*>(text), size}));
   }
-  static void on_record(int /*terminator*/, void* parsed) {
-    static_cast<Parsed*>(parsed)->record_ended = true;
-  }
+  static void on_end(int /*terminator*/, void* self) { static_cast<Record*>(self)->ended = true; }
+  ~Record() { csv_free(&parser); }
 };
 
-// Where a comment starts in the unquoted table[from, to): at a # that follows a blank.
-std::size_t find_comment(std::string_view table, std::size_t from, std::size_t to) {
-  const std::size_t at = table.substr(0, to).find('#', from);
-  const bool found = at != kNone && at > 0 && (table[at - 1] == ' ' || table[at - 1] == '\t') &&
-                     !is_spreadsheet_error(table.substr(at, to - at));
-  return found ? at : kNone;
+// A comment starts at a # that follows a blank, outside quotes.
+std::string_view without_comment(std::string_view line) {
+  bool quoted = false;
+  for (std::size_t at = line.find_first_not_of(" \t"); at < line.size() - 1; ++at) {
+    quoted = quoted != (line[at] == '"');
+    if (line[at + 1] == '#' && (line[at] == ' ' || line[at] == '\t') && !quoted &&
+        !starts_with_error_cell(line.substr(at + 1)))
+      return line.substr(0, at);
+  }
+  return line;
+}
+
+// As in "-10,000" or "1,234,567.5".
+bool has_thousands(std::string_view cell) {
+  cell.remove_prefix(cell.find_first_not_of("+-"));
+  cell = cell.substr(0, cell.find('.'));
+  for (std::size_t i = 0; i < cell.size(); ++i) {
+    if ((cell.size() - i) % 4 == 0 ? cell[i] != ',' : !is_digit(cell[i])) return false;
+  }
+  return cell.size() > 4 && cell.front() != '0';
 }
 
 }  // namespace
 
-CellSplitter::CellSplitter(char delimiter)
-    : delimiter_(delimiter), parser_(new csv_parser, [](csv_parser* parser) {
-        csv_free(parser);
-        delete parser;
-      }) {
-  csv_init(parser_.get(), 0);
-  csv_set_delim(parser_.get(), static_cast<unsigned char>(delimiter));
-  csv_set_blk_size(parser_.get(), kSampledBytes);
-}
-
-// libcsv tells no positions, so it is given the text up to one delimiter or line end at a time.
-std::optional<std::size_t> CellSplitter::split(std::string_view table, std::size_t offset,
-                                               const std::function<void(const Cell&)>& use) {
-  csv_fini(parser_.get(), nullptr, nullptr, nullptr);
-  Parsed parsed;
-  const auto parse = [&](std::string_view bytes) {
-    return csv_parse(parser_.get(), bytes.data(), bytes.size(), Parsed::on_cell, Parsed::on_record,
-                     &parsed) == bytes.size();
-  };
-  std::vector<std::size_t> empty_cells;
-  bool first = true;
-  for (std::size_t start = offset, at = offset; !parsed.record_ended;) {
-    if (at > table.size()) return std::nullopt;
-    std::size_t end = at;
-    while (end < table.size() && table[end] != delimiter_ && table[end] != '\n') ++end;
-    const bool quoted = trimmed(table.substr(start, end - start)).starts_with('"');
-    // A quote inside a plain cell is only a letter, as in a title.
-    csv_set_opts(parser_.get(), CSV_REPALL_NL | (quoted ? CSV_STRICT : 0));
-    // Whether a line that starts with # is a comment is for the caller to say.
-    const bool leads = first && trimmed(table.substr(start, end - start)).starts_with('#');
-    const std::size_t comment = quoted || leads ? kNone : find_comment(table, at, end);
-    const std::string_view piece = table.substr(at, std::min(end, comment) - at);
-    if (comment != kNone) end = std::min(table.find('\n', end), table.size());
-    if (!parse(piece) || !parse(end < table.size() ? table.substr(end, 1) : "\n"))
-      return std::nullopt;
-    at = end + 1;
-    if (parsed.cell) {
-      const Cell cell{trimmed(*std::exchange(parsed.cell, std::nullopt)), std::exchange(start, at)};
-      if (!cell.text.empty()) {
-        for (const std::size_t empty : std::exchange(empty_cells, {})) use({"", empty});
-        use(cell);
-        first = false;
-      } else if (delimiter_ != ' ' || quoted) {
-        empty_cells.push_back(cell.offset);
-      }
+bool take_record(std::string_view& text, char delimiter,
+                 const std::function<void(std::string_view)>& use) {
+  std::string_view line = without_comment(take_line(text));
+  // Where no cell starts with a quote, one is only a letter, as in a title.
+  const bool quotes = line.starts_with('"') || line.find(std::string{delimiter, '"'}) != kNone;
+  Record record;
+  csv_init(&record.parser, CSV_REPALL_NL | CSV_EMPTY_IS_NULL | (quotes ? CSV_STRICT : 0));
+  csv_set_delim(&record.parser, static_cast<unsigned char>(delimiter));
+  for (std::size_t at = 0, empty_cells = 0; !record.ended;) {
+    if (at > line.size()) {  // The line ended inside quotes.
+      if (text.empty()) return false;
+      line = take_line(text);
+      at = 0;
     }
-    offset = at;
+    const std::string_view piece = at < line.size() ? line.substr(at, kPieceBytes) : "\n";
+    at += piece.size();
+    if (csv_parse(&record.parser, piece.data(), piece.size(), Record::on_cell, Record::on_end,
+                  &record) != piece.size())
+      return false;
+    for (const std::string& cell : record.cells) {
+      if (cell.empty()) {
+        ++empty_cells;
+        continue;
+      }
+      for (; empty_cells > 0; --empty_cells) use("");
+      use(cell);
+    }
+    record.cells.clear();
   }
-  return std::min(offset, table.size());
+  return true;
 }
 
 char find_delimiter(std::string_view table, bool decimal_comma) {
-  std::string candidates = decimal_comma && table.find('"') == kNone ? ";\t| " : ";\t|, ";
-  std::string seen;
-  for (std::size_t lines = 0; lines < kSampledLines && !table.empty();) {
-    const std::size_t start = table.rfind('\n') + 1;  // 0 if there is none.
-    const std::string_view line = trimmed(table.substr(start, kSampledBytes));
-    table = table.substr(0, std::max<std::size_t>(start, 1) - 1);
-    if (line.empty() || line.starts_with("# ") || line.starts_with("// ")) continue;
-    std::pair<std::size_t, std::size_t> best;
-    std::string leaders;
-    for (const char candidate : candidates) {
-      std::pair<std::size_t, std::size_t> score;  // Digits and letters in numbers, then numbers.
-      CellSplitter(candidate).split(line, 0, [&](const Cell& cell) {
-        if (!cell_number(cell.text) && !cell_number(cell.text, true)) return;
-        score.first += static_cast<std::size_t>(
-            std::count_if(cell.text.begin(), cell.text.end(), [](char c) { return c >= '0'; }));
-        ++score.second;
+  const char* const candidates = decimal_comma && table.find('"') == kNone ? ";\t| " : ";\t|, ";
+  for (std::size_t end = table.size(), start = 0; end != kNone; end = start - 1) {
+    start = table.substr(0, end).rfind('\n') + 1;  // 0 if there is none.
+    const std::string_view line = without_comment(trimmed(table.substr(start, end - start)));
+    if (line.starts_with('#') || line.starts_with("//")) continue;
+    std::pair<int, char> best;
+    for (const char candidate : std::string_view(candidates)) {
+      std::string_view piece = line.substr(0, kPieceBytes);
+      int numbers = 0;
+      if (piece.find(candidate) == kNone) continue;
+      take_record(piece, candidate, [&](std::string_view cell) {
+        numbers += !cell.starts_with(',') && (cell_number(cell) || cell_number(cell, true)) ? 1 : 0;
       });
-      if (score > best) leaders.clear();
-      best = std::max(best, score);
-      if (score == best) leaders += candidate;
+      if (numbers > best.first) best = {numbers, candidate};
     }
-    if (line.starts_with('#') || line.starts_with("//") || best.second == 0) continue;
-    candidates = leaders;
-    seen += line;
-    ++lines;
+    if (best.first > 0) return best.second;
   }
-  const std::size_t found = candidates.find_first_of(seen);
-  return found == kNone ? ' ' : candidates[found];
+  return ' ';
 }
 
 std::optional<double> cell_number(std::string_view cell, bool decimal_point) {
@@ -136,29 +120,22 @@ std::optional<double> cell_number(std::string_view cell, bool decimal_point) {
       text == "float('-inf')")
     return -INFINITY;
   if (const std::size_t comma = text.find(','); comma != kNone) {
-    if (comma == 0 || !is_digit(text[comma + 1]) || (decimal_point && !has_thousands(text)))
-      return std::nullopt;
-    text[comma] = '.';
-    if (decimal_point) std::erase(text.erase(comma, 1), ',');
+    if (!decimal_point && is_digit(text[comma + 1])) text[comma] = '.';
+    if (decimal_point && has_thousands(text)) std::erase(text, ',');
   }
   return parse_double(text);
 }
 
-bool has_thousands(std::string_view cell) {
-  const std::size_t first = cell.find_first_of("0123456789");
-  const std::string_view whole =
-      cell.substr(0, cell.find('.')).substr(std::min({first, cell.find('.'), cell.size()}));
-  for (std::size_t i = 0; i < whole.size(); ++i) {
-    if ((whole.size() - i) % 4 == 0 ? whole[i] != ',' : !is_digit(whole[i])) return false;
-  }
-  return whole.size() > 4 && whole.front() != '0';
+bool starts_with_error_cell(std::string_view text) {
+  const std::string_view cell = text.substr(0, text.find_first_of(";\t|, "));
+  return cell.size() > 2 && cell[0] == '#' && static_cast<unsigned char>(cell[1]) >= 'A' &&
+         cell.find_first_of(":abcdefghijklmnopqrstuvwxyz") == kNone;
 }
 
-bool is_spreadsheet_error(std::string_view cell) {
-  cell = trimmed(cell);
-  return cell.size() > 2 && cell[0] == '#' &&
-         ((cell[1] >= 'A' && cell[1] <= 'Z') || static_cast<unsigned char>(cell[1]) >= 0x80) &&
-         cell.find_first_of(" :abcdefghijklmnopqrstuvwxyz") == kNone;
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line;
 }
 
 std::string_view trimmed(std::string_view text) {
