@@ -117,6 +117,21 @@ def test_every_kind_of_array_gives_the_answer_of_a_list(dtype, wrap, layout):
     assert np.flatnonzero(nucert.nucleus_mask(wrap(rows), 0.9)[2]).tolist() == kept
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_byte_order_changes_nothing(dtype):
+    rows = ROWS.astype(dtype)
+    swapped = rows.byteswap().view(rows.dtype.newbyteorder())
+    assert np.array_equal(nucert.nucleus_mask(swapped, 0.9), nucert.nucleus_mask(rows, 0.9))
+    assert np.array_equal(nucert.nucleus(swapped[0], 0.9), nucert.nucleus(rows[0], 0.9))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("wrap", [np.asarray, Tensor])
+def test_draws_may_be_of_any_dtype(dtype, wrap):
+    draws = np.array([0, 0.25, 0.5, 0.875], dtype)
+    assert nucert.top_p_sampling(np.zeros((4, 8)), wrap(draws), 1, -1, 9) == [0, 2, 4, 7]
+
+
 def test_odd_arrays_are_read_by_value():
     unaligned = np.frombuffer(b"\0" + np.array([1.0, 9, 2]).tobytes(), offset=1)
     kinds = [">f4", np.uint16, np.int8, object]

@@ -34,7 +34,8 @@ def as_array(value: object, name: str) -> NDArray[Any]:
         if type(value) is not np.ndarray and isinstance(value, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array; fill it with -inf, or 0 for probs")
         if value.dtype.kind == "V" and value.dtype.name == "bfloat16":
-            return value.view(np.uint16).view(BFloat16Bits)
+            bits = np.dtype(np.uint16).newbyteorder(value.dtype.byteorder)
+            return value.view(bits).view(BFloat16Bits)
         return value
     if hasattr(value, "__dlpack_device__"):
         return _view_tensor(value, name)
@@ -83,6 +84,13 @@ def as_rows(value: object, name: str, dimensions: int) -> NDArray[Any]:
         raise TypeError(f"{name} must hold integers or floats of up to 64 bits, not {dtype}")
     if array.strides[-1] != array.itemsize or not (array.flags.aligned and array.dtype.isnative):
         array = array.astype(array.dtype.newbyteorder("="), order="C")
+    return array
+
+
+def as_values(array: NDArray[Any]) -> NDArray[Any]:
+    """The numbers in an array from as_rows, for use outside _core."""
+    if isinstance(array, BFloat16Bits):  # It is the upper half of a float32.
+        return (np.asarray(array, np.uint32) << 16).view(np.float32)
     return array
 
 

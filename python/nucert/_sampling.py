@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._rows import Input, Row, Scan, Tensor, as_integer, as_options, as_real, as_rows
+from ._rows import Input, Row, Scan, Tensor, as_integer, as_options, as_real, as_rows, as_values
 
 
 class DetailedSample(NamedTuple):
@@ -56,8 +56,9 @@ def _each(values: Any, name: str) -> Iterator[Any]:
     if isinstance(values, Iterable) and getattr(values, "ndim", 1) > 0:
         return iter(values)
     if hasattr(values, "__dlpack_device__"):
-        array = as_rows(values, name, 2 if name == "step_logits" else 1)
-        return iter(array)
+        if name == "step_logits":
+            return iter(as_rows(values, name, 2))
+        return iter(as_values(as_rows(values, name, 1)))
     raise TypeError(f"{name} must be a list, an array or a tensor, not {type(values).__name__}")
 
 
