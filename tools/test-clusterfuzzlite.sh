@@ -24,5 +24,6 @@ for seeds in moved/*_seed_corpus.zip; do
   grep -q 'seed corpus: files: [1-9]' log
   count=$((count + 1))
 done
-((count == 12))
+# Each target has its seeds, and so was run.
+((count > 0 && count == $(find moved -maxdepth 1 -name 'fuzz_*' ! -name '*.*' | wc -l)))
 echo "ClusterFuzzLite's build gives $count targets that run from elsewhere."

@@ -10,6 +10,11 @@ jobs:
       matrix:
         sanitizer: [address, undefined]
     steps:
+      # The actions read .clusterfuzzlite/project.yaml from here. Without it they would run the
+      # targets on Ubuntu 20.04, whose C library is older than the one that they are built with.
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
       - uses: google/clusterfuzzlite/actions/build_fuzzers@v1
         with:
           language: c++
@@ -21,3 +26,7 @@ jobs:
           sanitizer: ${{ matrix.sanitizer }}
           mode: code-change
           fuzz-seconds: 600
+          report-unreproducible-crashes: true
+        env:
+          # A hang is a finding. The input report-timeouts is newer than some versions of the action.
+          REPORT_TIMEOUTS: 'True'
