@@ -6,10 +6,3 @@ nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS core.cpp)
 nucert_configure(_core)
 target_link_libraries(_core PRIVATE nucert::sampler)
 install(TARGETS _core DESTINATION . COMPONENT python)
-
-# These libraries travel in the wheel, and their licences ask that their notices do too.
-foreach(package libhwy-dev libmpfi-dev libmpfr-dev libgmp-dev libfmt-dev librapidcheck-dev libcli11-dev
-    nlohmann-json3-dev)
-  install(FILES "/usr/share/doc/${package}/copyright" DESTINATION share/notices RENAME ${package}
-    COMPONENT python OPTIONAL)
-endforeach()
