@@ -33,7 +33,7 @@ test: everything fuzzers package ## Run the tests, replay the fuzz corpus and fu
 	build/bin/nucert fuzz --time 40 --seed 1 --work build/fuzz/test
 	$(PYTHON) -m pytest -q
 
-test-full: test ## Also the exhaustive, many-seed and cross-platform checks (hours)
+test-full: everything fuzzers package ## Also the exhaustive and cross-platform checks (hours; resumes)
 	tools/test-full.sh
 
 fuzz: nucert fuzzers ## Run a campaign of TIME seconds
@@ -63,7 +63,7 @@ help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
 
 everything:
-	@tools/dependencies.sh build test
+	@tools/dependencies.sh build test python
 	@$(call build,default,build)
 
 fuzzers:
@@ -74,7 +74,7 @@ package: wheel
 	$(PYTHON) -m pip install --quiet --no-deps --force-reinstall build/wheel/dist/*.whl
 
 $(VENV): requirements-dev.txt
-	@tools/dependencies.sh build test
+	@tools/dependencies.sh build test python
 	python3 -m venv build/venv
 	build/venv/bin/pip install --quiet -r requirements-dev.txt
 	touch $@

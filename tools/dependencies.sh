@@ -49,6 +49,27 @@ is_present() {
   fi
 }
 
+too_old() {
+  echo "$1 nucert needs Debian 12, Ubuntu 24.04 or a system as new; see docs/installing.md." >&2
+  exit 1
+}
+
+# A Highway that the user built may stand in for the system's. CMake then checks its version.
+require_highway() {
+  [[ -n ${CMAKE_PREFIX_PATH:-} || -d /usr/local/include/hwy ]] ||
+    dpkg --compare-versions "${1:-0}" ge 1.0 ||
+    too_old "Highway 1.0 is needed, but this system has ${1:-none}."
+}
+
+if [[ " $* " == *" build "* ]] && is_debian && is_present libhwy-dev; then
+  require_highway "$(dpkg-query -W -f '${Version}' libhwy-dev)"
+fi
+# The versions in requirements-dev.txt need it. The package itself does not.
+if [[ " $* " == *" python "* ]] && command -v python3 >/dev/null; then
+  python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+    too_old "The tests need Python 3.11, but python3 is $(python3 --version)."
+fi
+
 missing=()
 while read -r group package sign; do
   if [[ -n $group && " $* " == *" $group "* ]] && ! is_present "$package" "$sign"; then
@@ -65,5 +86,8 @@ if ! is_debian || { ((EUID != 0)) && ! command -v sudo >/dev/null; }; then
 fi
 echo "Installing missing packages: ${missing[*]}"
 "${as_root[@]}" apt-get update -qq
+if [[ " ${missing[*]} " == *" libhwy-dev "* ]]; then
+  require_highway "$(apt-cache show --no-all-versions libhwy-dev 2>/dev/null | sed -n 's/^Version: //p')"
+fi
 "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
   "${missing[@]}"

@@ -1,26 +1,40 @@
 #!/usr/bin/env bash
-# What is too slow for CI. `make test-full` runs this after `make test`.
+# `make test`, and what is too slow for CI. A second run goes on where the first one stopped.
 set -euo pipefail
+# shellcheck source=tools/steps.sh
+source tools/steps.sh
 tools/dependencies.sh build test lint
 
-NUCERT_EXHAUSTIVE=1 build/bin/bounds_test
-build/bin/nucert certify --effort thorough
-build/venv/bin/python tools/fuzz_catalogue.py build/fuzz/bin/catalogue_fuzzer
-make coverage
-tools/test-aarch64.sh
-tools/test-clusterfuzzlite.sh
-
-# The fuzzing example, as a user's own project.
-CC=clang CXX=clang++ cmake -S examples/fuzzing -B build/example -DCMAKE_BUILD_TYPE=Release
-cmake --build build/example --parallel "$(nproc)"
-status=0
-build/bin/nucert fuzz build/example/magic_size_fuzzer --time 120 --work build/example/work || status=$?
-((status == 1))
+# The fuzzing example, as a user's own project. The fuzzer must find its fault.
+fuzzing_example() {
+  CC=clang CXX=clang++ cmake -S examples/fuzzing -B build/example -DCMAKE_BUILD_TYPE=Release
+  cmake --build build/example --parallel "$(nproc)"
+  rm -rf build/example/work
+  local status=0
+  build/bin/nucert fuzz build/example/magic_size_fuzzer --time 120 --work build/example/work || status=$?
+  ((status == 1))
+}
 
 # pip, from git, with nothing built beforehand.
-rm -rf build/from-git
-python3 -m venv build/from-git
-build/from-git/bin/pip install --quiet "git+file://$PWD"
-(cd build/from-git && bin/nucert certify --effort quick)
+pip_from_git() {
+  rm -rf build/from-git
+  python3 -m venv build/from-git
+  build/from-git/bin/pip install --quiet "git+file://$PWD"
+  cd build/from-git
+  bin/nucert certify --effort quick
+}
 
-tools/test-catalogue.sh 1 10
+begin_steps build/test-full
+step test make test
+step every-exp env NUCERT_EXHAUSTIVE=1 build/bin/bounds_test
+step thorough build/bin/nucert certify --effort thorough
+step fuzz-catalogue build/venv/bin/python tools/fuzz_catalogue.py build/fuzz/bin/catalogue_fuzzer
+step coverage make coverage
+step aarch64 tools/test-aarch64.sh
+step clusterfuzzlite tools/test-clusterfuzzlite.sh
+step fuzzing-example fuzzing_example
+step pip-from-git pip_from_git
+for seed in {1..10}; do
+  step "catalogue-$seed" tools/test-catalogue.sh "$seed" "$seed"
+done
+end_steps
