@@ -5,8 +5,8 @@ find_package(Threads REQUIRED)
 set(headers "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 
 nucert_library(sampler
-  SOURCES batch.cpp big_exp.cpp c_api.cpp edited_logits.cpp exact_stage.cpp kernels.cpp pipeline.cpp
-          rank_select.cpp run_tally.cpp sampler.cpp stages.cpp validate.cpp vector_stage.cpp
+  SOURCES batch.cpp big_exp.cpp c_api.cpp edited_logits.cpp exact_stage.cpp kernels.cpp
+          pipeline.cpp rank_select.cpp row_loader.cpp run_tally.cpp sampler.cpp stages.cpp validate.cpp vector_stage.cpp
           links/frequency_penalty.cpp links/logit_bias.cpp links/min_p.cpp links/presence_penalty.cpp
           links/repetition_penalty.cpp links/temperature.cpp links/top_k.cpp links/top_p.cpp
   PRIVATE hwy::hwy $<BUILD_INTERFACE:Boost::headers> Threads::Threads)
@@ -28,7 +28,16 @@ target_include_directories(nucert_c PUBLIC ${headers})
 target_link_libraries(nucert_c PRIVATE nucert::sampler)
 target_link_options(nucert_c PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/c_api.map")
 
+if(NUCERT_TESTS)
+  # A test that links these objects gets them in place of the library's. See test_switches.h.
+  add_library(nucert_test_switches OBJECT exact_stage.cpp vector_stage.cpp)
+  nucert_configure(nucert_test_switches)
+  target_compile_definitions(nucert_test_switches PUBLIC NUCERT_TEST_SWITCHES)
+  target_link_libraries(nucert_test_switches PUBLIC nucert::sampler hwy::hwy Boost::headers)
+endif()
+
 nucert_test(sampler_test SOURCES sampler_test.cpp LINK nucert::sampler)
 nucert_test(batch_test SOURCES batch_test.cpp LINK nucert::sampler)
 nucert_test(c_api_test SOURCES c_api_test.cpp LINK nucert::c)
+nucert_test(stages_test SOURCES stages_test.cpp LINK nucert_test_switches nucert::reference)
 nucert_test(bounds_test SOURCES bounds_test.cpp LINK nucert::sampler hwy::hwy nucert_intervals)

@@ -4,8 +4,10 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <exception>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace nucert {
@@ -27,6 +29,12 @@ class BatchSampler::Pool {
   using Work = std::function<void(Sampler&, std::size_t)>;
 
   explicit Pool(unsigned threads) : samplers_(std::max(threads, 1U)) {
+    for (Sampler& sampler : samplers_) {
+      sampler.set_interruption_check([this, is_callers = &sampler == samplers_.data()] {
+        if (is_callers) check_for_interruption();
+        if (interrupted_) throw std::runtime_error("the batch was interrupted");
+      });
+    }
     try {
       for (std::size_t i = 1; i < samplers_.size(); ++i)
         helpers_.emplace_back([this, i] { help(samplers_[i]); });
@@ -46,6 +54,7 @@ class BatchSampler::Pool {
     errors_ = errors;
     next_row_ = 0;
     failed_ = 0;
+    interrupted_ = false;
     ++batch_number_;
     lock.unlock();
     if (errors.size() > 1) wake_.notify_all();
@@ -56,12 +65,32 @@ class BatchSampler::Pool {
     lock.lock();
     // A helper that has not woken yet need not be waited for: it will find no work.
     work_ = nullptr;
-    idle_.wait(lock, [&] { return busy_ == 0; });
+    while (!idle_.wait_for(lock, kTimeBetweenChecks, [&] { return busy_ == 0; })) {
+      lock.unlock();
+      check_for_interruption();
+      lock.lock();
+    }
+    if (interrupted_) std::rethrow_exception(std::exchange(interruption_, nullptr));
     return failed_;
   }
 
+  void set_work_limit(std::uint64_t limit) {
+    for (Sampler& sampler : samplers_) sampler.set_work_limit(limit);
+  }
+  void set_check(std::function<void()> check) { check_ = std::move(check); }
+
  private:
   static constexpr std::chrono::microseconds kLongestSpin{200};
+  static constexpr std::chrono::milliseconds kTimeBetweenChecks{20};
+
+  void check_for_interruption() {
+    try {
+      if (check_ && !interrupted_) check_();
+    } catch (...) {
+      interruption_ = std::current_exception();
+      interrupted_ = true;
+    }
+  }
 
   void help(Sampler& sampler) {
     std::unique_lock lock(mutex_);
@@ -80,7 +109,7 @@ class BatchSampler::Pool {
 
   // Rows are taken one at a time, since one that escalates costs as much as many others.
   void take_rows(Sampler& sampler, const Work& work) {
-    for (std::size_t row = next_row_++; row < errors_.size(); row = next_row_++) {
+    for (std::size_t row = next_row_++; row < errors_.size() && !interrupted_; row = next_row_++) {
       errors_[row].clear();
       try {
         work(sampler, row);
@@ -112,6 +141,9 @@ class BatchSampler::Pool {
   bool stopping_ = false;
   std::atomic<std::size_t> next_row_ = 0;
   std::atomic<std::size_t> failed_ = 0;
+  std::function<void()> check_;
+  std::atomic<bool> interrupted_ = false;
+  std::exception_ptr interruption_;
 };
 
 BatchSampler::BatchSampler(unsigned threads) : pool_(std::make_unique<Pool>(threads)) {}
@@ -139,6 +171,12 @@ std::size_t BatchSampler::sample_chain(BatchView rows, std::span<const Chain> ch
     tokens[row] = sampler.sample_chain(rows[row], chains[row], draws[row]);
   };
   return pool_->run(errors, std::cref(sample_row));
+}
+
+void BatchSampler::set_work_limit(std::uint64_t limit) { pool_->set_work_limit(limit); }
+
+void BatchSampler::set_interruption_check(std::function<void()> check) {
+  pool_->set_check(std::move(check));
 }
 
 std::size_t BatchSampler::for_each_row(std::span<std::string> errors,

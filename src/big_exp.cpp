@@ -65,6 +65,23 @@ BigInt scaled(double value, int shift) {
   return shifted(parts.mantissa, parts.exponent + shift);
 }
 
+const PowersOfTwo& powers_of_two() {
+  static const PowersOfTwo table = [] {
+    constexpr int kBits = 160;  // The series and 255 products lose under 2^20 units.
+    const BigInt step = exp_of_negative(ln2(kBits) >> 8, kBits);
+    BigInt power = BigInt(2) << kBits;
+    PowersOfTwo made{{1}, {0}};
+    for (std::size_t index = 255; index > 0; --index) {
+      power = (power * step) >> kBits;
+      made.high[index] = std::ldexp(power.convert_to<double>(), -kBits);
+      made.low[index] =
+          std::ldexp((power - scaled(made.high[index], kBits)).convert_to<double>(), -kBits);
+    }
+    return made;
+  }();
+  return table;
+}
+
 // Built with kSpareBits more than they keep: ln 2, the series and 255 products lose under 2^20.
 struct BigExp::Tables {
   explicit Tables(int fraction_bits) : precision(fraction_bits) {

@@ -7,6 +7,8 @@
 
 #include <boost/multiprecision/cpp_int.hpp>
 
+#include "src/kernels.h"
+
 namespace nucert::detail {
 
 // Holds 512 bits in place, so the first precision allocates nothing for each token.
@@ -15,6 +17,13 @@ using BigInt = boost::multiprecision::number<boost::multiprecision::cpp_int_back
 
 // The fraction bits of each attempt. The last settles anything 2^-2000 from its midpoint.
 inline constexpr std::array<int, 5> kPrecisions = {126, 254, 510, 1022, 2110};
+
+// What one weight costs at each precision, in the units of a work limit. These are measured ratios.
+inline constexpr std::array<std::uint64_t, kPrecisions.size()> kWorkOfOneWeight = {1, 3, 10, 45,
+                                                                                   300};
+
+// Each entry is good to 2^-104.
+const PowersOfTwo& powers_of_two();
 
 // value * 2^shift, truncated towards zero.
 BigInt scaled(double value, int shift);

@@ -63,6 +63,95 @@ TEST(Exp2, Float64IsWithinItsBoundOnEveryTarget) {
   EXPECT_GT(worst, Exp2<double>::kError / 2);
 }
 
+// One token among masks, so that no other's error can offset its own.
+template <class T>
+void expect_rough_mass_to_need_its_bound() {
+  double worst = 0;
+  for (const VectorTarget target : vector_targets()) {
+    use_vector_target(target);
+    for (T key = 0; key > 1 - kFaintOctaves; key -= T{0.0078125}) {
+      std::vector<T> keys(kBlock + 3, -std::numeric_limits<T>::infinity());
+      const std::size_t place = static_cast<std::size_t>(-key * 128) % keys.size();
+      std::array tops = {keys[0], keys[0]};
+      tops.at(place / kBlock) = keys[place] = key;
+      const double rough = kernels<T>().rough_mass_below(keys, tops.data(), 1,
+                                                         {Weighing<T>::Kind::kExponential, 0, 1});
+      ASSERT_GT(rough, 0) << target.name;
+      worst = std::max(worst, std::abs(std::exp2(double{key}) / rough - 1));
+    }
+  }
+  EXPECT_LE(worst, kRoughError);
+  EXPECT_GT(worst, 0.99 * kRoughError);
+}
+
+TEST(RoughMass, IsWithinItsBoundOnEveryTarget) {
+  expect_rough_mass_to_need_its_bound<float>();
+  expect_rough_mass_to_need_its_bound<double>();
+}
+
+// By how many times its bound the double-double mass is off, on the worst target.
+double share_of_precise_bound(const std::vector<double>& keys, double top, double temperature) {
+  mpfr_t exact;
+  mpfr_t term;
+  mpfr_inits2(256, exact, term, static_cast<mpfr_ptr>(nullptr));
+  mpfr_set_zero(exact, 1);
+  for (const double key : keys) {
+    mpfr_set_d(term, key, MPFR_RNDN);
+    mpfr_sub_d(term, term, top, MPFR_RNDN);
+    mpfr_div_d(term, term, temperature, MPFR_RNDN);
+    mpfr_exp(term, term, MPFR_RNDN);
+    mpfr_add(exact, exact, term, MPFR_RNDN);
+  }
+  mpfr_mul_2si(exact, exact, PreciseWeighing::kScaleBits, MPFR_RNDN);
+  const double rate = 1 / temperature;
+  const PreciseWeighing weighing{
+      true, top, {rate, std::fma(-rate, temperature, 1) / temperature}, &powers_of_two()};
+  double worst = 0;
+  for (const VectorTarget target : vector_targets()) {
+    use_vector_target(target);
+    const DoubleDouble mass = kernel_set().precise_mass(keys, weighing);
+    mpfr_sub_d(term, exact, mass.high, MPFR_RNDN);
+    mpfr_sub_d(term, term, mass.low, MPFR_RNDN);
+    mpfr_div(term, term, exact, MPFR_RNDN);
+    const double share = std::ldexp(std::abs(mpfr_get_d(term, MPFR_RNDN)), kDoubleDoubleBits);
+    worst = std::isnan(share) ? INFINITY : std::max(worst, share);
+  }
+  mpfr_clears(exact, term, static_cast<mpfr_ptr>(nullptr));
+  return worst;
+}
+
+TEST(PreciseMass, IsWithinItsBoundOnEveryTarget) {
+  constexpr double kHuge = std::numeric_limits<double>::max();
+  std::mt19937_64 generator(1);
+  double worst =
+      std::max({share_of_precise_bound({kHuge, -kHuge, -INFINITY, 1e300}, kHuge, 0x1p900),
+                share_of_precise_bound({5e-324, 0, -0x1p-895}, 5e-324, 0x1.8p-900)});
+  for (int i = 0; i < 20000; ++i) {
+    const double temperature = std::exp(20 * uniform_draw(generator) - 10);
+    const double top = 100 * uniform_draw(generator) - 50;
+    std::vector<double> keys(i % 2000 == 0 ? kRun : 1);
+    for (double& key : keys)
+      key = top - temperature * uniform_draw(generator) * (i % 3 == 0 ? 890 : 3);
+    worst = std::max(worst, share_of_precise_bound(keys, top, temperature));
+  }
+  std::printf("worst double-double error: %.3f of its bound\n", worst);
+  EXPECT_LE(worst, 1);
+  EXPECT_GT(worst, 0.05);
+}
+
+TEST(VectorTargets, AreCappedByTheEnvironment) {
+  unsetenv("NUCERT_VECTOR_TARGET");
+  const std::vector<VectorTarget> all = vector_targets();
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    setenv("NUCERT_VECTOR_TARGET", all[i].name, 1);
+    EXPECT_EQ(vector_targets().front().id, all[i].id);
+    EXPECT_EQ(vector_targets().size(), all.size() - i);
+  }
+  setenv("NUCERT_VECTOR_TARGET", "AVX9", 1);
+  EXPECT_THROW(vector_targets(), InvalidInput);
+  unsetenv("NUCERT_VECTOR_TARGET");
+}
+
 TEST(Widening, IsExactForEveryFloat16OnEveryTarget) {
   std::vector<std::uint16_t> patterns(65536);
   std::iota(patterns.begin(), patterns.end(), 0);

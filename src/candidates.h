@@ -10,6 +10,7 @@
 
 #include "nucert/sampler.h"
 #include "src/kernels.h"
+#include "src/rounded_edits.h"
 
 namespace nucert::detail {
 
@@ -34,7 +35,7 @@ class Scratch {
   std::size_t capacity_ = 0;
 };
 
-// The whole row at first, then what top-k left, then the nucleus; always in ID order.
+// The whole row at first, then what each cut left; always in ID order.
 template <class T>
 struct Candidates {
   std::span<const T> keys;
@@ -42,6 +43,7 @@ struct Candidates {
   T top = 0;
   Input input = Input::kLogits;
   double temperature = 1;
+  RoundedEdits rounded{};  // Of the whole row, so some may have been cut. Only floats have any.
 
   T mask() const { return input == Input::kLogits ? -std::numeric_limits<T>::infinity() : 0; }
 };

@@ -20,11 +20,14 @@ class EditedLogits {
   struct Entry {
     double logit;
     std::uint32_t token;
-    std::uint64_t count;  // How often it is in the history being read; otherwise 0.
+    // How often it is in the window of the output, and of the prompt followed by the output.
+    std::uint64_t in_output = 0;
+    std::uint64_t in_all = 0;
   };
 
-  // Forgets all edits. The row holds valid floats or doubles, and `step` is for messages.
-  void start(RowView row, Index step);
+  // Forgets all edits, and counts the history that the penalties read. The row holds valid floats
+  // or doubles, and `step` is for messages.
+  void start(RowView row, const Chain& chain, Index step);
   std::span<const Entry> entries() const { return entries_; }
 
   void mask(std::int64_t token) {
@@ -39,12 +42,12 @@ class EditedLogits {
 
   // The same with change(logit, count), once for each token in the history that a penalty reads.
   template <class Change>
-  void edit_history(const Chain& chain, Reads reads, const char* link, const Change& change) {
-    count_history(chain, reads);
+  void edit_history(Reads reads, const char* link, const Change& change) {
     for (Entry& entry : entries_) {
-      if (entry.count == 0) continue;
-      const auto count = static_cast<double>(std::exchange(entry.count, 0));
-      apply(entry, link, [&](double logit) { return change(logit, count); });
+      const auto count =
+          static_cast<std::int64_t>(reads == Reads::kAll ? entry.in_all : entry.in_output);
+      if (count > 0)
+        apply(entry, link, [&](double logit) { return change(logit, static_cast<double>(count)); });
     }
   }
 
@@ -53,7 +56,7 @@ class EditedLogits {
 
   bool in_row(std::int64_t token) const { return static_cast<std::uint64_t>(token) < row_.size(); }
   Entry& entry_of(std::int64_t token);
-  void count_history(const Chain& chain, Reads reads);
+  void count_history(const Chain& chain);
   [[noreturn]] void refuse_overflow(const Entry& entry, const char* link) const;
 
   template <class Change>

@@ -57,6 +57,16 @@ struct Sublist {
     lowest = edge;
   }
 
+  // Takes the keys from a finite edge upwards, and returns the mass of the whole list.
+  double take_weighing_all(std::span<const T> from, T edge, const Weighing<T>& weighing) {
+    T* const out = memory.reserve(from.size());
+    const Portion found =
+        kernels<T>().mass_and_keep(from, weighing, edge, out, positions.reset(from.size()));
+    keys = {out, found.count};
+    lowest = edge;
+    return found.mass;
+  }
+
   void copy(const Sublist& other) {
     T* const out = memory.reserve(other.positions.capacity());
     keys = {out, std::copy(other.keys.begin(), other.keys.end(), out)};

@@ -39,6 +39,32 @@ struct Weighing {
   T scale = 0;
 };
 
+// The number high + low.
+struct DoubleDouble {
+  double high;
+  double low;
+};
+
+// 2^(i / 256), each as high[i] + low[i].
+struct PowersOfTwo {
+  std::array<double, 256> high;
+  std::array<double, 256> low;
+};
+
+struct PreciseWeighing {
+  // A lighter token weighs nothing.
+  static constexpr int kLeastExponent = -1300;
+  // Every weight is multiplied by 2^this, so that even the low part of the lightest is normal.
+  static constexpr int kScaleBits = 512;
+  // Within 2^-this and 2^this, a product overflows only for a token that weighs nothing.
+  static constexpr int kWidestTemperatureBits = 900;
+
+  bool exponential;  // exp((key - top) * rate), or else the key itself.
+  double top;
+  DoubleDouble rate;
+  const PowersOfTwo* powers;
+};
+
 template <class T>
 struct Survey {
   T top;
@@ -68,10 +94,12 @@ template <class T>
 struct Kernels {
   using Keys = std::span<const T>;
 
-  // Writes each block's largest key.
-  Survey<T> (*survey)(Keys keys, T* block_tops);
+  // Writes each block's largest key, and copies the keys, in whole blocks, unless `copy` is null.
+  Survey<T> (*survey)(Keys keys, T* block_tops, T* copy);
   // The sum of the weights.
   double (*mass)(Keys keys, const Weighing<T>& weighing);
+  // The mass of the keys below bound, to within kRoughError. Only for kExponential.
+  double (*rough_mass_below)(Keys keys, const T* block_tops, T bound, const Weighing<T>& weighing);
   // The mass and number of the keys above bound.
   Portion (*portion_above)(Keys keys, T bound, const Weighing<T>& weighing);
   // Weighs up to a run of keys, and copies those in [low, high] unless `out` is null. low is
@@ -88,6 +116,9 @@ struct Kernels {
   // in the bitmap, which must start as zeros and cover whole blocks.
   std::size_t (*keep)(Keys keys, const T* block_tops, T edge, std::size_t ties, T* out,
                       std::uint8_t* bitmap);
+  // `mass` and `keep` (with all ties, and a finite edge) in one pass. Not for kCount.
+  Portion (*mass_and_keep)(Keys keys, const Weighing<T>& weighing, T edge, T* out,
+                           std::uint8_t* bitmap);
   // The position of the nth (from 1) key that equals value.
   std::size_t (*find)(Keys keys, const T* block_tops, T value, std::size_t nth);
 };
@@ -95,6 +126,8 @@ struct Kernels {
 struct KernelSet {
   Kernels<float> float32;
   Kernels<double> float64;
+  // The mass of up to a run of keys, to kDoubleDoubleBits.
+  DoubleDouble (*precise_mass)(std::span<const double> keys, const PreciseWeighing& weighing);
   // The position of the set bit with this index, from 0. Here for the popcount instruction.
   std::size_t (*nth_set_bit)(const std::uint64_t* words, std::size_t index);
   void (*widen_bfloat16)(std::span<const std::uint16_t> bits, float* out);
@@ -102,7 +135,11 @@ struct KernelSet {
   void (*widen_float32)(std::span<const float> keys, double* out);
 };
 
-// The kernels of the best target that this CPU has.
+// kernels.cpp specialises this for each of Highway's targets that it compiles.
+template <std::int64_t kTarget>
+constexpr const KernelSet* kKernelSetOf = nullptr;
+
+// The kernels of the first of vector_targets(), unless use_vector_target chose another.
 const KernelSet& kernel_set();
 
 template <class T>

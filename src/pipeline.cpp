@@ -10,23 +10,16 @@
 namespace nucert::detail {
 
 template <class T>
-void Pipeline<T>::start(std::span<const T> keys, Input input, Index step) {
+void Pipeline<T>::select(const Candidates<T>& row, const Chain& chain) {
   narrowings_ = 0;
   pending_cut_.reset();
-  row_ = keys;
-  candidates_.input = input;
-  candidates_.temperature = 1;
-  const bool may_hold_nan = survey(keys);
-  validate_values(candidates_, may_hold_nan, step);
-}
-
-template <class T>
-void Pipeline<T>::select(const Chain& chain) {
+  row_ = row.keys;
+  candidates_ = row;
   const auto is_on = [&](Link link) { return definition_of(link).is_on(chain); };
   // Every cut keeps the first-ranked token, so those before a temperature of 0 do not matter.
   if (chain.temperature == 0 && is_on(Link::kTemperature) &&
       std::ranges::count(chain.links, Link::kTemperature) > 0) {
-    keep_through([&] { return Crossing{.key = candidates_.top, .nth = 1}; }, false);
+    keep_through({{.key = candidates_.top, .nth = 1}}, false);
     return;
   }
   for (std::size_t place = 0; place < chain.links.size() && candidates_.keys.size() > 1; ++place) {
@@ -36,27 +29,38 @@ void Pipeline<T>::select(const Chain& chain) {
     const FindCut<T> find_cut = std::get<FindCut<T>>(
         std::pair(definition_of(link).cut_floats, definition_of(link).cut_doubles));
     if (find_cut == nullptr) continue;
-    // Only the last link, before a draw in ID order, may leave its cut pending.
-    const bool will_rank = chain.scan == Scan::kRank || link != Link::kTopP ||
-                           std::ranges::any_of(chain.links.subspan(place + 1), is_on);
-    keep_through([&] { return find_cut(chain, candidates_, stages_); }, will_rank);
+    const bool will_rank =
+        chain.scan == Scan::kRank || std::ranges::any_of(chain.links.subspan(place + 1), is_on);
+    keep_through(find_cut(chain, candidates_, stages_), will_rank);
   }
 }
 
 template <class T>
 Token Pipeline<T>::draw(double draw, Scan order) {
+  const double threshold = std::nextafter(draw, 1.0);
   if (pending_cut_) {
-    if (!std::exchange(tally_is_cut_, true)) stages_.cut_tally(*pending_cut_);
-    const Attempt attempt =
-        stages_.draw_from_tally(candidates_, *pending_cut_, std::nextafter(draw, 1.0));
-    if (attempt.sure) return id_at(attempt.crossing.position);
+    if (const auto position = draw_from_pending_cut(*pending_cut_, threshold))
+      return id_at(*position);
   }
   finish_cut();
   if (candidates_.keys.size() == 1) return id_at(0);
-  const Crossing crossing = stages_.answer(candidates_, {order, std::nextafter(draw, 1.0)});
+  const Crossing crossing = stages_.answer(candidates_, {order, threshold}).crossing;
   if (order == Scan::kId) return id_at(crossing.position);
+  require_true_ties(crossing.key);
   return id_at(kernels<T>().find(candidates_.keys, candidates_.block_tops,
                                  static_cast<T>(crossing.key), crossing.nth));
+}
+
+template <class T>
+std::optional<std::size_t> Pipeline<T>::draw_from_pending_cut(PendingCut& cut, double threshold) {
+  const auto draw_from = [&]<class Precision>(RunTally<Precision>* tally) {
+    const Crossing last = cut.last.crossing;
+    if (!std::exchange(cut.tally_is_cut, true))
+      tally->cut(static_cast<Precision>(last.key), last.nth);
+    return stages_.draw_from_tally(*tally, candidates_, threshold);
+  };
+  if (auto* const* tally = std::get_if<RunTally<T>*>(&cut.last.tally)) return draw_from(*tally);
+  return draw_from(std::get<RunTally<double>*>(cut.last.tally));
 }
 
 // The float64 mass errs by under 6,000 u (summation_error) + 87 u + 4.04 u * ln(2^24), or 7e-13.
@@ -68,6 +72,7 @@ void Pipeline<T>::log_probabilities(std::span<const Token> tokens, std::span<dou
     std::ranges::fill(out, 0);
     return;
   }
+  if (!candidates_.rounded.keys.empty()) throw NeedsDoubles();
   const Candidates<double> nucleus = stages_.widen(candidates_);
   // In extended range, since the difference of two logits may overflow a double.
   const auto exponent = [&](long double key) { return (key - nucleus.top) / nucleus.temperature; };
@@ -103,27 +108,36 @@ std::span<const Token> Pipeline<T>::nucleus() {
   return {ids, count};
 }
 
-// Makes these keys the candidates. Returns whether one of them may be NaN.
+// Makes these keys the candidates. Their top stays what it was.
 template <class T>
-bool Pipeline<T>::survey(std::span<const T> keys) {
+void Pipeline<T>::survey(std::span<const T> keys) {
   T* const block_tops = block_tops_.reserve(block_count(keys.size()));
-  const Survey<T> found = kernels<T>().survey(keys, block_tops);
+  kernels<T>().survey(keys, block_tops, nullptr);
   candidates_.keys = keys;
   candidates_.block_tops = block_tops;
-  candidates_.top = found.top;
-  return found.may_hold_nan;
+}
+
+// Rounding an edited logit keeps the ranking, except that it can make ties. Those matter only at a
+// crossing, and only if the tied tokens truly differ.
+template <class T>
+void Pipeline<T>::require_true_ties(double key) {
+  const RoundedEdits& rounded = candidates_.rounded;
+  if (rounded.keys.empty()) return;
+  const std::size_t edited = kernels<float>().count_equal(rounded.keys, static_cast<float>(key));
+  if (edited == 0) return;
+  const double exact = rounded.exact[std::ranges::find(rounded.keys, key) - rounded.keys.begin()];
+  if (kernels<double>().count_equal(rounded.exact, exact) < edited ||
+      stages_.gather(candidates_, static_cast<T>(key), static_cast<T>(key)).size() > edited)
+    throw NeedsDoubles();
 }
 
 template <class T>
-template <class Find>
-void Pipeline<T>::keep_through(const Find& find_last, bool will_rank) {
-  stages_.first_for<T>().head().keys = {};
-  stages_.clear_tallies();
-  const Crossing last = find_last();
-  if (last.key == candidates_.mask()) return;
-  if (!will_rank && stages_.has_tally_for(last)) {
-    pending_cut_ = last;
-    tally_is_cut_ = false;
+void Pipeline<T>::keep_through(const Finding<T>& last, bool will_rank) {
+  const double key = last.crossing.key;
+  if (key == candidates_.mask()) return;  // Masked tokens may stay, since they weigh nothing.
+  require_true_ties(key);
+  if (!will_rank && covers(last.tally, key)) {
+    pending_cut_ = {last};
   } else {
     copy_through(last, will_rank);
   }
@@ -131,20 +145,23 @@ void Pipeline<T>::keep_through(const Find& find_last, bool will_rank) {
 
 template <class T>
 void Pipeline<T>::finish_cut() {
-  if (pending_cut_) copy_through(*std::exchange(pending_cut_, std::nullopt), false);
+  if (!pending_cut_) return;
+  const Finding<T> last = pending_cut_->last;
+  pending_cut_.reset();
+  copy_through(last, false);
 }
 
 template <class T>
-void Pipeline<T>::copy_through(Crossing last, bool will_rank) {
-  const Sublist<T>& head = stages_.first_for<T>().head();
-  if (!head.keys.empty() && last.key >= head.lowest) {
-    kept_.at(narrowings_).copy(head);
+void Pipeline<T>::copy_through(const Finding<T>& last, bool will_rank) {
+  const Crossing& crossing = last.crossing;
+  if (last.head != nullptr && crossing.key >= last.head->lowest) {
+    kept_.at(narrowings_).copy(*last.head);
     survey(kept_[narrowings_++].keys);
   }
   Sublist<T>& kept = kept_.at(narrowings_++);
-  kept.take(candidates_.keys, candidates_.block_tops, static_cast<T>(last.key),
-            last.last_of_ties ? kAllTies : last.nth);
-  // The top stays what it was, and only ranking needs the tops of blocks.
+  kept.take(candidates_.keys, candidates_.block_tops, static_cast<T>(crossing.key),
+            crossing.last_of_ties ? kAllTies : crossing.nth);
+  // Only ranking needs the tops of blocks.
   candidates_.keys = kept.keys;
   candidates_.block_tops = nullptr;
   if (will_rank) survey(kept.keys);

@@ -1,28 +1,35 @@
 #include "src/rank_select.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <functional>
 #include <limits>
 #include <optional>
 
+#include "src/pool_sample.h"
+#include "src/weight_bounds.h"
+
 namespace nucert::detail {
 namespace {
 
-constexpr std::size_t kSampleSize = 512;
-// Below this, a pass over the pool costs less than choosing good pivots from a sample.
-constexpr std::size_t kSampledPool = 8192;
-// Even pivots that keep 90% a round finish within this; summation_error counts on it.
-constexpr int kMostRounds = 160;
+// Above this length a row's first pass is planned from a large sample.
+constexpr std::size_t kLongRow = 8192;
+// Below this, a pass over the pool costs less than choosing good pivots from a small sample.
+constexpr std::size_t kSampledPool = 1024;
+// Up to this, a sort costs less than the calls that each round of a quickselect makes.
+constexpr int kSortedPool = 16;
+// A rough selection weighs precisely the tokens that are within this many halvings of the top.
+constexpr int kHeadOctaves = 12;
+// Each round of sampling halves the pool or is the last, and so does each round with a true median.
+// Two more rounds come before the sampling, and a sorted pool last. summation_error counts on the
+// total.
+constexpr int kMostHalvings = std::bit_width(kMaxVocabulary);
+constexpr int kMostGuessedPivots = (kMostPartialSums - kSortedPool) / 2 - 2 * kMostHalvings - 2;
+static_assert(kMostGuessedPivots > 100, "pivots that keep 85% a round should need no median");
 
 template <class T>
 constexpr T kInfinity = std::numeric_limits<T>::infinity();
-
-template <class T>
-struct Bracket {
-  T low;
-  T high;
-};
 
 // Narrows a pool of keys, which always holds the place sought, until one value is left.
 template <class T>
@@ -46,6 +53,11 @@ class Search {
   // Keeps the keys above, inside or below the bracket, whichever hold the target.
   void narrow(Bracket<T> bracket) {
     if (bracket.low == ceiling_) bracket.high = ceiling_;
+    if (-kInfinity<T> < bracket.low && bracket.low < bracket.high && bracket.high < ceiling_ &&
+        weighing_.kind != Weighing<T>::Kind::kCount) {
+      narrow_in_one_pass(bracket);
+      return;
+    }
     const Portion above = bracket.high < ceiling_
                               ? kernel_.portion_above(pool_, bracket.high, weighing_)
                               : Portion{0, 0};
@@ -89,16 +101,47 @@ class Search {
   // Quickselect. If the pivots keep failing, the true median takes over.
   RankedPlace<T> finish() {
     for (int round = 0; !place_; ++round) {
-      const T pivot = round < kMostRounds - 25 ? median_of_three() : median();
+      if (pool_.size() <= kSortedPool) {
+        settle_by_sorting();
+        break;
+      }
+      const T pivot = round < kMostGuessedPivots ? median_of_three() : median();
       narrow({pivot, pivot});
     }
+    place_->head = taken_head_;
     return *place_;
   }
 
  private:
+  void narrow_in_one_pass(Bracket<T> bracket) {
+    Split split{};
+    for (std::size_t start = 0; start < pool_.size(); start += kRun) {
+      split += kernel_.split(pool_.subspan(start, std::min(kRun, pool_.size() - start)),
+                             bracket.low, bracket.high, weighing_, buffers_[0] + split.inside);
+    }
+    if (!take_if_above(bracket, split.above))
+      take_from_bracket_down(bracket, split.above, {buffers_[0], split.inside}, split.inside);
+  }
+
+  void settle_by_sorting() {
+    std::array<T, kSortedPool> memory;
+    const std::span<T> keys(memory.begin(), std::ranges::copy(pool_, memory.begin()).out);
+    std::ranges::sort(keys, std::greater<>());
+    std::array<T, kSortedPool + kSpare> weights;
+    kernel_.weigh(keys, weighing_, weights.data());
+    for (std::size_t first = 0, end = 0; !place_; first = end) {
+      while (end < keys.size() && keys[end] == keys[first]) ++end;
+      const double through = before_ + double{weights[first]} * static_cast<double>(end - first);
+      if (through >= target_ || end == keys.size())
+        settle(keys[first], end - first, before_, weights[first]);
+      before_ = through;
+    }
+  }
+
   std::span<const T> gather(T low, T high) {
     if (head_ != nullptr && block_tops_ != nullptr && high == kInfinity<T>) {
       head_->take(pool_, block_tops_, low, kAllTies);
+      taken_head_ = head_;
       return head_->keys;
     }
     return {buffers_[0], kernel_.gather(pool_, block_tops_, low, high, buffers_[0])};
@@ -148,72 +191,8 @@ class Search {
   double before_ = 0;
   std::array<T*, 2> buffers_;  // The first is free; the second may hold the pool.
   Sublist<T>* head_ = nullptr;
+  const Sublist<T>* taken_head_ = nullptr;
   std::optional<RankedPlace<T>> place_;
-};
-
-// An even sample of a pool. It misses the few heavy tokens, so it is used to estimate the mass
-// *behind* a key, where weights are small.
-template <class T>
-class Sample {
- public:
-  Sample(std::span<const T> pool, const Weighing<T>& weighing)
-      : share_(static_cast<double>(kSampleSize) / static_cast<double>(pool.size())) {
-    // Taken in scattered order, so that a sorted row still gives good pivots.
-    const std::size_t stride = (pool.size() / kSampleSize - 1) | 1;
-    for (std::size_t i = 0; i < kSampleSize; ++i) keys_[i * 197 % kSampleSize] = pool[i * stride];
-    kernels<T>().weigh(keys_, weighing, weights_.data());
-  }
-
-  double pool_mass() const {
-    return kernels<T>().sample_at_most(keys_, weights_.data(), kInfinity<T>).mass / share_;
-  }
-
-  // Very likely holds the key that has this much of the pool's mass behind it.
-  Bracket<T> bracket(double behind, T top) const {
-    const double wanted = behind * share_;
-    // The estimate's variance is at most the sum of the squared weights behind the key.
-    const auto slack = [](double mass, double weight) {
-      return 1.5 * std::sqrt(mass * weight) + weight;
-    };
-    const Division lower =
-        divide([&](double mass, double weight) { return mass + slack(mass, weight) < wanted; });
-    if (lower.first_failing == top && lower.count_behind == 0) return {top, top};
-    // Weighing the whole pool again to trim the upper end pays only if that end is large.
-    if (lower.count_behind > kSampleSize * 3 / 4) return {lower.last_passing, kInfinity<T>};
-    const Division upper =
-        divide([&](double mass, double weight) { return mass - slack(mass, weight) < wanted; });
-    return {lower.last_passing, upper.first_failing < top ? upper.first_failing : kInfinity<T>};
-  }
-
- private:
-  struct Division {
-    T last_passing = -kInfinity<T>;
-    T first_failing = kInfinity<T>;
-    std::size_t count_behind = 0;
-  };
-
-  // Bisects, with each key that is still in doubt as the next pivot.
-  template <class Test>
-  Division divide(const Test& passes) const {
-    Division found;
-    for (std::size_t i = 0; i < kSampleSize; ++i) {
-      const T key = keys_[i];
-      // One comparison, which is seldom true, predicts better than two.
-      if (!(std::min(key - found.last_passing, found.first_failing - key) > 0)) continue;
-      const Portion behind = kernels<T>().sample_at_most(keys_, weights_.data(), key);
-      if (passes(behind.mass, weights_[i])) {
-        found.last_passing = key;
-        found.count_behind = behind.count;
-      } else {
-        found.first_failing = key;
-      }
-    }
-    return found;
-  }
-
-  double share_;
-  std::array<T, kSampleSize> keys_;
-  std::array<T, kSampleSize + kSpare> weights_;
 };
 
 template <class T>
@@ -221,7 +200,7 @@ RankedPlace<T> finish_by_samples(Search<T>& search, const Weighing<T>& weighing,
   while (search.pool().size() > kSampledPool && !search.done()) {
     const std::size_t size = search.pool().size();
     const Bracket<T> bracket =
-        Sample<T>(search.pool(), weighing).bracket(search.mass_behind(), top);
+        PoolSample<T>(search.pool(), weighing).bracket(search.mass_behind(), top);
     if (bracket.low == -kInfinity<T> && bracket.high == kInfinity<T>) break;
     search.narrow(bracket);
     if (search.pool().size() > size / 2) break;
@@ -229,27 +208,30 @@ RankedPlace<T> finish_by_samples(Search<T>& search, const Weighing<T>& weighing,
   return search.finish();
 }
 
-// 0 for a short row, where they would save nothing.
 template <class T>
 double mass_of_tops(const Candidates<T>& candidates, const Weighing<T>& weighing) {
-  const std::size_t blocks = block_count(candidates.keys.size());
-  return blocks > 8 ? kernels<T>().mass({candidates.block_tops, blocks}, weighing) : 0;
+  return kernels<T>().mass({candidates.block_tops, block_count(candidates.keys.size())}, weighing);
 }
 
-// A bracket, holding at least one key, that can be had before the total is known.
+// A key that at least `count` tokens reach, and seldom many more: the maximum of any group of
+// tokens is a token. Few groups make a quick search, and too few would often share a leader.
 template <class T>
-std::optional<Bracket<T>> early_bracket(const Candidates<T>& candidates,
-                                        const Weighing<T>& weighing, double share,
-                                        double tops_mass) {
-  const bool logits = candidates.input == Input::kLogits;
-  // If no few tokens hold much of the mass, a sample estimates the total as well.
-  if (candidates.keys.size() <= kSampledPool || tops_mass < 32 * (logits ? 1 : candidates.top))
-    return std::nullopt;
-  const Sample<T> sample(candidates.keys, weighing);
-  const double total = sample.pool_mass();
-  if (total < 4 * tops_mass) return std::nullopt;
-  const Bracket<T> bracket = sample.bracket((1 - share) * total, candidates.top);
-  return bracket.high < kInfinity<T> ? std::optional(bracket) : std::nullopt;
+T key_reached_by(std::size_t count, const Candidates<T>& candidates, std::span<Scratch<T>> pools) {
+  constexpr std::size_t kGroups = 128;
+  std::span<const T> tops(candidates.block_tops, block_count(candidates.keys.size()));
+  std::array<T, kGroups> folded;
+  if (2 * count <= kGroups && 2 * kGroups <= tops.size()) {
+    // The last groups are left out, which only lowers the key.
+    std::copy_n(tops.begin(), kGroups, folded.begin());
+    for (std::size_t start = kGroups; start + kGroups <= tops.size(); start += kGroups) {
+      for (std::size_t i = 0; i < kGroups; ++i) folded[i] = std::max(folded[i], tops[start + i]);
+    }
+    tops = folded;
+  }
+  return Search<T>({tops, nullptr, candidates.top}, {Weighing<T>::Kind::kCount},
+                   static_cast<double>(tops.size()), static_cast<double>(count), pools)
+      .finish()
+      .key;
 }
 
 }  // namespace
@@ -257,18 +239,37 @@ std::optional<Bracket<T>> early_bracket(const Candidates<T>& candidates,
 template <class T>
 RankedPlace<T> RankSelector<T>::at_share(const Candidates<T>& candidates,
                                          const Weighing<T>& weighing, double share) {
+  if (candidates.keys.size() <= kLongRow) {
+    const double total = kernels<T>().mass(candidates.keys, weighing);
+    return select(candidates, weighing, total, share * total);
+  }
+  // The tops of blocks have the few heavy tokens, and the sample has the many light ones.
+  const PoolSample<T> sample(candidates.keys, weighing);
   const double tops_mass = mass_of_tops(candidates, weighing);
-  if (const auto bracket = early_bracket(candidates, weighing, share, tops_mass))
-    return select_by_tally(candidates, weighing, share, bracket->low, bracket->high);
-  const double total = kernels<T>().mass(candidates.keys, weighing);
-  const double target = share * total;
-  if (candidates.keys.size() <= kSampledPool || tops_mass >= target)
-    return select(candidates, weighing, total, target, tops_mass);
-  const Bracket<T> bracket =
-      Sample<T>(candidates.keys, weighing).bracket(total - target, candidates.top);
-  return bracket.high < kInfinity<T>
-             ? select_by_tally(candidates, weighing, share, bracket.low, bracket.high)
-             : select(candidates, weighing, total, target, tops_mass, bracket.low);
+  const double light_mass = sample.trimmed_mass();
+  const double likely_total = light_mass > 4 * tops_mass ? sample.mass() : light_mass + tops_mass;
+  const Bracket<T> bracket = sample.bracket((1 - share) * likely_total, candidates.top);
+  if (bracket.high < kInfinity<T>)
+    return select_by_tally(candidates, weighing, share, bracket.low, bracket.high);
+
+  const T edge = std::max(bracket.low, std::numeric_limits<T>::lowest());
+  const double total = head_.take_weighing_all(candidates.keys, edge, weighing);
+  if (auto place = select_in_head(candidates.top, weighing, kernels<T>().mass(head_.keys, weighing),
+                                  share * total)) {
+    place->total = total;
+    return *place;
+  }
+  return select(candidates, weighing, total, share * total);
+}
+
+template <class T>
+std::optional<RankedPlace<T>> RankSelector<T>::select_in_head(T top, const Weighing<T>& weighing,
+                                                              double head_mass, double target) {
+  if (target > head_mass) return std::nullopt;
+  Search<T> search({head_.keys, nullptr, top}, weighing, head_mass, target, pools_);
+  RankedPlace<T> place = finish_by_samples(search, weighing, top);
+  place.head = &head_;
+  return place;
 }
 
 // One pass weighs the whole and what is above the bracket, and copies out what is inside it.
@@ -283,42 +284,66 @@ RankedPlace<T> RankSelector<T>::select_by_tally(const Candidates<T>& candidates,
     tally_.add(keys.subspan(start, std::min(kRun, keys.size() - start)));
   const Split& split = tally_.whole();
   Search<T> search(candidates, weighing, split.total(), share * split.total(), pools_);
-  if (search.take_if_above(bracket, split.above))
-    return finish_by_samples(search, weighing, candidates.top);
-  search.take_from_bracket_down(bracket, split.above, tally_.inside(), split.inside);
+  const bool is_above = search.take_if_above(bracket, split.above);
+  if (!is_above) search.take_from_bracket_down(bracket, split.above, tally_.inside(), split.inside);
   RankedPlace<T> place = finish_by_samples(search, weighing, candidates.top);
-  place.shared = split.above.mass;
+  if (!is_above) place.shared = split.above.mass;
+  place.tally = &tally_;
+  return place;
+}
+
+template <class T>
+std::optional<RankedPlace<T>> RankSelector<T>::at_share_roughly(const Candidates<T>& candidates,
+                                                                const Weighing<T>& weighing,
+                                                                double share) {
+  if (weighing.kind != Weighing<T>::Kind::kExponential || candidates.keys.size() <= kLongRow)
+    return std::nullopt;
+  const T edge =
+      std::max(candidates.top - kHeadOctaves / weighing.scale, std::numeric_limits<T>::lowest());
+  // The tops of blocks tell whether this is likely to be sure. The tail weighs a few times what its
+  // tops do, and 3% of that should be well under the weight of the token at the cut.
+  const Portion heavy = kernels<T>().portion_above(
+      {candidates.block_tops, block_count(candidates.keys.size())}, edge, weighing);
+  if (2 * heavy.count > block_count(candidates.keys.size())) return std::nullopt;
+  const double light = mass_of_tops(candidates, weighing) - heavy.mass;
+  if (light * static_cast<double>(heavy.count) >= 4 * (1 - share) * heavy.mass) return std::nullopt;
+
+  head_.take(candidates.keys, candidates.block_tops, edge, kAllTies);
+  const double head_mass = kernels<T>().mass(head_.keys, weighing);
+  // Never 0, so that the faint blocks that it skips are allowed for.
+  const double rough = std::max(
+      kernels<T>().rough_mass_below(candidates.keys, candidates.block_tops, edge, weighing),
+      kFaintWeight);
+  auto place = select_in_head(candidates.top, weighing, head_mass, share * (head_mass + rough));
+  if (place) {
+    place->total += rough;
+    place->rough = rough;
+  }
   return place;
 }
 
 template <class T>
 RankedPlace<T> RankSelector<T>::at_mass(const Candidates<T>& candidates,
                                         const Weighing<T>& weighing, double target) {
-  return select(candidates, weighing, kernels<T>().mass(candidates.keys, weighing), target, 0);
+  return select(candidates, weighing, kernels<T>().mass(candidates.keys, weighing), target);
 }
 
 template <class T>
 RankedPlace<T> RankSelector<T>::at_count(const Candidates<T>& candidates, std::size_t count) {
   const Weighing<T> counting{Weighing<T>::Kind::kCount};
-  return select(candidates, counting, static_cast<double>(candidates.keys.size()),
-                static_cast<double>(count), mass_of_tops(candidates, counting));
+  const std::size_t size = candidates.keys.size();
+  Search<T> search(candidates, counting, static_cast<double>(size), static_cast<double>(count),
+                   pools_);
+  if (size > kLongRow) search.keep_head_in(head_);
+  if (size > kSampledPool && count <= block_count(size))
+    search.narrow({key_reached_by<T>(count, candidates, top_pools_), kInfinity<T>});
+  return finish_by_samples(search, counting, candidates.top);
 }
 
 template <class T>
 RankedPlace<T> RankSelector<T>::select(const Candidates<T>& candidates, const Weighing<T>& weighing,
-                                       double total, double target, double tops_mass,
-                                       std::optional<T> likely_low) {
+                                       double total, double target) {
   Search<T> search(candidates, weighing, total, target, pools_);
-  if (candidates.keys.size() > kSampledPool) search.keep_head_in(head_);
-  // Block tops are tokens too. If they alone reach the target, the place is no lower than theirs.
-  if (tops_mass > 0 && tops_mass >= target) {
-    const Candidates<T> tops{
-        {candidates.block_tops, block_count(candidates.keys.size())}, nullptr, candidates.top};
-    search.narrow(
-        {Search<T>(tops, weighing, tops_mass, target, top_pools_).finish().key, kInfinity<T>});
-  } else if (likely_low && *likely_low > -kInfinity<T>) {
-    search.narrow({*likely_low, kInfinity<T>});
-  }
   return finish_by_samples(search, weighing, candidates.top);
 }
 

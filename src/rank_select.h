@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "src/candidates.h"
+#include "src/finding.h"
 #include "src/kept_set.h"
 #include "src/run_tally.h"
 
@@ -21,10 +22,14 @@ struct RankedPlace {
   double weight;
   double total;
   double shared = 0;  // A sum that went, as one number, into both mass_before and total.
+  double rough = 0;   // The part of the total that was only weighed roughly.
+  const Sublist<T>* head = nullptr;
+  AnyTally tally{};
 
-  Crossing crossing() const { return {key, nth, last_of_ties}; }
+  Finding<T> finding() const { return {{key, nth, last_of_ties}, head, tally}; }
 };
 
+// What a place points to lasts until the next selection.
 template <class T>
 class RankSelector {
  public:
@@ -32,6 +37,9 @@ class RankSelector {
   // off, so callers verify it; the masses that come with it are always within summation_error.
   RankedPlace<T> at_share(const Candidates<T>& candidates, const Weighing<T>& weighing,
                           double share);
+  // The same, with the tail weighed only roughly. Nothing unless a few tokens dominate the row.
+  std::optional<RankedPlace<T>> at_share_roughly(const Candidates<T>& candidates,
+                                                 const Weighing<T>& weighing, double share);
   // The same for a given mass. The candidates need no block tops.
   RankedPlace<T> at_mass(const Candidates<T>& candidates, const Weighing<T>& weighing,
                          double target);
@@ -39,16 +47,12 @@ class RankSelector {
   // The place of the token with this rank, from 1. Counting is exact.
   RankedPlace<T> at_count(const Candidates<T>& candidates, std::size_t count);
 
-  // A selection often copies out the head of the ranking. Whoever empties this beforehand can then
-  // cut that copy, and spare a pass over the whole row.
-  Sublist<T>& head() { return head_; }
-  // Likewise: a selection deep in the ranking often leaves this.
-  RunTally<T>& tally() { return tally_; }
-
  private:
   RankedPlace<T> select(const Candidates<T>& candidates, const Weighing<T>& weighing, double total,
-                        double target, double tops_mass, std::optional<T> likely_low = {});
-
+                        double target);
+  // Nothing unless the head reaches the target. The place's total is the head's.
+  std::optional<RankedPlace<T>> select_in_head(T top, const Weighing<T>& weighing, double head_mass,
+                                               double target);
   RankedPlace<T> select_by_tally(const Candidates<T>& candidates, const Weighing<T>& weighing,
                                  double share, T low, T high);
 

@@ -57,7 +57,7 @@ const Sublist<T>& RunTally<T>::kept_of_run(std::size_t run, std::span<const T> k
   const T edge = ties > 0 ? edge_ : std::nextafter(edge_, std::numeric_limits<T>::infinity());
   one_run_.memory.reserve(kRun);  // So that a short last run does not leave it to grow later.
   std::array<T, kRun / kBlock> block_tops;
-  kernels<T>().survey(keys, block_tops.data());
+  kernels<T>().survey(keys, block_tops.data(), nullptr);
   one_run_.take(keys, block_tops.data(), edge, ties > 0 ? ties : kAllTies);
   return one_run_;
 }

@@ -22,8 +22,7 @@ class RunTally {
   // The keys in [low, high]; or none, if that is one value.
   std::span<const T> inside() const { return {inside_, inside_ == nullptr ? 0 : whole_.inside}; }
 
-  void clear() { runs_ = {}; }
-  bool covers(double edge) const { return !runs_.empty() && low_ <= edge && edge <= high_; }
+  bool covers(double edge) const { return low_ <= edge && edge <= high_; }
 
   // Keeps what is above an edge that it covers, and the first `ties` (from 1) that equal it.
   void cut(T edge, std::size_t ties);

@@ -4,10 +4,10 @@
 #include <string>
 #include <utility>
 
-#include "src/edited_logits.h"
 #include "src/float_environment.h"
 #include "src/links/link.h"
 #include "src/pipeline.h"
+#include "src/row_loader.h"
 #include "src/validate.h"
 
 namespace nucert {
@@ -62,51 +62,25 @@ NextStep steps_of(std::span<const RowView> rows, std::span<const double> draws) 
 const char* link_name(Link link) { return detail::definition_of(link).name; }
 
 struct Sampler::Workspace {
-  // Runs the chain on the row in the pipeline of its type, and calls use(pipeline).
+  // Runs the chain on the row, in floats if they are enough, and calls use(pipeline).
   template <class Use>
   auto with_nucleus(RowView row, const Chain& chain, Index step, const Use& use) {
-    detail::validate_length(row.size(), chain.input, step);
-    if (row.type() == RowView::Type::kFloat64) {
-      const std::span keys(static_cast<const double*>(row.data()), row.size());
-      doubles.start(keys, chain.input, step);
-      if (edit(keys, chain, step)) start_edited(keys, step);
-    } else {
-      const std::span<const float> keys = as_floats(row);
-      floats.start(keys, chain.input, step);
-      if (!edit(keys, chain, step)) {
-        floats.select(chain);
+    stages.meter().start_row();
+    if (row.type() != RowView::Type::kFloat64) {
+      try {
+        floats.select(loader.load<float>(row, chain, step), chain);
         return use(floats);
+      } catch (const detail::NeedsDoubles&) {  // NOLINT(bugprone-empty-catch): the retry follows.
       }
-      start_edited(keys, step);
     }
-    doubles.select(chain);
+    doubles.select(loader.load<double>(row, chain, step), chain);
     return use(doubles);
-  }
-
-  // Returns whether any edit reached a token.
-  bool edit(RowView row, const Chain& chain, Index step) {
-    bool started = false;
-    for (const Link link : chain.links) {
-      const detail::LinkDefinition& definition = detail::definition_of(link);
-      if (definition.edit == nullptr || !definition.is_on(chain)) continue;
-      if (!std::exchange(started, true)) edited.start(row, step);
-      definition.edit(chain, edited);
-    }
-    return started && !edited.entries().empty();
-  }
-
-  template <class T>
-  void start_edited(std::span<const T> keys, Index step) {
-    double* const row = edited_row.reserve(keys.size());
-    std::ranges::copy(keys, row);
-    for (const auto& entry : edited.entries()) row[entry.token] = entry.logit;
-    doubles.start({row, keys.size()}, Input::kLogits, step);
   }
 
   // With a point, it also writes the log-probabilities after that many of the chain's links.
   void sample(RowView row, const Chain& chain, Index step, std::span<const double> draws,
               std::span<Token> tokens, std::optional<std::size_t> point = {},
-              std::span<double> log_probabilities = {}) {
+              std::span<double> log_probabilities = {}, std::span<const Token>* nucleus = nullptr) {
     const auto write_logs = [&](auto& pipeline) {
       pipeline.log_probabilities(tokens, log_probabilities);
     };
@@ -114,6 +88,7 @@ struct Sampler::Workspace {
       for (std::size_t i = 0; i < draws.size(); ++i)
         tokens[i] = pipeline.draw(draws[i], chain.scan);
       if (point == chain.links.size()) write_logs(pipeline);
+      if (nucleus != nullptr) *nucleus = pipeline.nucleus();
     });
     if (!point || *point == chain.links.size()) return;
     Chain beginning = chain;
@@ -151,23 +126,10 @@ struct Sampler::Workspace {
     return tokens;
   }
 
-  std::span<const float> as_floats(RowView row) {
-    if (row.type() == RowView::Type::kFloat32)
-      return {static_cast<const float*>(row.data()), row.size()};
-    const detail::KernelSet& kernels = detail::kernel_set();
-    const auto widen =
-        row.type() == RowView::Type::kBFloat16 ? kernels.widen_bfloat16 : kernels.widen_float16;
-    float* const keys = widened_halves.reserve(row.size());
-    widen({static_cast<const std::uint16_t*>(row.data()), row.size()}, keys);
-    return {keys, row.size()};
-  }
-
   detail::Stages stages;
   detail::Pipeline<float> floats{stages};
   detail::Pipeline<double> doubles{stages};
-  detail::Scratch<float> widened_halves;
-  detail::EditedLogits edited;
-  detail::Scratch<double> edited_row;
+  detail::RowLoader loader;
 };
 
 Sampler::Sampler() : workspace_(std::make_unique<Workspace>()) {}
@@ -198,6 +160,18 @@ void Sampler::sample_chain(RowView row, const Chain& chain, std::span<const doub
   validate_draws(draws, "log_probabilities", log_probabilities.size());
   workspace_->sample(row, chain, std::nullopt, draws, tokens, detail::links_before(point, chain),
                      log_probabilities);
+}
+
+DetailedSample Sampler::sample_chain_in_detail(RowView row, const Chain& chain, double draw,
+                                               LogProbabilityPoint point) {
+  const DefaultFloatEnvironment environment;
+  detail::validate_chain(chain);
+  detail::validate_draw(draw, "draw", std::nullopt);
+  DetailedSample sample{};
+  workspace_->sample(row, chain, std::nullopt, {&draw, 1}, {&sample.token, 1},
+                     detail::links_before(point, chain), {&sample.log_probability, 1},
+                     &sample.nucleus);
+  return sample;
 }
 
 std::span<const Token> Sampler::nucleus_chain(RowView row, const Chain& chain) {
@@ -263,16 +237,7 @@ std::span<const Token> Sampler::nucleus(RowView row, const Settings& settings) {
 }
 
 DetailedSample Sampler::sample_in_detail(RowView row, const Settings& settings, double draw) {
-  const DefaultFloatEnvironment environment;
-  const Chain chain = chain_of(settings);
-  detail::validate_chain(chain);
-  detail::validate_draw(draw, "draw", std::nullopt);
-  return workspace_->with_nucleus(row, chain, std::nullopt, [&](auto& pipeline) {
-    DetailedSample sample{pipeline.draw(draw, chain.scan), 0, {}};
-    pipeline.log_probabilities({&sample.token, 1}, {&sample.log_probability, 1});
-    sample.nucleus = pipeline.nucleus();
-    return sample;
-  });
+  return sample_chain_in_detail(row, chain_of(settings), draw);
 }
 
 std::size_t Sampler::filter(RowView row, const Settings& settings, void* out) {
@@ -288,6 +253,12 @@ std::vector<Token> Sampler::generate(std::span<const RowView> rows, std::span<co
 std::vector<Token> Sampler::generate(const NextStep& next_step, const Settings& settings,
                                      std::int64_t eos_token_id, std::int64_t max_new_tokens) {
   return generate_chain(next_step, chain_of(settings), eos_token_id, max_new_tokens);
+}
+
+void Sampler::set_work_limit(std::uint64_t limit) { workspace_->stages.meter().set_limit(limit); }
+
+void Sampler::set_interruption_check(std::function<void()> check) {
+  workspace_->stages.meter().set_check(std::move(check));
 }
 
 const StageCounts& Sampler::stage_counts() const { return workspace_->stages.counts(); }

@@ -1,60 +1,119 @@
 #include "src/stages.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
-#include "src/exact_stage.h"
 #include "src/float_environment.h"
+#include "src/weight_bounds.h"
 
 namespace nucert::detail {
+namespace {
 
-Crossing Stages::answer(const Candidates<float>& candidates, Question question) {
-  const Attempt attempt = float32_.answer(candidates, question);
-  if (attempt.sure) {
+// The rest is then smaller than the errors of the float64 stage, which so could not be sure.
+bool is_all_but_one(double threshold) { return 1 - threshold < summation_error<double>(0); }
+
+}  // namespace
+
+Finding<float> Stages::answer(const Candidates<float>& candidates, Question question) {
+  auto& [float32, float64] = vector_stages_;
+  const Attempt<float> first = float32.answer(candidates, question);
+  if (first.sure) {
     ++counts_.float32;
-    return attempt.crossing;
+    return first.found;
   }
-  if (const Attempt second = float64_.refine(candidates, question, attempt.crossing); second.sure) {
+  if (const auto crossing = answer_from_head(candidates, question))
+    return {*crossing, first.found.head};
+  // The head was made from the floats. Of two tallies, the more precise is used.
+  const auto with_first = [&](const Finding<double>& later) {
+    return Finding<float>{
+        later.crossing, first.found.head,
+        covers(later.tally, later.crossing.key) ? later.tally : first.found.tally};
+  };
+  Attempt<double> second;
+  if (!is_all_but_one(question.threshold))
+    second = float64.refine(candidates, question, first.found.crossing);
+  if (second.sure) {
     ++counts_.float64;
-    return second.crossing;
+    return with_first(second.found);
   }
-  return answer(widen(candidates), question);
+  if (!candidates.rounded.keys.empty()) throw NeedsDoubles();
+  if (!second.is_best_guess) return with_first(answer(widen(candidates), question));
+  second.found.crossing = answer_exactly(widen(candidates), question, second);
+  return with_first(second.found);
 }
 
-Crossing Stages::answer(const Candidates<double>& candidates, Question question) {
-  if (const Attempt attempt = float64_.answer(candidates, question); attempt.sure) {
+Finding<double> Stages::answer(const Candidates<double>& candidates, Question question) {
+  Attempt<double> attempt;
+  if (!is_all_but_one(question.threshold))
+    attempt = std::get<VectorStage<double>>(vector_stages_).answer(candidates, question);
+  if (attempt.sure) {
     ++counts_.float64;
-    return attempt.crossing;
+  } else if (const auto crossing = answer_from_head(candidates, question)) {
+    attempt.found.crossing = *crossing;
+  } else {
+    attempt.found.crossing = answer_exactly(candidates, question, attempt);
   }
-  const ExactAnswer exact = answer_exactly(candidates, question);
-  ++counts_.multiprecision;
-  counts_.most_bits = std::max(counts_.most_bits, exact.bits);
+  return attempt.found;
+}
+
+// Tied leaders at a top_p of 0.5 are the usual case. Their own weights are all that must be
+// precise.
+template <class T>
+std::optional<Crossing> Stages::answer_from_head(const Candidates<T>& candidates,
+                                                 Question question) {
+  // Beside tied leaders, a tail of over 2^-18 is no trouble to the float32 stage.
+  constexpr int kTailOctaves = 18;
+  const std::span<const T> keys = candidates.keys;
+  const std::optional<Weighing<T>> weighing = weighing_for(candidates);
+  if (question.order != Scan::kRank || candidates.input != Input::kLogits || !weighing ||
+      !candidates.rounded.keys.empty() || keys.size() <= kBlock)
+    return std::nullopt;
+  const T edge =
+      std::max(std::nextafter(candidates.top - kTailOctaves / weighing->scale, candidates.mask()),
+               std::numeric_limits<T>::lowest());
+  const auto split = [&](std::span<const T> part) {
+    Split sum{};
+    for (std::size_t start = 0; start < part.size(); start += kRun) {
+      sum += kernels<T>().split(part.subspan(start, std::min(kRun, part.size() - start)), edge,
+                                edge, *weighing, nullptr);
+    }
+    return sum;
+  };
+  const auto is_faint_tail = [&](const Split& parts, std::size_t most_in_head) {
+    return parts.above.count > 0 && parts.above.count <= most_in_head &&
+           parts.rest <= std::min(std::ldexp(1.0, -kTailOctaves), 1 - question.threshold);
+  };
+  // The tops of blocks rule out most rows at once. A long head is left to the float64 stage.
+  const std::size_t blocks = block_count(keys.size());
+  if (!is_faint_tail(split({candidates.block_tops, blocks}), (blocks + 1) / 2)) return std::nullopt;
+  const Split whole = split(keys);
+  if (!is_faint_tail(whole, keys.size() / 16)) return std::nullopt;
+  const Tail tail{
+      whole.rest,
+      whole.rest * mass_error<T>(exponent_error<T>(candidates.temperature), keys.size()) +
+          (static_cast<double>(keys.size()) + kMostPadding) * kLargestClampError<T>};
+  Candidates<T> head = candidates;
+  head.keys = gather(candidates, std::nextafter(edge, candidates.top), candidates.top);
+  head.block_tops = nullptr;
+  const std::optional<Crossing> crossing =
+      exact_.answer_from_head(widen(head), tail, question.threshold);
+  if (crossing) count_exact(kDoubleDoubleBits);
+  return crossing;
+}
+
+Crossing Stages::answer_exactly(const Candidates<double>& candidates, Question question,
+                                const Attempt<double>& unsure) {
+  const ExactAnswer exact =
+      exact_.answer(candidates, question,
+                    unsure.is_best_guess ? std::optional(unsure.found.crossing) : std::nullopt);
+  count_exact(exact.bits);
   return exact.crossing;
 }
 
-void Stages::clear_tallies() {
-  float32_.tally().clear();
-  float64_.tally().clear();
-}
-
-bool Stages::has_tally_for(Crossing cut) {
-  return float64_.tally().covers(cut.key) || float32_.tally().covers(cut.key);
-}
-
-void Stages::cut_tally(Crossing cut) {
-  if (float64_.tally().covers(cut.key)) {
-    float64_.tally().cut(cut.key, cut.nth);
-  } else {
-    float32_.tally().cut(static_cast<float>(cut.key), cut.nth);
-  }
-}
-
-template <class T>
-Attempt Stages::draw_from_tally(const Candidates<T>& row, Crossing cut, double threshold) {
-  const bool wide = float64_.tally().covers(cut.key);
-  const Attempt attempt = wide ? float64_.draw_from_tally(row, threshold)
-                               : first_for<T>().draw_from_tally(row, threshold);
-  if (attempt.sure) ++(wide ? counts_.float64 : counts_.float32);
-  return attempt;
+void Stages::count_exact(int bits) {
+  ++counts_.multiprecision;
+  counts_.most_bits = std::max(counts_.most_bits, bits);
 }
 
 Candidates<double> Stages::widen(const Candidates<float>& candidates) {
@@ -72,13 +131,9 @@ Candidates<double> Stages::widen(const Candidates<float>& candidates) {
 }
 
 bool Stages::ratio_reaches(double key, double top, double temperature, double threshold) {
-  const ExactRatio exact = compare_ratio_exactly(key, top, temperature, threshold);
-  ++counts_.multiprecision;
-  counts_.most_bits = std::max(counts_.most_bits, exact.bits);
+  const ExactRatio exact = exact_.compare_ratio(key, top, temperature, threshold);
+  count_exact(exact.bits);
   return exact.reaches;
 }
-
-template Attempt Stages::draw_from_tally(const Candidates<float>&, Crossing, double);
-template Attempt Stages::draw_from_tally(const Candidates<double>&, Crossing, double);
 
 }  // namespace nucert::detail

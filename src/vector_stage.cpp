@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "src/float_environment.h"
+#include "src/test_switches.h"
 #include "src/weight_bounds.h"
 
 namespace nucert::detail {
@@ -19,8 +20,31 @@ struct Guess {
   double before;
   double through;
   double total;
-  double shared;  // A sum that went, as one number, into all three.
+  double shared;     // A sum that went, as one number, into all three.
+  double rough = 0;  // The part of the total that rough_mass_below gave. No prefix has any of it.
 };
+
+// How far the rounding of edited logits to floats can move any sum of weights.
+//
+// A rounded logit x is off by at most u (|x| + FLT_MIN), and one of weight w has
+// |x| <= |top| + temperature * ln(1 / w). So w is off by a factor of exp(e), where
+// e = u ((|top| + FLT_MIN) / temperature + ln(1 / w)). Jensen's inequality sums w e, as for
+// weight_error below. For an unclamped weight e is under 2^-9, and 1% covers the second order and
+// the error of the mass. A clamped weight stays under twice the clamp.
+template <class Key>
+double error_of_rounded_edits(const Candidates<Key>& candidates) {
+  const std::span<const float> keys = candidates.rounded.keys;
+  if (keys.empty() || ignored_bound == Bound::kRoundedEdits) return 0;
+  const double at_top =
+      kRoundoff<float> * (std::abs(double{candidates.top}) + FLT_MIN) / candidates.temperature;
+  const std::optional<Weighing<float>> weighing = weighing_for<float>(
+      {.top = static_cast<float>(candidates.top), .temperature = candidates.temperature});
+  if (!weighing || at_top > 0x1p-10) throw NeedsDoubles();
+  const double mass = kernels<float>().mass(keys, *weighing);
+  const auto count = static_cast<double>(keys.size());
+  return 1.01 * mass * (at_top + kRoundoff<float> * std::max(std::log(count / mass), 0.0)) +
+         count * kLargestClampError<float>;
+}
 
 // Compares prefixes of the candidates with the threshold, allowing for every rounding error.
 //
@@ -36,6 +60,7 @@ class Comparison {
         exponent_error_(exact_weights_ ? 0 : exponent_error<T>(candidates.temperature)),
         total_(guess.total),
         shared_(guess.shared),
+        other_errors_(error_of_rounded_edits(candidates) + threshold * rough_error(guess.rough)),
         threshold_(threshold) {}
 
   bool surely_reaches(double prefix) const { return prefix - threshold_ * total_ > margin(prefix); }
@@ -57,7 +82,15 @@ class Comparison {
         (1 - threshold_) * weight_error(prefix) + threshold_ * weight_error(rest);
     const double sums = (summation + 4 * kRoundoff<double>)*(prefix + threshold_ * total_) -
                         2 * threshold_ * shared_ * 2 * kRoundoff<T>;
-    return error_bound_scale<T> * (weights + sums + 0x1p-1000);
+    if (ignored_bound == (sizeof(T) == sizeof(float) ? Bound::kFloat32 : Bound::kFloat64))
+      return other_errors_;
+    return weights + sums + other_errors_ + 0x1p-1000;
+  }
+
+  // The clamp's errors are counted with those of the other weights.
+  double rough_error(double mass) const {
+    if (mass == 0 || ignored_bound == Bound::kRoughTail) return 0;
+    return kRoughError * mass + static_cast<double>(tokens_) * kFaintWeight;
   }
 
   // A weight w errs by w * (kError + exponent_error * ln(1 / w)). Over at most n tokens of mass M,
@@ -67,9 +100,8 @@ class Comparison {
     if (exact_weights_) return 0;
     const auto tokens = static_cast<double>(tokens_);
     const double log_ratio = std::max(std::log(tokens) - std::log(mass), 0.0);
-    const double clamp = std::ldexp(2.0, static_cast<int>(Weighing<T>::kLeastExponent));
     return mass * (1.01 * Exp2<T>::kError + exponent_error_ * log_ratio) +
-           (tokens + 0x1p14) * clamp;
+           (tokens + kMostPadding) * kLargestClampError<T>;
   }
 
   std::size_t tokens_;
@@ -77,6 +109,7 @@ class Comparison {
   double exponent_error_;
   double total_;
   double shared_;
+  double other_errors_;
   double threshold_;
 };
 
@@ -154,15 +187,26 @@ Guess guess_in_id_order(const Reader<T, Key>& part, const Weighing<T>& weighing,
 
 template <class T>
 Guess guess_from(const RankedPlace<T>& place) {
-  return {place.crossing(), place.mass_before, place.mass_before + place.weight, place.total,
-          place.shared};
+  return {place.finding().crossing,
+          place.mass_before,
+          place.mass_before + place.weight,
+          place.total,
+          place.shared,
+          place.rough};
 }
 
 template <class T, class Key>
-Attempt verified(const Guess& guess, const Candidates<Key>& candidates, double threshold) {
+Attempt<T> verified(const Guess& guess, const Candidates<Key>& candidates, double threshold) {
   const Comparison<T> comparison(candidates, guess, threshold);
   return {comparison.surely_falls_short(guess.before) && comparison.surely_reaches(guess.through),
-          guess.crossing};
+          true,
+          {guess.crossing}};
+}
+
+template <class T, class Key>
+Attempt<T> verified(const RankedPlace<T>& place, const Candidates<Key>& candidates,
+                    double threshold) {
+  return {verified<T>(guess_from(place), candidates, threshold).sure, true, place.finding()};
 }
 
 }  // namespace
@@ -180,34 +224,40 @@ std::optional<Weighing<T>> weighing_for(const Candidates<T>& candidates) {
 }
 
 template <class T>
-Attempt VectorStage<T>::answer(const Candidates<T>& candidates, Question question) {
+Attempt<T> VectorStage<T>::answer(const Candidates<T>& candidates, Question question) {
   const std::optional<Weighing<T>> weighing = weighing_for(candidates);
   if (!weighing) return {};
-  const Guess guess =
-      question.order == Scan::kId
-          ? guess_in_id_order(Reader<T, T>(candidates.keys, wide_keys_), *weighing,
-                              question.threshold, run_masses_)
-          : guess_from(selector_.at_share(candidates, *weighing, question.threshold));
-  return verified<T>(guess, candidates, question.threshold);
+  const double threshold = question.threshold;
+  if (question.order == Scan::kId) {
+    return verified<T>(guess_in_id_order(Reader<T, T>(candidates.keys, wide_keys_), *weighing,
+                                         threshold, run_masses_),
+                       candidates, threshold);
+  }
+  if (const auto place = selector_.at_share_roughly(candidates, *weighing, threshold)) {
+    if (const Attempt<T> attempt = verified(*place, candidates, threshold); attempt.sure)
+      return attempt;
+  }
+  return verified(selector_.at_share(candidates, *weighing, threshold), candidates, threshold);
 }
 
 template <class T>
 template <class Key>
-Attempt VectorStage<T>::draw_from_tally(const Candidates<Key>& row, double threshold) {
-  const Guess of_run = guess_run(tally().kept_masses(), threshold);
+Attempt<T> VectorStage<T>::draw_from_tally(RunTally<T>& tally, const Candidates<Key>& row,
+                                           double threshold) {
+  const Guess of_run = guess_run(tally.kept_masses(), threshold);
   const std::size_t run = of_run.crossing.position;
   const Sublist<T>& kept =
-      tally().kept_of_run(run, Reader<T, Key>(row.keys, wide_keys_)(run * kRun, kRun));
+      tally.kept_of_run(run, Reader<T, Key>(row.keys, wide_keys_)(run * kRun, kRun));
   if (kept.keys.empty()) return {};
-  Guess guess = guess_token(of_run, kept.keys, tally().weighing(), threshold);
+  Guess guess = guess_token(of_run, kept.keys, tally.weighing(), threshold);
   guess.crossing.position = run * kRun + kept.positions.position_of(guess.crossing.position);
   // The row has more tokens than the nucleus, which only widens the bound.
   return verified<T>(guess, row, threshold);
 }
 
 template <>
-Attempt VectorStage<double>::refine(const Candidates<float>& candidates, Question question,
-                                    Crossing guessed) {
+Attempt<double> VectorStage<double>::refine(const Candidates<float>& candidates, Question question,
+                                            Crossing guessed) {
   const std::size_t tokens = candidates.keys.size();
   const Candidates<double> settings{
       {}, nullptr, candidates.top, candidates.input, candidates.temperature};
@@ -225,23 +275,32 @@ Attempt VectorStage<double>::refine(const Candidates<float>& candidates, Questio
       (candidates.input == Input::kLogits ? candidates.temperature : guessed.key) / 256;
   const double low = std::max(guessed.key - reach, -double{FLT_MAX});
   const double high = std::min(guessed.key + reach, double{candidates.top});
-  tally().start(tokens, std::nextafter(low, -DBL_MAX), high, *weighing);  // Never just one value.
-  for (std::size_t start = 0; start < tokens; start += kRun) tally().add(part(start, kRun));
-  const Split& whole = tally().whole();
+  refined_tally_.start(tokens, std::nextafter(low, -DBL_MAX), high,
+                       *weighing);  // Never just one value.
+  for (std::size_t start = 0; start < tokens; start += kRun) refined_tally_.add(part(start, kRun));
+  const Split& whole = refined_tally_.whole();
   if (whole.inside == 0) return {};
+  const double target = question.threshold * whole.total() - whole.above.mass;
   RankedPlace<double> place =
-      selector_.at_mass({tally().inside(), nullptr, high}, *weighing,
-                        question.threshold * whole.total() - whole.above.mass);
+      selector_.at_mass({refined_tally_.inside(), nullptr, high}, *weighing, target);
+  const bool is_inside = target > 0 && target <= place.total;
   place.mass_before += whole.above.mass;
   place.total = whole.total();
-  return verified<double>(guess_from(place), candidates, question.threshold);
+  place.tally = &refined_tally_;
+  Attempt<double> attempt = verified(place, candidates, question.threshold);
+  attempt.is_best_guess = is_inside;
+  return attempt;
 }
 
+template std::optional<Weighing<float>> weighing_for(const Candidates<float>&);
 template std::optional<Weighing<double>> weighing_for(const Candidates<double>&);
 template class VectorStage<float>;
 template class VectorStage<double>;
-template Attempt VectorStage<float>::draw_from_tally(const Candidates<float>&, double);
-template Attempt VectorStage<double>::draw_from_tally(const Candidates<float>&, double);
-template Attempt VectorStage<double>::draw_from_tally(const Candidates<double>&, double);
+template Attempt<float> VectorStage<float>::draw_from_tally(RunTally<float>&,
+                                                            const Candidates<float>&, double);
+template Attempt<double> VectorStage<double>::draw_from_tally(RunTally<double>&,
+                                                              const Candidates<float>&, double);
+template Attempt<double> VectorStage<double>::draw_from_tally(RunTally<double>&,
+                                                              const Candidates<double>&, double);
 
 }  // namespace nucert::detail

@@ -12,45 +12,40 @@ namespace nucert::detail {
 template <class T>
 std::optional<Weighing<T>> weighing_for(const Candidates<T>& candidates);
 
-// If it is sure, the crossing is the correctly rounded one. Otherwise it is a guess.
+template <class T>
 struct Attempt {
-  bool sure = false;
-  Crossing crossing;
+  bool sure = false;  // The crossing is the correctly rounded one. Otherwise it is a guess.
+  bool is_best_guess = false;  // Another search in this precision would do no better.
+  Finding<T> found;
 };
 
+// What a result points to lasts until the next question.
 template <class T>
 class VectorStage {
  public:
-  Attempt answer(const Candidates<T>& candidates, Question question);
+  Attempt<T> answer(const Candidates<T>& candidates, Question question);
 
   // For the float64 stage: a quick second look where the float32 stage was unsure of its guess.
-  // In rank order it leaves a tally.
-  Attempt refine(const Candidates<float>& candidates, Question question, Crossing guessed);
+  Attempt<T> refine(const Candidates<float>& candidates, Question question, Crossing guessed);
 
   // The place of the kth token in the ranking. Counting is exact, so this is never unsure.
-  Crossing kth(const Candidates<T>& candidates, std::size_t k) {
-    return selector_.at_count(candidates, k).crossing();
+  Finding<T> kth(const Candidates<T>& candidates, std::size_t k) {
+    return selector_.at_count(candidates, k).finding();
   }
 
-  // A draw in ID order from the nucleus that tally() has cut. The position is within the row.
+  // A draw in ID order from the nucleus of a tally that has been cut. The position is in the row.
   template <class Key>
-  Attempt draw_from_tally(const Candidates<Key>& row, double threshold);
-
-  Sublist<T>& head() { return selector_.head(); }
-  RunTally<T>& tally() { return selector_.tally(); }
+  Attempt<T> draw_from_tally(RunTally<T>& tally, const Candidates<Key>& row, double threshold);
 
  private:
   RankSelector<T> selector_;
+  RunTally<T> refined_tally_;
   Scratch<double> run_masses_;
   Scratch<T> wide_keys_;
 };
 
 template <>
-Attempt VectorStage<double>::refine(const Candidates<float>& candidates, Question question,
-                                    Crossing guessed);
-
-// Tests scale a stage's error bound, to show that the properties notice when it is too small.
-template <class T>
-inline double error_bound_scale = 1;
+Attempt<double> VectorStage<double>::refine(const Candidates<float>& candidates, Question question,
+                                            Crossing guessed);
 
 }  // namespace nucert::detail

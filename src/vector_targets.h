@@ -11,7 +11,7 @@ struct VectorTarget {
   const char* name;
 };
 
-// Best first.
+// Best first, and none better than NUCERT_VECTOR_TARGET. Throws InvalidInput if that names none.
 std::vector<VectorTarget> vector_targets();
 
 // For the whole process. No other thread may be sampling.

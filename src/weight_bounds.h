@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <numbers>
 
@@ -58,13 +59,60 @@ double exponent_error(double temperature) {
   return 1.01 * (2 * kRoundoff<T> + narrowing + 2 * kRoundoff<double>);
 }
 
+// A clamped weight, and the true weight that it stands for, are both under this.
+template <class T>
+inline constexpr double kLargestClampError = sizeof(T) == sizeof(float) ? 0x1p-119 : 0x1p-999;
+// The most padding that the kernels' sums over one row can weigh, in clamped tokens.
+inline constexpr double kMostPadding = 0x1p14;
+static_assert(Weighing<float>::kLeastExponent == -120 && Weighing<double>::kLeastExponent == -1000);
+
+// The rough kernel takes 2^f to be 1 + f on [0, 1), which is between 1 and 1.06148 times too much,
+// and divides by the middle of that range. The truth is then within 3.08% of the result. Its
+// exponent is rounded to 2^-14, and its sums have a depth of 256 in float32: under 0.01% together.
+inline constexpr double kRoughExcess = 1.03074;
+inline constexpr double kRoughError = 0.031;
+// It skips a block whose top is this many halvings below the row's.
+inline constexpr int kFaintOctaves = 41;
+// Twice what such a token can weigh, which allows for the rounding of the test.
+inline constexpr double kFaintWeight = 2.0 / (std::uint64_t{1} << kFaintOctaves);
+
+// The relative error of precise_mass is under 2^-this. In units of 2^-73:
+//   - The exponent, 1. It is under 2^10, and held to 2^-103 of that. Taking away k ln(2) / 256
+//     rounds two numbers under 2^-22, and the constant errs by k 2^-95, with k under 2^19.
+//   - The series, 7. Its terms from x^2 on are under 2^-20, so each of four roundings costs at most
+//     1. The remainder is under 2^-78. Leaving out x.high * x.low costs under 2.
+//   - The table, 2. A product and a sum of that size are rounded; an entry is good to 2^-104.
+//   - The sum, 1. Each step leaves under 2^-51 of it in the low part, which is a plain sum of kRun
+//     such terms: kRun^2 * 2^-104.
+// That is 11, and 16 are allowed.
+inline constexpr int kDoubleDoubleBits = 69;
+static_assert(kRun * kRun <= std::size_t{1} << (104 - 73));
+
+// The most partial sums that a stage adds in turn, after the kernels' own sums: two in each round
+// of a selection and one for each key of its last pool, or one for each block of a run and then
+// each token of a block.
+inline constexpr int kMostPartialSums = 400;
+static_assert(kRun / kBlock + kBlock <= kMostPartialSums);
+
 // A sum of positive terms errs by at most u times the depth of its tree. Two levels are in T (four
 // vectors are added pairwise), the rest in double: a run, its lanes, and then the runs in turn.
-// The stages then add partial sums: over at most 200 rounds of selection, or 200 blocks and tokens.
 template <class T>
 constexpr double summation_error(std::size_t tokens) {
-  const std::size_t depth = kRun / 4 + 16 + tokens / kRun + 400;
+  const std::size_t depth = kRun / 4 + 16 + tokens / kRun + kMostPartialSums;
   return 2.01 * kRoundoff<T> + static_cast<double>(depth) * kRoundoff<double>;
 }
+
+// The relative error of a sum of unclamped weights, however light they are: ln(1 / w) is at most
+// ln(2) times the clamp's exponent.
+template <class T>
+constexpr double mass_error(double error_of_exponent, std::size_t tokens) {
+  return 1.01 * Exp2<T>::kError + summation_error<T>(tokens) +
+         error_of_exponent * std::numbers::ln2 * -Weighing<T>::kLeastExponent;
+}
+
+// In float64 that is under 2^-this, even for the longest row.
+inline constexpr int kFloat64MassBits = 39;
+static_assert(mass_error<double>(4.04 * kRoundoff<double>, std::size_t{1} << 24) <
+              1.0 / (std::uint64_t{1} << kFloat64MassBits));
 
 }  // namespace nucert::detail

@@ -2,6 +2,5 @@ nucert_library(reference_subject SOURCES reference_subject.cpp PUBLIC nucert::pr
 nucert_library(production_subject SOURCES native_chain.cpp production_subject.cpp
   PUBLIC nucert::reference_subject nucert::sampler)
 
-find_package(hwy REQUIRED CONFIG)
 nucert_test(production_test SOURCES production_test.cpp
-  LINK nucert::gtest nucert::formats nucert::production_subject hwy::hwy)
+  LINK nucert::gtest nucert::formats nucert::production_subject nucert_test_switches)

@@ -12,8 +12,7 @@
 #include "harness/generate/rows.h"
 #include "reference/exact.h"
 #include "src/big_exp.h"
-#include "src/exact_stage.h"
-#include "src/vector_stage.h"
+#include "src/test_switches.h"
 #include "src/vector_targets.h"
 
 namespace nucert::harness {
@@ -91,24 +90,26 @@ TEST(VectorTargets, GiveIdenticalAnswers) {
   EXPECT_EQ(counts.most_bits, detail::kPrecisions.back());
 }
 
-template <class Value>
-Verdict verdict_with(Value& setting, Value value) {
-  const Value usual = std::exchange(setting, value);
+Verdict verdict_without(detail::Bound bound) {
+  detail::ignored_bound = bound;
   ProductionSubject subject;
   const Verdict verdict =
       decide(certify(subject, kExactTerms, Effort::kQuick, 1, {.fail_fast = true})).verdict;
-  setting = usual;
+  detail::ignored_bound = detail::Bound::kNone;
   return verdict;
 }
 
 TEST(ErrorBounds, OfFloat32AreNeeded) {
-  EXPECT_EQ(verdict_with(detail::error_bound_scale<float>, 0.0), Verdict::kRejected);
+  EXPECT_EQ(verdict_without(detail::Bound::kFloat32), Verdict::kRejected);
 }
 TEST(ErrorBounds, OfFloat64AreNeeded) {
-  EXPECT_EQ(verdict_with(detail::error_bound_scale<double>, 0.0), Verdict::kRejected);
+  EXPECT_EQ(verdict_without(detail::Bound::kFloat64), Verdict::kRejected);
+}
+TEST(ErrorBounds, OfDoubleDoublesAreNeeded) {
+  EXPECT_EQ(verdict_without(detail::Bound::kDoubleDouble), Verdict::kRejected);
 }
 TEST(ErrorBounds, OfTheLastStageAreNeeded) {
-  EXPECT_EQ(verdict_with(detail::exact_stage_uses_error_bound, false), Verdict::kRejected);
+  EXPECT_EQ(verdict_without(detail::Bound::kBigIntegers), Verdict::kRejected);
 }
 
 // Long rows with a wide nucleus take a path of their own, and the bounds are tightest there. So
@@ -152,9 +153,9 @@ std::size_t wrong_answers_on_wide_rows() {
 
 TEST(WideNuclei, AreExactNearTheirBoundaries) {
   EXPECT_EQ(wrong_answers_on_wide_rows(), 0);
-  const double usual = std::exchange(detail::error_bound_scale<float>, 0.0);
+  detail::ignored_bound = detail::Bound::kFloat32;
   EXPECT_GT(wrong_answers_on_wide_rows(), 100) << "the rows must need the bound";
-  detail::error_bound_scale<float> = usual;
+  detail::ignored_bound = detail::Bound::kNone;
 }
 
 TEST(PrecisionLimit, IsAnErrorAndNeverAGuess) {

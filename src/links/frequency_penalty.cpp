@@ -17,7 +17,7 @@ void validate(const Chain& chain) {
 bool is_on(const Chain& chain) { return chain.frequency_penalty != 0; }
 
 void edit(const Chain& chain, EditedLogits& logits) {
-  logits.edit_history(chain, chain.history.frequency_penalty, kFrequencyPenalty.name,
+  logits.edit_history(chain.history.frequency_penalty, kFrequencyPenalty.name,
                       [penalty = chain.frequency_penalty](double logit, double count) {
                         return logit - penalty * count;
                       });

@@ -5,6 +5,7 @@
 
 #include "nucert/chain.h"
 #include "src/candidates.h"
+#include "src/finding.h"
 
 namespace nucert::detail {
 
@@ -13,7 +14,7 @@ class Stages;
 
 // Every cut keeps a prefix of the ranking, so it need only say where that ends.
 template <class T>
-using FindCut = Crossing (*)(const Chain& chain, const Candidates<T>& candidates, Stages& stages);
+using FindCut = Finding<T> (*)(const Chain& chain, const Candidates<T>& candidates, Stages& stages);
 
 struct LinkDefinition {
   const char* name;

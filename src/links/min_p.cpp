@@ -1,6 +1,7 @@
 // Min-p keeps a token if its probability divided by the largest, rounded once, is at least min_p.
 // The ratio rises with the key, so the cut is a least key, and no token need be weighed.
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <limits>
 
@@ -50,12 +51,24 @@ T least_logit(const Candidates<T>& candidates, double min_p, Stages& stages) {
   const double top = candidates.top;
   const double below = std::nextafter(min_p, 0.0);
   const double log_below = below > 0 ? std::log(below) : std::log(min_p) - 1;
-  const T low = rounded_up<T>(bound_on_edge(top, candidates.temperature, log_below, -1));
-  const double high = std::min(bound_on_edge(top, candidates.temperature, std::log(min_p), 1), top);
+  double lowest = bound_on_edge(top, candidates.temperature, log_below, -1);
+  double high = bound_on_edge(top, candidates.temperature, std::log(min_p), 1);
+  const bool is_rounded = !candidates.rounded.keys.empty();
+  if (is_rounded) {
+    // The top and a key near the edge may each be off by half a float's ulp. This is twice that.
+    const auto slack = [&](double edge) {
+      return FLT_EPSILON * (std::abs(top) + std::abs(edge) + FLT_MIN);
+    };
+    lowest -= slack(lowest);
+    high += slack(high);
+  }
+  high = std::min(high, top);
+  const T low = rounded_up<T>(lowest);
   if (low > high) return low;
 
   const T surely_kept = rounded_up<T>(high);
   std::span<T> doubtful = stages.gather(candidates, low, surely_kept);
+  if (is_rounded && !doubtful.empty()) throw NeedsDoubles();
   T least = surely_kept;
   while (!doubtful.empty()) {
     const std::size_t middle = doubtful.size() / 2;
@@ -72,11 +85,11 @@ T least_logit(const Candidates<T>& candidates, double min_p, Stages& stages) {
 }
 
 template <class T>
-Crossing cut(const Chain& chain, const Candidates<T>& candidates, Stages& stages) {
+Finding<T> cut(const Chain& chain, const Candidates<T>& candidates, Stages& stages) {
   const T least = candidates.input == Input::kLogits
                       ? least_logit(candidates, chain.min_p, stages)
                       : rounded_up<T>(least_probability(candidates.top, chain.min_p));
-  return {.key = least, .last_of_ties = true};
+  return {{.key = least, .last_of_ties = true}};
 }
 
 }  // namespace

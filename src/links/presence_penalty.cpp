@@ -16,7 +16,7 @@ void validate(const Chain& chain) {
 bool is_on(const Chain& chain) { return chain.presence_penalty != 0; }
 
 void edit(const Chain& chain, EditedLogits& logits) {
-  logits.edit_history(chain, chain.history.presence_penalty, kPresencePenalty.name,
+  logits.edit_history(chain.history.presence_penalty, kPresencePenalty.name,
                       [penalty = chain.presence_penalty](double logit, double /*count*/) {
                         return logit - penalty;
                       });

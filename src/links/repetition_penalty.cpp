@@ -16,7 +16,7 @@ void validate(const Chain& chain) {
 bool is_on(const Chain& chain) { return chain.repetition_penalty != 1; }
 
 void edit(const Chain& chain, EditedLogits& logits) {
-  logits.edit_history(chain, chain.history.repetition_penalty, kRepetitionPenalty.name,
+  logits.edit_history(chain.history.repetition_penalty, kRepetitionPenalty.name,
                       [penalty = chain.repetition_penalty](double logit, double /*count*/) {
                         return logit > 0 ? logit / penalty : logit * penalty;
                       });

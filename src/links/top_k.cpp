@@ -1,4 +1,4 @@
-// Top-k keeps the first k tokens of the ranking. Counting is exact, so one stage is enough.
+// Top-k keeps the first k tokens of the ranking.
 #include <string>
 
 #include "src/links/link.h"
@@ -15,10 +15,10 @@ void validate(const Chain& chain) {
 bool is_on(const Chain& chain) { return chain.top_k > 0; }
 
 template <class T>
-Crossing cut(const Chain& chain, const Candidates<T>& candidates, Stages& stages) {
+Finding<T> cut(const Chain& chain, const Candidates<T>& candidates, Stages& stages) {
   const auto count = static_cast<std::size_t>(chain.top_k);
-  if (count >= candidates.keys.size()) return {.key = candidates.mask()};
-  return stages.first_for<T>().kth(candidates, count);
+  if (count >= candidates.keys.size()) return {{.key = candidates.mask()}};
+  return stages.kth(candidates, count);
 }
 
 }  // namespace

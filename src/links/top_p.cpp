@@ -14,7 +14,7 @@ void validate(const Chain& chain) {
 bool is_on(const Chain& chain) { return chain.top_p < 1; }
 
 template <class T>
-Crossing cut(const Chain& chain, const Candidates<T>& candidates, Stages& stages) {
+Finding<T> cut(const Chain& chain, const Candidates<T>& candidates, Stages& stages) {
   return stages.answer(candidates, {Scan::kRank, chain.top_p});
 }
 

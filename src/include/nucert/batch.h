@@ -54,6 +54,12 @@ class BatchSampler {
   std::size_t for_each_row(std::span<std::string> errors,
                            const std::function<void(Sampler&, std::size_t)>& work);
 
+  // As in Sampler, for each row.
+  void set_work_limit(std::uint64_t limit);
+  // As in Sampler, but called only on the calling thread, also while it waits for the others. If it
+  // throws, they stop, and the batch ends with that exception.
+  void set_interruption_check(std::function<void()> check);
+
  private:
   class Pool;
   std::unique_ptr<Pool> pool_;

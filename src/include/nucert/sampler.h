@@ -42,6 +42,13 @@ class PrecisionLimit : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A row needs more work than Sampler::set_work_limit allows.
+class WorkLimit : public PrecisionLimit {
+  using PrecisionLimit::PrecisionLimit;
+};
+
+inline constexpr std::uint64_t kNoWorkLimit = std::numeric_limits<std::uint64_t>::max();
+
 // How many decisions (a cut or a draw) each stage has settled.
 struct StageCounts {
   std::uint64_t float32 = 0;
@@ -107,6 +114,8 @@ class Sampler {
   void sample_chain(RowView row, const Chain& chain, std::span<const double> draws,
                     std::span<Token> tokens, LogProbabilityPoint point,
                     std::span<double> log_probabilities);
+  DetailedSample sample_chain_in_detail(RowView row, const Chain& chain, double draw,
+                                        LogProbabilityPoint point = {});
   std::span<const Token> nucleus_chain(RowView row, const Chain& chain);
   // Kept tokens have the values that they had in the row, before any edit or temperature.
   std::size_t filter_chain(RowView row, const Chain& chain, void* out);
@@ -126,6 +135,14 @@ class Sampler {
       const std::function<std::optional<Step>(std::size_t)>& next_step, const Chain& chain,
       std::int64_t eos_token_id, std::int64_t max_new_tokens, LogProbabilityPoint point,
       std::vector<double>& log_probabilities);
+
+  // Caps the big-integer work on each row, which only a row very near a rounding midpoint needs.
+  // A unit is one token weighed to 126 bits, about half a microsecond. Work that would pass the
+  // limit is not begun: the call throws WorkLimit instead. At first there is no limit.
+  void set_work_limit(std::uint64_t limit);
+  // The check is called about every 10 ms of such work, and may throw to abandon the call. It runs
+  // in the default floating-point mode, and must not use this sampler.
+  void set_interruption_check(std::function<void()> check);
 
   const StageCounts& stage_counts() const;
 

@@ -1,0 +1,90 @@
+#include "src/row_loader.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <type_traits>
+
+#include "src/float_environment.h"
+#include "src/links/link.h"
+
+namespace nucert::detail {
+
+template <class T>
+Candidates<T> RowLoader::load(RowView row, const Chain& chain, Index step) {
+  validate_length(row.size(), chain.input, step);
+  const auto edits = [&](Link link) {
+    return definition_of(link).edit != nullptr && definition_of(link).is_on(chain);
+  };
+  const bool is_edited = std::ranges::any_of(chain.links, edits);
+  Memory<T>& memory = std::get<Memory<T>>(memory_);
+  const std::span<const T> keys = keys_as<T>(row);
+  // Edits are written into a copy, which the survey makes as it reads, unless widening made one.
+  T* const copy = is_edited ? memory.room_for(keys.size()) : nullptr;
+  T* const block_tops = memory.block_tops.reserve(block_count(keys.size()));
+  const Survey<T> found =
+      kernels<T>().survey(keys, block_tops, copy == keys.data() ? nullptr : copy);
+  Candidates<T> candidates{keys, block_tops, found.top, chain.input};
+  validate_values(candidates, found.may_hold_nan, step);
+  if (!is_edited) return candidates;
+
+  candidates.keys = {copy, keys.size()};
+  edited_.start(candidates.keys, chain, step);
+  for (const Link link : chain.links) {
+    if (edits(link)) definition_of(link).edit(chain, edited_);
+  }
+  write_edits(copy, block_tops, candidates);
+  validate_values(candidates, false, step);
+  return candidates;
+}
+
+template <class T>
+std::span<const T> RowLoader::keys_as(RowView row) {
+  using Type = RowView::Type;
+  if (row.type() == (std::is_same_v<T, float> ? Type::kFloat32 : Type::kFloat64))
+    return {static_cast<const T*>(row.data()), row.size()};
+  T* const keys = std::get<Memory<T>>(memory_).room_for(row.size());
+  if constexpr (std::is_same_v<T, double>) {
+    kernel_set().widen_float32(keys_as<float>(row), keys);
+  } else {
+    const auto widen =
+        row.type() == Type::kBFloat16 ? kernel_set().widen_bfloat16 : kernel_set().widen_float16;
+    widen({static_cast<const std::uint16_t*>(row.data()), row.size()}, keys);
+  }
+  return {keys, row.size()};
+}
+
+template <class T>
+void RowLoader::write_edits(T* keys, T* block_tops, Candidates<T>& candidates) {
+  const std::size_t size = candidates.keys.size();
+  float* const rounded = rounded_keys_.reserve(edited_.entries().size());
+  double* const exact = exact_keys_.reserve(edited_.entries().size());
+  std::size_t inexact = 0;
+  for (const EditedLogits::Entry& entry : edited_.entries()) {
+    const auto key = static_cast<T>(entry.logit);
+    if constexpr (std::is_same_v<T, float>) {
+      if (std::isinf(key) && key != entry.logit) throw NeedsDoubles();
+      rounded[inexact] = key;
+      exact[inexact] = entry.logit;
+      inexact += key != entry.logit ? 1 : 0;
+    }
+    const T old = std::exchange(keys[entry.token], key);
+    const std::size_t block = entry.token / kBlock;
+    if (key > block_tops[block]) {
+      block_tops[block] = key;
+    } else if (old == block_tops[block]) {
+      const std::size_t start = block * kBlock;
+      kernels<T>().survey({keys + start, std::min(kBlock, size - start)}, block_tops + block,
+                          nullptr);
+    }
+  }
+  const std::size_t blocks = block_count(size);
+  T* const unused = std::get<Memory<T>>(memory_).tops_of_tops.reserve(block_count(blocks));
+  candidates.top = kernels<T>().survey({block_tops, blocks}, unused, nullptr).top;
+  candidates.rounded = {{rounded, inexact}, {exact, inexact}};
+}
+
+template Candidates<float> RowLoader::load(RowView, const Chain&, Index);
+template Candidates<double> RowLoader::load(RowView, const Chain&, Index);
+
+}  // namespace nucert::detail
