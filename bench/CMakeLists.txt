@@ -1,6 +1,7 @@
 find_package(benchmark REQUIRED CONFIG)
 find_package(hwy REQUIRED CONFIG)
-nucert_program(nucert-bench SOURCES bench.cpp LINK nucert::sampler nucert::formats hwy::hwy benchmark::benchmark)
+nucert_program(nucert-bench SOURCES bench.cpp plain_loops.cpp
+  LINK nucert::sampler hwy::hwy hwy::hwy_contrib benchmark::benchmark)
 
 set(NUCERT_LLAMA "" CACHE PATH "Where llama.cpp is installed, to measure it as a peer")
 if(NUCERT_LLAMA)

@@ -1,189 +1,189 @@
-// The sampler beside its floors and peers. Each argument is NAME:TOP_P:FILE, a set of rows.
+// The sampler beside its floors and its C++ peers, on one set of rows and one vector target.
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <cstdio>
-#include <map>
+#include <ctime>
 #include <memory>
-#include <numbers>
+#include <numeric>
 #include <random>
 
 #include <benchmark/benchmark.h>
+#include <hwy/targets.h>
 
 #include "bench/llama_peer.h"
-#include "certify/formats/row_file.h"
-#include "certify/subjects/row_type.h"
-#include "harness/model/native_row.h"
-#include "nucert/batch.h"
-#include "reference/exact.h"
-#include "reference/plain.h"
-#include "src/candidates.h"
+#include "bench/plain_loops.h"
+#include "bench/prefilter_peer.h"
+#include "bench/workloads.h"
+#include "src/vector_targets.h"
 
 namespace nucert::bench {
 namespace {
 
-using harness::Dtype;
+// Is given the call's number and a draw.
+using Call = std::function<double(std::size_t, double)>;
 
-// One set of rows, in one dtype, back to back.
-class Rows {
- public:
-  Rows(const harness::RowFile& file, Dtype dtype)
-      : count_(file.count),
-        length_(file.row(0).size()),
-        dtype_(dtype),
-        bytes_(count_ * length_ * byte_width(dtype)) {
-    for (std::size_t row = 0; row < count_; ++row) {
-      harness::Values values = file.row(row);
-      for (double& value : values) value = round_to(dtype, value);
-      write_native(values, dtype, bytes_.data() + row * length_ * byte_width(dtype));
+using Clock = std::chrono::steady_clock;
+
+// Slower to read than the wall clock, but a long call on a busy machine is always interrupted.
+double cpu_microseconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return 1e6 * static_cast<double>(time.tv_sec) + 1e-3 * static_cast<double>(time.tv_nsec);
+}
+
+// Each repetition makes the same calls, and each call keeps its least time. So the figures include
+// the calls that need a slow stage, and leave out what other programs on the machine cost.
+void add(const std::string& name, std::size_t calls, const Call& call, unsigned threads = 1) {
+  const auto least = std::make_shared<std::vector<double>>(calls, INFINITY);
+  const auto repetition = [=](benchmark::State& state) {
+    std::mt19937_64 generator(1);
+    call(calls - 1, 0.5);
+    for ([[maybe_unused]] auto iteration : state) {
+      for (std::size_t index = 0; index < calls; ++index) {
+        const double draw = uniform_draw(generator);
+        const double cpu_start = cpu_microseconds();
+        const Clock::time_point start = Clock::now();
+        benchmark::DoNotOptimize(call(index, draw));
+        const double wall = std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+        const double cpu = threads == 1 ? cpu_microseconds() - cpu_start : wall;
+        (*least)[index] = std::min({(*least)[index], wall, cpu});
+      }
     }
+    state.counters["mean_us"] =
+        std::reduce(least->begin(), least->end()) / static_cast<double>(calls);
+    state.counters["worst_us"] = std::ranges::max(*least);
+  };
+  benchmark::RegisterBenchmark(name.c_str(), repetition)->Iterations(1);
+}
+
+class RowSet {
+ public:
+  RowSet(std::string path, std::size_t length, double top_p)
+      : path_(std::move(path)),
+        length_(length),
+        top_p_(top_p),
+        rows_(path_ + ".f32", length),
+        history_(path_ + ".history") {
+    // 300 tokens, spread over the row.
+    for (std::int64_t i = 0; i < 300; ++i)
+      biases_.push_back({i * static_cast<std::int64_t>(length) / 300, i % 2 == 0 ? 0.7 : -2.3});
   }
 
-  BatchView all() const {
-    return {{bytes_.data(), length_, harness::row_type(dtype_)}, count_, length_};
-  }
-  RowView operator[](std::size_t call) const { return all()[call % count_]; }
-  std::span<const float> floats(std::size_t call) const {
-    return {static_cast<const float*>((*this)[call].data()), length_};
+  void add_all() {
+    add("floor/greedy", calls(), [this](std::size_t call, double) { return maximum(rows_[call]); });
+    add("floor/sum-of-exp", calls(), [this](std::size_t call, double) {
+      return sum_of_exp(rows_[call], maximum(rows_[call]), nullptr);
+    });
+    add_chains();
+    add_prefilter("std::sort", PrefilterPeer::Sort::kStandard);
+    add_prefilter("vqsort", PrefilterPeer::Sort::kVectorised);
+    add_type<BFloat16>("bf16");
+    add_type<Float16>("f16");
+    add_type<double>("f64");
+    add_hard_settings();
+    add_batch(1);
+    add_batch(2);
   }
 
  private:
-  std::size_t count_;
-  std::size_t length_;
-  Dtype dtype_;
-  std::vector<std::byte> bytes_;
-};
-
-// Times each call by itself, with a new row and draw, so that escalations count and show.
-template <class Call>
-void measure(benchmark::State& state, const Call& call) {
-  using Clock = std::chrono::steady_clock;
-  std::mt19937_64 generator(1);
-  std::vector<double> times;
-  call(0, 0.5);
-  for ([[maybe_unused]] auto iteration : state) {
-    const double draw = uniform_draw(generator);
-    const Clock::time_point start = Clock::now();
-    benchmark::DoNotOptimize(call(times.size(), draw));
-    times.push_back(std::chrono::duration<double>(Clock::now() - start).count());
-    state.SetIterationTime(times.back());
+  // Two draws for each row, so that the share of calls that need a slow stage is about right.
+  std::size_t calls() const { return 2 * rows_.size(); }
+  // For what is slow: still more rows than a core's own cache holds.
+  std::size_t few_calls() const {
+    return std::clamp<std::size_t>((1 << 20) / length_, 1, rows_.size());
   }
-  std::sort(times.begin(), times.end());
-  state.counters["p99_us"] = 1e6 * times[times.size() * 99 / 100];
-}
 
-void measure_sampler(benchmark::State& state, const Rows& rows, double top_p) {
-  Sampler sampler;
-  measure(state, [&](std::size_t call, double draw) {
-    return sampler.sample(rows[call], {.top_p = top_p}, draw);
-  });
-  const StageCounts& counts = sampler.stage_counts();
-  const auto share = [&](std::uint64_t count) {
-    return static_cast<double>(count) /
-           static_cast<double>(
-               std::max<std::uint64_t>(counts.float32 + counts.float64 + counts.multiprecision, 1));
-  };
-  state.counters["float32"] = share(counts.float32);
-  state.counters["float64"] = share(counts.float64);
-  state.counters["multiprecision"] = share(counts.multiprecision);
-}
-
-void measure_floor(benchmark::State& state, const Rows& rows, bool sum_of_exp) {
-  detail::Scratch<float> block_tops;
-  const detail::Kernels<float>& kernels = detail::kernels<float>();
-  measure(state, [&](std::size_t call, double) {
-    const std::span<const float> row = rows.floats(call);
-    const float top = kernels.survey(row, block_tops.reserve(detail::block_count(row.size()))).top;
-    return sum_of_exp ? kernels.mass(row, {detail::Weighing<float>::Kind::kExponential, top,
-                                           std::numbers::log2e_v<float>})
-                      : top;
-  });
-}
-
-// The worst that an input can do: top_p and the draw both exactly on true cumulative values.
-void measure_boundary(benchmark::State& state, const harness::RowFile& file, const Rows& rows,
-                      double top_p) {
-  const harness::Values row = file.row(0);
-  reference::ExactStep exact(row, {.top_p = top_p});
-  const double boundary = exact.rank_cumulative(exact.scan().size() - 1);
-  const double draw = std::min(exact.scan_cumulative((exact.scan().size() - 1) / 2), 0.99);
-  Sampler sampler;
-  measure(state,
-          [&](std::size_t, double) { return sampler.sample(rows[0], {.top_p = boundary}, draw); });
-}
-
-void measure_batch(benchmark::State& state, const Rows& rows, double top_p, unsigned threads) {
-  const BatchView batch = rows.all();
-  BatchSampler sampler(threads);
-  const std::vector<Settings> settings(batch.size(), {.top_p = top_p});
-  std::vector<double> draws(batch.size());
-  std::vector<Token> tokens(batch.size());
-  std::vector<std::string> errors(batch.size());
-  measure(state, [&](std::size_t, double draw) {
-    std::fill(draws.begin(), draws.end(), draw);
-    return sampler.sample(batch, settings, draws, tokens, errors);
-  });
-}
-
-void measure_plain(benchmark::State& state, const harness::RowFile& file, double top_p) {
-  std::vector<harness::Values> rows;
-  for (std::size_t row = 0; row < file.count; ++row) rows.push_back(file.row(row));
-  measure(state, [&](std::size_t call, double draw) {
-    return reference::PlainStep<double>(rows[call % rows.size()], {.top_p = top_p}).sample(draw);
-  });
-}
-
-void register_rows(const std::string& argument) {
-  const std::size_t first = argument.find(':');
-  const std::size_t second = argument.find(':', first + 1);
-  if (second == std::string::npos)
-    throw std::invalid_argument("each argument must be NAME:TOP_P:FILE");
-  const double top_p = std::stod(argument.substr(first + 1));
-  const harness::RowFile file =
-      harness::read_row_file(harness::open_file(argument.substr(second + 1)), {});
-  const auto rows_in =
-      [file, made = std::make_shared<std::map<Dtype, Rows>>()](Dtype dtype) -> const Rows& {
-    return made->try_emplace(dtype, file, dtype).first->second;
-  };
-  const auto add = [&](const std::string& what, const std::function<void(benchmark::State&)>& run) {
-    benchmark::RegisterBenchmark((argument.substr(0, first) + "/" + what).c_str(), run)
-        ->UseManualTime()
-        ->Unit(benchmark::kMicrosecond);
-  };
-  add("floor-max",
-      [=](benchmark::State& state) { measure_floor(state, rows_in(Dtype::kF32), false); });
-  add("floor-exp",
-      [=](benchmark::State& state) { measure_floor(state, rows_in(Dtype::kF32), true); });
-  for (const Dtype dtype : {Dtype::kF32, Dtype::kBf16, Dtype::kF16, Dtype::kF64}) {
-    add("nucert-" + std::string(name_of(dtype)),
-        [=](benchmark::State& state) { measure_sampler(state, rows_in(dtype), top_p); });
+  void add_chains() {
+    for (const auto& named : usual_chains(top_p_, history_.all(), biases_)) {
+      const Chain& chain = named.second;
+      add("nucert/" + named.first, calls(), [this, chain](std::size_t call, double draw) {
+        return sampler_.sample_chain(rows_[call], chain, draw);
+      });
+      if (const LlamaPeer peer = make_llama_peer(chain, static_cast<int>(length_))) {
+        add("llama.cpp/" + named.first, few_calls(),
+            [this, peer](std::size_t call, double) { return peer(rows_[call]); });
+      }
+    }
   }
-  add("boundary",
-      [=](benchmark::State& state) { measure_boundary(state, file, rows_in(Dtype::kF32), top_p); });
-  for (const unsigned threads : {1U, 2U}) {
-    add("batch-" + std::to_string(threads), [=](benchmark::State& state) {
-      measure_batch(state, rows_in(Dtype::kF32), top_p, threads);
+
+  void add_prefilter(const std::string& name, PrefilterPeer::Sort sort) {
+    const auto peer = std::make_shared<PrefilterPeer>(sort);
+    // A peer that is wrong could be quick. Float32 sums may move its cut, but not far.
+    const int last = peer->sample(rows_[0], top_p_, 0.999);
+    const std::span wider = sampler_.nucleus(rows_[0], {.top_p = std::min(top_p_ + 0.01, 1.0)});
+    if (std::ranges::none_of(wider, [&](Token id) { return rows_[0][id] == rows_[0][last]; }))
+      throw std::runtime_error("the peer with " + name + " gives a token outside the nucleus");
+    add(name + "/top-p", few_calls(), [this, peer](std::size_t call, double draw) {
+      return peer->sample(rows_[call], top_p_, draw);
     });
   }
-  add("plain", [=](benchmark::State& state) { measure_plain(state, file, top_p); });
-  if (!make_llama_peer(top_p)) return;
-  add("llama.cpp", [=](benchmark::State& state) {
-    const Rows& rows = rows_in(Dtype::kF32);
-    const Peer peer = make_llama_peer(top_p);
-    measure(state, [&](std::size_t call, double) { return peer(rows.floats(call)); });
-  });
-}
+
+  template <class T>
+  void add_type(const std::string& name) {
+    const auto rows = std::make_shared<std::optional<Rows<T>>>();
+    add("type/" + name, calls(), [=, this](std::size_t call, double draw) {
+      if (!*rows) rows->emplace(path_ + "." + name, length_);
+      return sampler_.sample((**rows)[call], {.top_p = top_p_}, draw);
+    });
+  }
+
+  void add_hard_settings() {
+    for (const auto& [name, gap] : {std::pair("1e-8", 1e-8), std::pair("1e-13", 1e-13)}) {
+      add(std::string("hard/one-minus-") + name, few_calls(),
+          [this, top_p = 1 - gap](std::size_t call, double draw) {
+            return sampler_.sample(rows_[call], {.top_p = top_p}, draw);
+          });
+    }
+    add("hard/boundary", few_calls(), [this](std::size_t call, double) {
+      for (std::size_t row = boundaries_.size(); row < few_calls(); ++row) {
+        const double top_p = top_p_on_boundary(rows_[row], top_p_);
+        boundaries_.emplace_back(top_p, draw_on_boundary(rows_[row], top_p));
+      }
+      const auto [top_p, draw] = boundaries_[call];
+      return sampler_.sample(rows_[call], {.top_p = top_p}, draw);
+    });
+  }
+
+  void add_batch(unsigned threads) {
+    add(
+        "batch/" + std::to_string(threads), 1,
+        [this, sampler = std::make_shared<BatchSampler>(threads)](std::size_t, double draw) {
+          const std::size_t rows = rows_.size();
+          std::vector<Token> tokens(rows);
+          std::vector<std::string> errors(rows);
+          return sampler->sample(rows_.batch(), std::vector<Settings>(rows, {.top_p = top_p_}),
+                                 std::vector(rows, draw), tokens, errors);
+        },
+        threads);
+  }
+
+  std::string path_;
+  std::size_t length_;
+  double top_p_;
+  Rows<float> rows_;
+  Values<std::int64_t> history_;
+  std::vector<Bias> biases_;
+  std::vector<std::pair<double, double>> boundaries_;
+  Sampler sampler_;
+};
 
 }  // namespace
 }  // namespace nucert::bench
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
-  try {
-    for (int i = 1; i < argc; ++i) nucert::bench::register_rows(argv[i]);
-    return benchmark::RunSpecifiedBenchmarks() > 0 ? 0 : 1;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "%s\n", error.what());
-    return 2;
+  const std::vector targets = nucert::detail::vector_targets();
+  if (argc == 2 && argv[1] == std::string("--targets")) {
+    for (const auto& target : targets) std::puts(target.name);
+    return 0;
   }
+  if (argc != 4) throw std::invalid_argument("usage: nucert-bench (--targets | SET LENGTH TOP_P)");
+  // The floors and vqsort get the sampler's target, and nothing better.
+  hwy::DisableTargets(targets.front().id - 1);
+  nucert::bench::RowSet set(argv[1], std::stoul(argv[2]), std::stod(argv[3]));
+  set.add_all();
+  return benchmark::RunSpecifiedBenchmarks() > 0 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 2;
 }

@@ -1,0 +1,19 @@
+// Tuned float32 vector loops that share nothing with the sampler: its floors, and parts of a peer.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace nucert::bench {
+
+// The least that greedy decoding must do.
+float maximum(std::span<const float> logits);
+
+// The sum of exp(logit - top), each to about 1e-7. Writes the terms too, unless `weights` is null.
+float sum_of_exp(std::span<const float> logits, float top, float* weights);
+
+// Writes each weight that reaches `least` as its bits above its ID, so that they sort as integers.
+std::size_t pack_heavy(std::span<const float> weights, float least, std::uint64_t* packed);
+
+}  // namespace nucert::bench
