@@ -5,7 +5,7 @@ find_package(Threads REQUIRED)
 set(headers "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 
 nucert_library(sampler
-  SOURCES batch.cpp big_exp.cpp c_api.cpp edited_logits.cpp exact_stage.cpp kernels.cpp
+  SOURCES batch.cpp big_exp.cpp c_api.cpp c_arguments.cpp edited_logits.cpp exact_stage.cpp kernels.cpp
           pipeline.cpp rank_select.cpp row_loader.cpp run_tally.cpp sampler.cpp stages.cpp validate.cpp vector_stage.cpp
           links/frequency_penalty.cpp links/logit_bias.cpp links/min_p.cpp links/presence_penalty.cpp
           links/repetition_penalty.cpp links/temperature.cpp links/top_k.cpp links/top_p.cpp
