@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <limits>
 #include <tuple>
 
 #include <nanobind/nanobind.h>
@@ -24,13 +25,67 @@ using Array = nb::ndarray<nb::ro>;
 using Mask = nb::ndarray<bool, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 template <class T>
 using Vector = nb::ndarray<nb::numpy, T, nb::ndim<1>>;
-// top_p, temperature, top_k, whether rows are probabilities, and whether the scan is by rank.
-using Options = std::tuple<double, double, std::int64_t, bool, bool>;
 
-Settings to_settings(const Options& options) {
-  const auto [top_p, temperature, top_k, probs, by_rank] = options;
-  return {top_p, temperature, top_k, probs ? Input::kProbabilities : Input::kLogits,
-          by_rank ? Scan::kRank : Scan::kId};
+// A chain that owns its lists, and what else a call may ask for. _chains.py fills it in.
+struct Options : Chain {
+  Options(double p, double t, std::int64_t k, bool probs, bool by_rank)
+      : Chain{.top_p = p,
+              .temperature = t,
+              .top_k = k,
+              .input = probs ? Input::kProbabilities : Input::kLogits,
+              .scan = by_rank ? Scan::kRank : Scan::kId} {}
+  Options(const Options&) = delete;
+  Options& operator=(const Options&) = delete;
+
+  std::vector<Link> own_links;
+  std::vector<Bias> own_biases;
+  std::vector<std::int64_t> own_prompt;
+  std::vector<std::int64_t> own_output;
+  LogProbabilityPoint point;
+  std::uint64_t work_limit = kNoWorkLimit;
+};
+
+// A link is given by its place in LINKS.
+void bind_options(nb::module_& module) {
+  using Ids = nb::ndarray<const std::int64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+  const auto copy = [](const Ids& ids) { return std::vector(ids.data(), ids.data() + ids.size()); };
+  nb::list names;
+  for (const Link link : kDefaultLinks) names.append(link_name(link));
+  module.attr("LINKS") = nb::tuple(names);
+  nb::class_<Options>(module, "Options")
+      .def(nb::init<double, double, std::int64_t, bool, bool>())
+      .def("set_min_p", [](Options& to, double value) { to.min_p = value; })
+      .def("set_repetition_penalty",
+           [](Options& to, double value) { to.repetition_penalty = value; })
+      .def("set_presence_penalty", [](Options& to, double value) { to.presence_penalty = value; })
+      .def("set_frequency_penalty", [](Options& to, double value) { to.frequency_penalty = value; })
+      .def("set_work_limit", [](Options& to, std::uint64_t value) { to.work_limit = value; })
+      .def("set_prompt_tokens",
+           [=](Options& to, const Ids& ids) { to.prompt_tokens = to.own_prompt = copy(ids); })
+      .def("set_output_tokens",
+           [=](Options& to, const Ids& ids) { to.output_tokens = to.own_output = copy(ids); })
+      .def("set_logit_bias",
+           [](Options& to, const std::vector<std::pair<std::int64_t, double>>& pairs) {
+             for (const auto& [token, bias] : pairs) to.own_biases.push_back({token, bias});
+             to.logit_bias = to.own_biases;
+           })
+      .def("set_chain",
+           [](Options& to, const std::vector<std::size_t>& links) {
+             for (const std::size_t link : links) to.own_links.push_back(kDefaultLinks.at(link));
+             to.links = to.own_links;
+           })
+      .def("set_history",
+           [](Options& to, std::tuple<bool, bool, bool, std::int64_t> rules) {
+             const auto reads = [](bool all) { return all ? Reads::kAll : Reads::kOutput; };
+             const auto [repetition, presence, frequency, window] = rules;
+             to.history = {reads(repetition), reads(presence), reads(frequency), window};
+           })
+      // After the links come "raw" and "final".
+      .def("set_logprobs", [](Options& to, std::size_t point) {
+        to.point = point < kDefaultLinks.size() ? LogProbabilityPoint::after(kDefaultLinks[point])
+                   : point == kDefaultLinks.size() ? LogProbabilityPoint::raw()
+                                                   : LogProbabilityPoint::final_();
+      });
 }
 
 // The last axis at this index of the first.
@@ -45,10 +100,34 @@ RowView row_of(const Array& array, std::size_t index = 0) {
           type};
 }
 
-Sampler& own_sampler() {
-  thread_local Sampler sampler;
-  return sampler;
+// Runs Python's signal handlers, so that Ctrl-C ends a long call.
+void check_signals() {
+  const nb::gil_scoped_acquire acquired;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
+
+// Lends out the thread's T. A signal handler or a loop's iterator may call the module again during
+// a call, and then gets a new one.
+template <class T>
+class Borrowed {
+ public:
+  Borrowed() : held_(idle ? std::move(idle) : std::make_unique<T>()) {}
+  ~Borrowed() { idle = std::move(held_); }
+  T* operator->() const { return held_.get(); }
+
+ private:
+  static inline thread_local std::unique_ptr<T> idle;
+  std::unique_ptr<T> held_;
+};
+
+struct InterruptibleSampler : Sampler {
+  InterruptibleSampler() { set_interruption_check(check_signals); }
+};
+
+class OwnSampler : public Borrowed<InterruptibleSampler> {
+ public:
+  explicit OwnSampler(const Options& options) { (*this)->set_work_limit(options.work_limit); }
+};
 
 // Threads do not survive a fork, so a child leaves its parent's pool alone.
 class PoolOfThisProcess {
@@ -57,7 +136,10 @@ class PoolOfThisProcess {
 
   BatchSampler& with(unsigned threads) {
     forget_inherited();
-    if (!pool_ || threads != threads_) pool_ = std::make_unique<BatchSampler>(threads);
+    if (!pool_ || threads != threads_) {
+      pool_ = std::make_unique<BatchSampler>(threads);
+      pool_->set_interruption_check(check_signals);
+    }
     threads_ = threads;
     return *pool_;
   }
@@ -72,15 +154,6 @@ class PoolOfThisProcess {
   unsigned threads_ = 0;
   pid_t owner_ = 0;
 };
-
-// Returns each row's error, or "".
-std::vector<std::string> for_each_row(std::size_t rows, unsigned threads,
-                                      const std::function<void(Sampler&, std::size_t)>& work) {
-  thread_local PoolOfThisProcess pool;
-  std::vector<std::string> errors(rows);
-  pool.with(threads).for_each_row(errors, work);
-  return errors;
-}
 
 nb::object to_array(std::span<const Token> tokens) {
   auto* const copy = new std::vector<std::int64_t>(tokens.begin(), tokens.end());
@@ -115,23 +188,24 @@ auto view(const Array& tensor) {
 }
 
 Token sample(const Array& row, const Options& options, double draw) {
-  return without_gil([&] { return own_sampler().sample(row_of(row), to_settings(options), draw); });
+  return without_gil([&] { return OwnSampler(options)->sample_chain(row_of(row), options, draw); });
 }
 
 auto nucleus(const Array& row, const Options& options) {
-  return to_array(
-      without_gil([&] { return own_sampler().nucleus(row_of(row), to_settings(options)); }));
+  const OwnSampler sampler(options);
+  return to_array(without_gil([&] { return sampler->nucleus_chain(row_of(row), options); }));
 }
 
 auto sample_in_detail(const Array& row, const Options& options, double draw) {
+  const OwnSampler sampler(options);
   const DetailedSample detail = without_gil(
-      [&] { return own_sampler().sample_in_detail(row_of(row), to_settings(options), draw); });
+      [&] { return sampler->sample_chain_in_detail(row_of(row), options, draw, options.point); });
   return std::tuple(detail.token, detail.log_probability, to_array(detail.nucleus));
 }
 
 // next_step(t) returns a row and a draw, or None.
-std::vector<Token> generate(const nb::callable& next_step, const Options& options,
-                            std::int64_t eos_token_id, std::int64_t max_new_tokens) {
+auto generate(const nb::callable& next_step, const Options& options, std::int64_t eos_token_id,
+              std::int64_t max_new_tokens, bool with_logs) {
   std::optional<std::pair<Array, double>> held;
   const auto next = [&](std::size_t step) -> std::optional<Step> {
     const nb::gil_scoped_acquire acquired;
@@ -139,9 +213,14 @@ std::vector<Token> generate(const nb::callable& next_step, const Options& option
     if (!held) return std::nullopt;
     return Step{row_of(held->first), held->second};
   };
-  return without_gil([&] {
-    return own_sampler().generate(next, to_settings(options), eos_token_id, max_new_tokens);
+  std::vector<double> logs;
+  std::vector<Token> tokens = without_gil([&] {
+    const OwnSampler sampler(options);
+    return with_logs ? sampler->generate_chain(next, options, eos_token_id, max_new_tokens,
+                                               options.point, logs)
+                     : sampler->generate_chain(next, options, eos_token_id, max_new_tokens);
   });
+  return std::pair(std::move(tokens), std::move(logs));
 }
 
 // A batch is one two-dimensional array, or a list of rows.
@@ -154,27 +233,45 @@ std::vector<RowView> rows_of(const std::vector<Array>& arrays) {
   return rows;
 }
 
-auto sample_batch(const std::vector<Array>& arrays, const std::vector<Options>& options,
-                  const std::vector<double>& draws, unsigned threads) {
+// Calls work(sampler, row index, its options), and returns each row's error, or "".
+template <class Work>
+std::vector<std::string> for_each_row(const std::vector<const Options*>& options, unsigned threads,
+                                      const Work& work) {
+  std::vector<std::string> errors(options.size());
+  const nb::gil_scoped_release released;
+  const Borrowed<PoolOfThisProcess> pool;
+  pool->with(threads).for_each_row(errors, [&](Sampler& sampler, std::size_t row) {
+    sampler.set_work_limit(options[row]->work_limit);
+    work(sampler, row, *options[row]);
+  });
+  return errors;
+}
+
+auto sample_batch(const std::vector<Array>& arrays, const std::vector<const Options*>& options,
+                  const std::vector<double>& draws, unsigned threads, bool with_logs) {
   const std::vector<RowView> rows = rows_of(arrays);
   std::vector<Token> tokens(rows.size(), -1);
-  std::vector<std::string> errors = without_gil([&] {
-    return for_each_row(rows.size(), threads, [&](Sampler& sampler, std::size_t row) {
-      tokens[row] = sampler.sample(rows[row], to_settings(options.at(row)), draws.at(row));
-    });
-  });
-  return std::pair(to_array(tokens), std::move(errors));
+  std::vector<double> logs(with_logs ? rows.size() : 0, std::numeric_limits<double>::quiet_NaN());
+  std::vector<std::string> errors =
+      for_each_row(options, threads, [&](Sampler& sampler, std::size_t row, const Options& own) {
+        Token token = 0;
+        if (with_logs) {
+          sampler.sample_chain(rows.at(row), own, {&draws.at(row), 1}, {&token, 1}, own.point,
+                               {&logs.at(row), 1});
+        } else {
+          token = sampler.sample_chain(rows.at(row), own, draws.at(row));
+        }
+        tokens[row] = token;
+      });
+  return std::tuple(to_array(tokens), std::move(logs), std::move(errors));
 }
 
 std::vector<std::string> mark_nuclei(const std::vector<Array>& arrays,
-                                     const std::vector<Options>& options, const Mask& kept,
+                                     const std::vector<const Options*>& options, const Mask& kept,
                                      unsigned threads) {
   const std::vector<RowView> rows = rows_of(arrays);
-  return without_gil([&] {
-    return for_each_row(rows.size(), threads, [&](Sampler& sampler, std::size_t row) {
-      for (const Token id : sampler.nucleus(rows[row], to_settings(options.at(row))))
-        kept(row, id) = true;
-    });
+  return for_each_row(options, threads, [&](Sampler& sampler, std::size_t row, const Options& own) {
+    for (const Token id : sampler.nucleus_chain(rows.at(row), own)) kept(row, id) = true;
   });
 }
 
@@ -184,6 +281,8 @@ std::vector<std::string> mark_nuclei(const std::vector<Array>& arrays,
 NB_MODULE(_core, module) {  // NOLINT: nanobind's macro takes the module by value.
   using namespace nucert;
   const nb::exception<PrecisionLimit> limit(module, "PrecisionLimit", PyExc_ValueError);
+  const nb::exception<WorkLimit> work_limit(module, "WorkLimit", limit);
+  bind_options(module);
   module.def("view", view);
   module.def("sample", sample);
   module.def("nucleus", nucleus);

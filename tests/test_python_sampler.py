@@ -1,8 +1,10 @@
 """The production sampler through the Python package."""
 
 import ctypes
+import decimal
 import itertools
 import json
+import math
 import os
 import signal
 import sys
@@ -39,41 +41,182 @@ class Tensor:
         return capsule
 
 
-def answer(case):
-    def floats(row):
-        return [float(value) for value in row]
+def stored_cases(name):
+    cases = map(json.loads, (ROOT / f"corpus/cases/{name}.jsonl").read_text().splitlines())
+    return [case for case in cases if case["op"] in ("nucleus", "sample", "generate")]
 
-    top_p = float(case["top_p"])
-    settings = {key: case[key] for key in ("temperature", "top_k") if key in case}
-    if "temperature" in settings:
-        settings["temperature"] = float(settings["temperature"])
+
+def floats(row):
+    return [float(value) for value in row]
+
+
+def settings_of(case):
+    names = {"top_p", "temperature", "top_k", *nucert.Links.__annotations__} & case.keys()
+    settings = {key: float(case[key]) if isinstance(case[key], str) else case[key] for key in names}
+    settings["logit_bias"] = [(token, float(bias)) for token, bias in case.get("logit_bias", [])]
+    return settings
+
+
+def answer(case):
+    settings = settings_of(case)
+    if case["op"] != "nucleus":
+        settings |= {"scan": case.get("scan", "id"), "logprobs": case.get("logprobs", "final")}
     if case["op"] == "generate":
         rows, draws = [floats(row) for row in case["step_logits"]], floats(case["random_values"])
-        stops = case["eos_token_id"], case["max_new_tokens"]
-        return {"tokens": nucert.top_p_sampling(rows, draws, top_p, *stops)}
+        stops = {key: case[key] for key in ("eos_token_id", "max_new_tokens")}
+        tokens, logs = nucert.generate(rows, draws, **stops, **settings)
+        return {"tokens": tokens, "logprobs": logs}
     settings["input"] = "probs" if "probs" in case else "logits"
     row = floats(case[settings["input"]])
     if case["op"] == "nucleus":
-        return {"ids": nucert.nucleus(row, top_p, **settings).tolist()}
-    settings["scan"] = case.get("scan", "id")
-    return {"tokens": [nucert.sample(row, top_p, u, **settings) for u in floats(case["draws"])]}
+        return {"ids": nucert.nucleus(row, **settings).tolist()}
+    details = [nucert.sample_in_detail(row, draw=u, **settings) for u in floats(case["draws"])]
+    del settings["logprobs"]
+    tokens = [nucert.sample(row, draw=u, **settings) for u in floats(case["draws"])]
+    assert tokens == [detail.token for detail in details]
+    return {"tokens": tokens, "logprobs": [detail.log_probability for detail in details]}
 
 
-def test_the_contracts_cases():
-    lines = (ROOT / "corpus/cases/contract.jsonl").read_text().splitlines()
-    cases = [
-        case
-        for case in map(json.loads, lines)
-        if case["op"] in ("nucleus", "sample")
-        or (case["op"] == "generate" and not case.keys() & {"temperature", "top_k", "scan"})
-    ]
-    assert len(cases) > 180
+@pytest.mark.parametrize(("name", "least"), [("contract", 180), ("chains", 116)])
+def test_the_stored_cases(name, least):
+    cases = stored_cases(name)
+    assert len(cases) >= least
     for case in cases:
         if "error" in case["expect"]:
-            with pytest.raises(ValueError, match=r"must|empty|masked"):
+            with pytest.raises(ValueError, match=r"must|empty|masked|overflows|twice|applies"):
                 answer(case)
-        else:
-            assert answer(case) == case["expect"], case
+            continue
+        given = answer(case)
+        for key, expected in case["expect"].items():
+            assert given[key] == pytest.approx(floats(expected), rel=0, abs=1.1e-11), case
+
+
+def test_each_row_of_a_batch_has_its_own_chain():
+    cases = [
+        case
+        for case in stored_cases("chains")
+        if "logprobs" in case["expect"] and "logits" in case and "scan" not in case
+    ]
+    assert len(cases) > 5
+    each = [{"temperature": 1, "top_k": 0, **settings_of(case)} for case in cases]
+    columns = {key: [row.get(key) for row in each] for key in set().union(*each)}
+    rows, draws = [floats(case["logits"]) for case in cases], [case["draws"][1] for case in cases]
+    points = [case["logprobs"] for case in cases]
+    tokens, logs = nucert.sample_batch_in_detail(
+        rows, draws=draws, logprobs=points, threads=2, **columns
+    )
+    assert tokens.tolist() == [case["expect"]["tokens"][1] for case in cases]
+    assert logs == pytest.approx([case["expect"]["logprobs"][1] for case in cases], abs=1.1e-11)
+    assert nucert.sample_batch(rows, draws=draws, **columns).tolist() == tokens.tolist()
+    assert nucert.nucleus_mask(rows, **columns)[range(len(rows)), tokens].all()
+
+
+def test_a_batch_may_share_its_links_and_take_histories_as_an_array():
+    kept = nucert.nucleus_mask(
+        np.zeros((2, 4)),
+        1,
+        min_p=1,
+        logit_bias={3: -math.inf},
+        presence_penalty=1,
+        prompt_tokens=np.array([[2, 0], [2, 1]], np.int32),
+        history={"presence_penalty": "all", "window": 1},
+        chain=["presence_penalty", "logit_bias", "min_p"],
+    )
+    assert kept.tolist() == [[0, 1, 1, 0], [1, 0, 1, 0]]
+    with pytest.raises(nucert.BatchError, match="row 0: min_p must be") as refusal:
+        nucert.sample_batch_in_detail(np.zeros((2, 1)), 1, [0, 0], min_p=[2, 1])
+    assert str(refusal.value.result.log_probabilities.tolist()) == "[nan, 0.0]"
+    with pytest.raises(TypeError, match="output_tokens must be a list of token IDs"):
+        nucert.sample_batch(np.zeros((2, 4)), 1, [0, 0], output_tokens=[1, 2])
+
+
+@pytest.mark.parametrize(
+    ("keywords", "error", "message"),
+    [
+        ({"minp": 0.1}, TypeError, "unexpected keyword 'minp'"),
+        ({"min_p": "0.1"}, TypeError, "min_p must be a real number"),
+        ({"min_p": 1.5}, ValueError, "min_p must be at least 0 and at most 1, but is 1.5"),
+        ({"repetition_penalty": 0}, ValueError, "repetition_penalty must be finite and above 0"),
+        ({"logit_bias": [0.5, 0.5]}, TypeError, "logit_bias must map token IDs to biases"),
+        ({"logit_bias": {"1": 2}}, TypeError, "a token ID in logit_bias must be an integer"),
+        ({"logit_bias": {1: math.nan}}, ValueError, "logit_bias of token 1 must be"),
+        ({"output_tokens": [0.5]}, TypeError, "a token ID in output_tokens must be an integer"),
+        ({"prompt_tokens": "text"}, TypeError, "prompt_tokens must be a list of token IDs"),
+        ({"chain": "top_p"}, TypeError, "chain must be a list"),
+        ({"chain": ["top-p"]}, ValueError, "a link in chain must be .* but is 'top-p'"),
+        ({"chain": ["top_p", "logit_bias"]}, ValueError, "edits must come first"),
+        ({"chain": ["top_p"], "logprobs": "min_p"}, ValueError, "min_p, which is not in the chain"),
+        ({"logprobs": "last"}, ValueError, "logprobs must be"),
+        ({"history": {"last_n": 3}}, ValueError, "a key of history must be"),
+        ({"history": {"presence_penalty": "prompt"}}, ValueError, "must be 'all' or 'output'"),
+        ({"history": {"window": -1}}, ValueError, "window must be at least 0"),
+        ({"work_limit": -1}, ValueError, "work_limit must be at least 0"),
+    ],
+)
+def test_a_bad_link_is_named(keywords, error, message):
+    with pytest.raises(error, match=message):
+        nucert.sample_in_detail([0, 0], 0.9, 0.5, **keywords)
+
+
+def crafted_row():
+    """A long row, and a top_p whose midpoint is some 2^-1800 from the first token's probability."""
+    with decimal.localcontext() as context:
+        context.prec = 700
+        exact = decimal.Decimal
+        top_p, tail, copies = 0.75, [-20.0, -21.0], 1 << 20
+        missing = 2 / (exact(top_p) + exact(math.nextafter(top_p, 0))) - 1
+        missing -= copies * sum(exact(logit).exp() for logit in tail)
+        head = [0.0]
+        while missing > exact(2) ** -1800:
+            with decimal.localcontext() as rough:
+                rough.prec = 30
+                head.append(math.nextafter(float((+missing).ln()), -math.inf))
+            missing -= exact(head[-1]).exp()
+    return np.concatenate([head, np.tile(tail, copies)]), top_p
+
+
+def test_a_work_limit_gives_an_error_and_lasts_for_one_call():
+    row, top_p = crafted_row()
+    with pytest.raises(nucert.WorkLimit, match="the limit is 1000"):
+        nucert.sample(row, top_p, 0.5, work_limit=1000)
+    with pytest.raises(nucert.BatchError, match=r"row 0: .* the limit is 0$"):
+        nucert.sample_batch([row, [0.0]], top_p, [0.5, 0.5], work_limit=0)
+    assert issubclass(nucert.WorkLimit, nucert.PrecisionLimit)
+    on_a_midpoint = [0.5 - 2**-54, 2**-55, 0.5, 2**-55], 1, 0.5 - 2**-54
+    with pytest.raises(nucert.WorkLimit):
+        nucert.sample(*on_a_midpoint, input="probs", work_limit=0)
+    assert nucert.sample(*on_a_midpoint, input="probs") == 1
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda row, top_p, **limit: nucert.sample(row, top_p, 0.5, **limit),
+        lambda row, top_p, **limit: nucert.generate([row], [0.5], top_p, -1, 1, **limit),
+        lambda row, top_p, **limit: nucert.nucleus_mask([row] * 3, top_p, threads=2, **limit),
+    ],
+)
+def test_a_signal_ends_a_long_call(call):
+    """A call that ignored the signal would run on to its work limit, and raise that first."""
+    row, top_p = crafted_row()
+    handled = []
+
+    def handler(*_):
+        handled.append(nucert.sample_batch([[0, 9]], 0.5, [0])[0] + nucert.sample([0, 9], 0.5, 0))
+        if len(handled) == 3:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            raise KeyboardInterrupt
+
+    usual = signal.signal(signal.SIGVTALRM, handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.1, 0.1)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            call(row, top_p, work_limit=20 * len(row))
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, usual)
+    assert handled == [2, 2, 2]
+    assert nucert.sample_batch([[0, 9]] * 3, 0.5, [0] * 3, threads=2).tolist() == [1, 1, 1]
 
 
 def test_the_presets_take_their_arguments_by_name():

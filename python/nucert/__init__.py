@@ -7,14 +7,17 @@
 
 from importlib.metadata import version
 
-from ._batches import BatchError, nucleus_mask, sample_batch
+from ._batches import BatchError, DetailedBatch, nucleus_mask, sample_batch, sample_batch_in_detail
 from ._certify import HarnessError, Options, certify, replay, serve
-from ._core import PrecisionLimit
+from ._chains import Links
+from ._core import PrecisionLimit, WorkLimit
 from ._request import Request
 from ._responder import Unsupported
 from ._result import Failure, Mistake, Result
 from ._sampling import (
     DetailedSample,
+    Generation,
+    generate,
     nucleus,
     sample,
     sample_in_detail,
@@ -25,21 +28,27 @@ from ._sampling import (
 __version__ = version("nucert")
 __all__ = [
     "BatchError",
+    "DetailedBatch",
     "DetailedSample",
     "Failure",
+    "Generation",
     "HarnessError",
+    "Links",
     "Mistake",
     "Options",
     "PrecisionLimit",
     "Request",
     "Result",
     "Unsupported",
+    "WorkLimit",
     "certify",
+    "generate",
     "nucleus",
     "nucleus_mask",
     "replay",
     "sample",
     "sample_batch",
+    "sample_batch_in_detail",
     "sample_in_detail",
     "serve",
     "top_p_sample",

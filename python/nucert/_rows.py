@@ -115,19 +115,3 @@ def as_integer(value: SupportsIndex, name: str) -> int:
         return max(-_INT64, min(operator.index(value), _INT64))
     except TypeError:
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}") from None
-
-
-def as_options(
-    top_p: float, temperature: float, top_k: int, input: Input, scan: Scan
-) -> tuple[float, float, int, bool, bool]:
-    if input not in ("logits", "probs"):
-        raise ValueError(f"input must be 'logits' or 'probs', but is {input!r}")
-    if scan not in ("id", "rank"):
-        raise ValueError(f"scan must be 'id' or 'rank', but is {scan!r}")
-    return (
-        as_real(top_p, "top_p"),
-        as_real(temperature, "temperature"),
-        as_integer(top_k, "top_k"),
-        input == "probs",
-        scan == "rank",
-    )

@@ -2,25 +2,37 @@
 
 A row is a list, a NumPy array or a CPU tensor of float64, float32, float16 or bfloat16. None is
 written, and a contiguous one is not copied. The GIL is released while the sampler runs. A bad value
-raises ValueError and a bad type TypeError; each names the argument.
+raises ValueError and a bad type TypeError; each names the argument. `Links` lists the keywords for
+the rest of a chain.
 """
 
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._rows import Input, Row, Scan, Tensor, as_integer, as_options, as_real, as_rows, as_values
+from ._chains import Links, as_options
+from ._rows import Input, Row, Scan, Tensor, as_integer, as_real, as_rows, as_values
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class DetailedSample(NamedTuple):
-    """A token, its natural log-probability within the nucleus (to about 1e-12), and the nucleus."""
+    """A token, its natural log-probability (to about 1e-12), and the nucleus."""
 
     token: int
     log_probability: float
     nucleus: NDArray[np.int64]
+
+
+class Generation(NamedTuple):
+    """The new tokens, and the natural log-probability of each if `logprobs` names a point."""
+
+    tokens: list[int]
+    log_probabilities: list[float]
 
 
 def top_p_sampling(
@@ -35,7 +47,24 @@ def top_p_sampling(
     It stops after `eos_token_id` (which is returned), after `max_new_tokens`, or when the rows or
     the draws run out. Rows may differ in length. Whatever follows the last step may hold anything.
     """
-    options = as_options(top_p, 1.0, 0, "logits", "id")
+    return generate(step_logits, random_values, top_p, eos_token_id, max_new_tokens).tokens
+
+
+def generate(
+    step_logits: Iterable[Row] | Tensor,
+    random_values: Iterable[float] | Tensor,
+    top_p: float,
+    eos_token_id: int,
+    max_new_tokens: int,
+    *,
+    temperature: float = 1.0,
+    top_k: int = 0,
+    scan: Scan = "id",
+    logprobs: str | None = None,
+    **links: "Unpack[Links]",
+) -> Generation:
+    """As `top_p_sampling`, with a whole chain. Each new token joins the output tokens."""
+    options = as_options(top_p, temperature, top_k, "logits", scan, links, logprobs)
     eos = as_integer(eos_token_id, "eos_token_id")
     limit = as_integer(max_new_tokens, "max_new_tokens")
     # The rows may come from a model that runs only when it is asked, so the draw is taken first.
@@ -49,7 +78,7 @@ def top_p_sampling(
         draw = as_real(given[0], f"random_values at step {step}")
         return as_rows(given[1], f"step_logits at step {step}", 1), draw
 
-    return _core.generate(next_step, options, eos, limit)
+    return Generation(*_core.generate(next_step, options, eos, limit, logprobs is not None))
 
 
 def _each(values: Any, name: str) -> Iterator[Any]:
@@ -74,8 +103,10 @@ def top_p_sample(probs: Row, p: float, rng: np.random.Generator) -> int:
     if not callable(getattr(rng, "random", None)):
         kind = f"{type(rng).__module__}.{type(rng).__name__}".removeprefix("builtins.")
         raise TypeError(f"rng must be a numpy.random.Generator, not {kind}")
-    _core.sample(row, (top_p, 1.0, 1, True, True), 0.0)  # With top_k 1, this only validates.
-    return _core.sample(row, (top_p, 1.0, 0, True, True), as_real(rng.random(), "rng.random()"))
+    # With top_k 1, this only validates.
+    _core.sample(row, as_options(top_p, 1.0, 1, "probs", "rank", {}), 0.0)
+    options = as_options(top_p, 1.0, 0, "probs", "rank", {})
+    return _core.sample(row, options, as_real(rng.random(), "rng.random()"))
 
 
 def sample(
@@ -87,9 +118,10 @@ def sample(
     top_k: int = 0,
     input: Input = "logits",
     scan: Scan = "id",
+    **links: "Unpack[Links]",
 ) -> int:
     """Return the token that a draw in [0, 1) selects. Temperature 0 is greedy; top_k 0 is off."""
-    options = as_options(top_p, temperature, top_k, input, scan)
+    options = as_options(top_p, temperature, top_k, input, scan, links)
     return _core.sample(as_rows(row, input, 1), options, as_real(draw, "draw"))
 
 
@@ -102,16 +134,27 @@ def sample_in_detail(
     top_k: int = 0,
     input: Input = "logits",
     scan: Scan = "id",
+    logprobs: str = "final",
+    **links: "Unpack[Links]",
 ) -> DetailedSample:
-    """As `sample`, with what a reinforcement-learning trainer needs besides the token."""
-    options = as_options(top_p, temperature, top_k, input, scan)
+    """As `sample`, with what a reinforcement-learning trainer needs besides the token.
+
+    The log-probability is taken at `logprobs`: "raw", just after the link of that name, or "final".
+    """
+    options = as_options(top_p, temperature, top_k, input, scan, links, logprobs)
     array = as_rows(row, input, 1)
     return DetailedSample(*_core.sample_in_detail(array, options, as_real(draw, "draw")))
 
 
 def nucleus(
-    row: Row, top_p: float, *, temperature: float = 1.0, top_k: int = 0, input: Input = "logits"
+    row: Row,
+    top_p: float,
+    *,
+    temperature: float = 1.0,
+    top_k: int = 0,
+    input: Input = "logits",
+    **links: "Unpack[Links]",
 ) -> NDArray[np.int64]:
     """Return the IDs of the kept tokens, in increasing order."""
-    options = as_options(top_p, temperature, top_k, input, "id")
+    options = as_options(top_p, temperature, top_k, input, "id", links)
     return _core.nucleus(as_rows(row, input, 1), options)
