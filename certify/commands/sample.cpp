@@ -1,10 +1,27 @@
+#include <cmath>
 #include <iostream>
 
 #include "certify/commands/step_input.h"
 #include "certify/formats/input_error.h"
 #include "certify/subjects/production_subject.h"
+#include "harness/model/text.h"
 
 namespace nucert::harness {
+namespace {
+
+template <class Item, class Show>
+std::string json_list(const std::vector<Item>& items, const Show& show) {
+  std::string text;
+  for (const Item item : items) text += (text.empty() ? "" : ", ") + show(item);
+  return "[" + text + "]";
+}
+
+// JSON has no number for the logarithm of a probability that is too small for a double.
+std::string log_text(double value) {
+  return std::isinf(value) ? "\"-Infinity\"" : exact_text(value);
+}
+
+}  // namespace
 
 int sample_command(const StepFlags& flags) {
   const StepInput input = load_step_input(flags, 0);
@@ -16,14 +33,17 @@ int sample_command(const StepFlags& flags) {
     throw InputError(flags.file + " holds rows, so --draws U,U,... or --seed N is needed");
 
   ProductionSubject sampler;
+  Settings settings = request.settings;
+  Values logprobs;
   const auto tokens_for = [&](Op op, std::vector<Values> rows, Values draws,
                               const std::string& where) {
     const Reply reply = sampler.answer({.op = op,
-                                        .settings = request.settings,
+                                        .settings = settings,
                                         .dtype = request.dtype,
                                         .rows = std::move(rows),
                                         .draws = std::move(draws)});
     if (reply.kind != Reply::Kind::kAnswer) throw InputError(where + reply.why);
+    logprobs.insert(logprobs.end(), reply.logprobs.begin(), reply.logprobs.end());
     return reply.tokens;
   };
   const Values draws = input.draws();
@@ -31,20 +51,26 @@ int sample_command(const StepFlags& flags) {
   if (request.generates()) {
     tokens_for(Op::kGenerate, {}, {}, "");  // The settings are checked even if no step runs.
     // One row at a time, so that a mapped file is never held whole.
+    const auto next_token = [&](std::size_t step) {
+      const std::string where = flags.file + ": step " + std::to_string(step) + ": ";
+      const Id token =
+          tokens_for(Op::kSample, {input.rows.row(step)}, {draws[step]}, where).front();
+      if (reference::reads_history(settings)) settings.output_tokens.push_back(token);
+      return token;
+    };
     tokens = reference::generate(input.rows.count, draws.size(), request.eos_token_id,
-                                 request.max_new_tokens, [&](std::size_t step) {
-                                   return tokens_for(
-                                              Op::kSample, {input.rows.row(step)}, {draws[step]},
-                                              flags.file + ": step " + std::to_string(step) + ": ")
-                                       .front();
-                                 });
+                                 request.max_new_tokens, next_token);
   } else {
     tokens = tokens_for(request.op == Op::kNucleus ? Op::kNucleus : Op::kSample,
                         {input.rows.row(0)}, draws, flags.file + ": ");
   }
-  std::string text;
-  for (const Id token : tokens) text += (text.empty() ? "" : ", ") + std::to_string(token);
-  std::cout << "[" << text << "]\n";
+  const std::string ids = json_list(tokens, [](Id token) { return std::to_string(token); });
+  if (settings.logprobs && request.op != Op::kNucleus) {
+    std::cout << R"({"tokens": )" << ids << R"(, "logprobs": )" << json_list(logprobs, log_text)
+              << "}\n";
+  } else {
+    std::cout << ids << "\n";
+  }
   return kDone;
 }
 

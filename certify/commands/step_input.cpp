@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "certify/formats/case_file.h"
+#include "certify/formats/chain_json.h"
 #include "certify/formats/protocol_json.h"
 #include "harness/model/counting_generator.h"
 
@@ -83,7 +84,9 @@ StepInput from_rows(const FileBytes& file, const StepFlags& flags) {
   RowFileOptions options = flags.rows;
   options.setting_keys.emplace_back("random_values");
   RowFile rows = read_row_file(file, options);
-  if (!flags.keys.contains("top_p"))
+  const auto chain = flags.keys.find("chain");
+  if (!flags.keys.contains("top_p") &&
+      (chain == flags.keys.end() || to_chain(parse_json(chain->second)).has(Link::kTopP)))
     throw InputError(file.name + " holds rows, so --top-p is needed");
   if (!rows.input && !flags.probs && looks_like_probs(rows.row(0)))
     std::cerr
@@ -121,6 +124,13 @@ StepInput load_step_input(const StepFlags& flags, std::size_t case_index) {
   if (settings.input == Input::kProbs && flags.keys.contains("temperature") &&
       settings.temperature != 1)
     throw InputError("--temperature applies to logits, not to probs");
+  // The contract would ignore such a setting, which is never what someone who types it means.
+  for (const Link link : Chain()) {
+    const std::string key(name_of(link));
+    const reference::LinkRule& rule = reference::rule_of(link);
+    if (flags.keys.contains(key) && !settings.chain.has(link) && rule.value(settings) != rule.off)
+      throw InputError(flag_for(key) + " is given, but the chain leaves out " + key);
+  }
   if (flags.draws) {
     request.op = request.generates() ? Op::kGenerate : Op::kSample;
     request.draws = *flags.draws;
