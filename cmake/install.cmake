@@ -43,7 +43,7 @@ endif()
 
 if(TARGET nucert_gtest)
   nucert_install(gtest nucert_gtest nucert_run nucert_generators nucert_formats nucert_reference_subject
-    nucert_catalogue nucert_properties nucert_harness nucert_checks nucert_reference
+    nucert_catalogue nucert_diagnose nucert_properties nucert_harness nucert_checks nucert_reference
     nucert_intervals)
   install(DIRECTORY certify/gtest/include/ TYPE INCLUDE COMPONENT gtest)
 endif()

@@ -9,8 +9,9 @@ nucert_library(harness
           generate/aim.cpp generate/everyday.cpp generate/family.cpp generate/form.cpp
           generate/invalid.cpp generate/near_midpoint.cpp generate/recipe.cpp generate/rows.cpp
           generate/sequences.cpp generate/statistical.cpp generate/steps.cpp generate/stored.cpp
-          shrink/shrink.cpp shrink/simpler.cpp
+          shrink/believable.cpp shrink/shrink.cpp shrink/simpler.cpp
   PUBLIC nucert::reference
   PRIVATE nucert_intervals)
 
 add_subdirectory(catalogue)
+add_subdirectory(diagnose)

@@ -55,7 +55,7 @@ def schema(name):
 
 def validate_report(report):
     jsonschema.validate(report, schema("report"))
-    for entry in report["properties"]:
+    for entry in report["properties"] + report.get("mistakes", []):
         for case in entry["counterexample"] or []:
             if len(str(case)) < 10_000:
                 jsonschema.validate(case, schema("case"))

@@ -2,15 +2,18 @@
 
 import json
 import re
+import signal
 import subprocess
 from html.parser import HTMLParser
 
 import jsonschema
 import junitparser
 import pytest
-from conftest import ROOT, catalogue, run, schema, unruly
+from conftest import NUCERT, ROOT, catalogue, run, schema, unruly, wait_until
+from PIL import Image
 
 TIES = ("--cmd", catalogue("ties-to-larger-id/sample/f32"))
+DROPS = ("--cmd", catalogue("drops-crossing-token/nucleus/f32"))
 HONEST = ("--cmd", catalogue("heap/all/f32"))
 
 
@@ -29,6 +32,54 @@ def test_rejection_names_the_departure_and_its_replay_command_works(certify):
     allowed = certify(*TIES, "--allow", "any-tie")
     assert (allowed.code, "departures: any-tie" in allowed.text) == (0, True)
     assert "tie-break-order" in allowed.status("not-checked")
+
+
+def test_the_mistake_comes_first_and_passed_properties_are_folded(certify):
+    outcome = certify(*DROPS, "--effort", "smoke")
+    verdict, _, title, case = outcome.text.splitlines()[:4]
+    assert (verdict, title.split(":")[0]) == (
+        "Rejected at level faithful.",
+        "crossing-token-dropped",
+    )
+    assert re.search(r'"top_p":0\.\d[,}]', case)
+    assert re.search(r"^passed +[a-z-]+, [a-z-]+", outcome.text, re.MULTILINE)
+    (mistake,) = outcome.report["mistakes"]
+    assert mistake["failures"] == outcome.report["failures_examined"]
+    assert 0 < mistake["real_rows"]["showing"] <= mistake["real_rows"]["tried"] == 16
+
+
+def test_a_waived_mistake_survives_merge_and_replay(certify, judge):
+    subject = ("--cmd", catalogue("ties-to-larger-id/nucleus/f32"), "--effort", "smoke")
+    flags = (*subject, "--waive", "tie-order,extra-token")
+    shards = [certify(*flags, "--shard", f"{i}/2", name=f"{i}.json") for i in (1, 2)]
+    merged = judge("merge", *(shard.path for shard in shards))
+    assert (merged.code, merged.report["stale_waivers"]) == (0, ["extra-token"])
+    (mistake,) = merged.report["mistakes"]
+    assert (mistake["id"], mistake["waived"]) == ("tie-order", True)
+    assert mistake["failures"] == sum(m["failures"] for s in shards for m in s.report["mistakes"])
+    assert run("replay", merged.path, *subject[:2]).returncode == 1
+    assert certify(*subject, "--waive", "extra-token").code == 1
+
+
+def test_a_batch_is_shown_row_by_row(certify):
+    outcome = certify("--cmd", catalogue("batch-uses-first-top-p/nucleus/f32"), "--fail-fast")
+    assert [(m["id"], m["value"]) for m in outcome.report["mistakes"]] == [
+        ("batch-shares-setting", "top_p")
+    ]
+    assert re.search(r"a batch of 2 rows\n +row 0 +{.*\n +row 1 +{", outcome.text)
+
+
+def test_an_interrupted_run_leads_with_its_failure(tmp_path):
+    stalled = tmp_path / "stalled"
+    # The subject gets 150 requests, and then none.
+    command = f"(sed -u 150q; touch {stalled}; sleep 600) | {DROPS[1]}"
+    words = [NUCERT, "certify", "--jobs", "1", "--declare", '{"vocab": [1, 40]}', "--cmd", command]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+        wait_until(stalled.exists)
+        process.send_signal(signal.SIGINT)
+        verdict, _, title, case = process.communicate()[0].splitlines()[:4]
+    assert (process.returncode, verdict) == (3, "Failed, and then interrupted, at level faithful.")
+    assert ("cut short" in title, '"logits"' in case) == (True, True)
 
 
 def test_waivers_and_requirements(certify):
@@ -138,6 +189,36 @@ def test_a_subjects_text_stays_text_everywhere(certify, tmp_path):
     assert not (tmp_path / "pwned").exists()
 
 
+def in_chromium(page, *flags):
+    offline = ("--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND")
+    words = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", *offline, *flags]
+    words += [f"--user-data-dir={page.parent / 'profile'}", page.as_uri()]
+    return subprocess.run(words, capture_output=True, text=True, timeout=300, check=True).stdout
+
+
+def test_the_page_in_light_dark_and_print(certify, tmp_path):
+    page, picture, printed = tmp_path / "report.html", tmp_path / "page.png", tmp_path / "page.pdf"
+    outcome = certify(*DROPS, "--effort", "smoke", "--html", page)
+    # The colours of the page, of a failure and of the chart's bars.
+    for scheme, colours in [
+        (1, ["ffffff", "c0202c", "a9c4ef"]),
+        (0, ["12161c", "ff7b7b", "2f4c7a"]),
+    ]:
+        preference = f"--blink-settings=preferredColorScheme={scheme}"
+        in_chromium(page, preference, "--window-size=900,900", f"--screenshot={picture}")
+        counts = Image.open(picture).convert("RGB").getcolors(1 << 24)
+        seen = [
+            bytes(colour).hex() for count, colour in sorted(counts, reverse=True) if count > 100
+        ]
+        assert (seen[0], set(colours) <= set(seen)) == (colours[0], True)
+
+    in_chromium(page, f"--print-to-pdf={printed}")
+    text = subprocess.run(["pdftotext", printed, "-"], capture_output=True, text=True).stdout
+    assert text.index("Rejected") < text.index("crossing-token-dropped") < text.index("Scope")
+    # Paper cannot be unfolded, so it has every property.
+    assert all(entry["id"] in text for entry in outcome.report["properties"])
+
+
 def test_inconclusive_run_is_an_error_in_junit(certify, tmp_path):
     certify("--cmd", unruly("unsupported"), "--junit", tmp_path / "report.xml")
     assert junitparser.JUnitXml.fromfile(str(tmp_path / "report.xml")).errors == 1
@@ -154,6 +235,8 @@ def test_unwritable_report_is_refused_before_the_subject_starts(tmp_path):
     ("words", "message"),
     [
         ("certify --waive tie-brake-order", "Did you mean tie-break-order?"),
+        ("certify --waive hiden-top-k", "Did you mean hidden-top-k?"),
+        ("certify --waive unknown", "waive the property"),
         ("certify --allow any_ties", "Did you mean any-tie?"),
         ("certfy", "Did you mean certify?"),
         ("certify --shard 0/2", "I from 1 to N"),
@@ -176,6 +259,14 @@ def test_bad_usage_says_what_is_wrong(words, message, tmp_path):
 )
 def test_help_has_an_example(command):
     assert f"nucert {command}" in run(command, "--help").stdout.split("Example:")[1]
+
+
+def test_the_docs_list_every_mistake():
+    source = (ROOT / "harness/diagnose/mistake.cpp").read_text()
+    ids = re.findall(r'"([a-z-]+)"', source)
+    page = (ROOT / "docs/mistakes.md").read_text()
+    assert "hidden-top-k" in ids
+    assert [name for name in ids if f"`{name}`" not in page] == []
 
 
 def test_corpus_fits_the_case_schema_and_the_schema_can_refuse():

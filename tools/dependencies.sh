@@ -26,6 +26,8 @@ test llvm llvm-cov
 test python3-venv python3
 test python3-dev python3
 test pkg-config pkg-config
+test chromium chromium
+test poppler-utils pdftotext
 lint git git
 lint clang-format clang-format
 lint clang-tidy clang-tidy

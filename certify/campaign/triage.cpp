@@ -119,6 +119,7 @@ bool save_findings(FuzzTarget& target, const fs::path& input, const Decoded& dec
       continue;
     any_new = true;
     Facts facts = finding_facts(finding);
+    facts.emplace_back("cause", diagnosis_of(finding, report));
     facts.emplace_back("replay", shell_words(replay_words(report, target.finding_files.back())));
     std::cout << "\n"
               << target.name << ": " << id << " failed\n"

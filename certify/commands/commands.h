@@ -34,6 +34,7 @@ struct JudgeFlags {
   std::optional<double> max_error;
   std::optional<double> tolerance;
   Properties waived;
+  Mistakes waived_mistakes;
   Properties required;
   bool fail_fast = false;
   bool progress = true;

@@ -80,10 +80,12 @@ std::unique_ptr<Subject> start_subject(const SubjectFlags& flags, const SubjectS
 
 // The flags win over the terms of `inherited`, if that is a report that is being replayed.
 Report blank_report(const JudgeFlags& flags, const CaseFile& inherited) {
-  Report report{
-      .setup = {.waived = flags.waived, .required = flags.required, .version = NUCERT_VERSION},
-      .subject_arguments = subject_arguments(flags.subject),
-      .command = flags.command};
+  Report report{.setup = {.waived = flags.waived,
+                          .required = flags.required,
+                          .version = NUCERT_VERSION,
+                          .waived_mistakes = flags.waived_mistakes},
+                .subject_arguments = subject_arguments(flags.subject),
+                .command = flags.command};
   Terms& terms = report.setup.terms;
   if (report.subject_arguments.empty()) {
     terms.level = Level::kExact;
@@ -114,9 +116,9 @@ int judge(Report report, const JudgeFlags& flags, unsigned jobs,
   const Clock::time_point start = Clock::now();
   try {
     const std::unique_ptr<Subject> subject = start_subject(flags.subject, report.subject_setup);
+    const double start_seconds = seconds_since(start);
     if (jobs == 0)
-      jobs =
-          seconds_since(start) > kSlowStartSeconds ? 1 : std::min(core_count(), kMostDefaultJobs);
+      jobs = start_seconds > kSlowStartSeconds ? 1 : std::min(core_count(), kMostDefaultJobs);
     report.setup.terms.subject = overlaid(subject->description(), report.subject_setup.overlay);
     const Plan plan = make_plan(report.setup.terms);
     StatusLine status(true);
@@ -124,7 +126,10 @@ int judge(Report report, const JudgeFlags& flags, unsigned jobs,
         (plan.size() + report.shard.count - report.shard.number) / report.shard.count;
     const Clock::time_point first_case = Clock::now();
     JobsResult result =
-        run_jobs(plan, *subject, report.shard, jobs, {flags.waived, flags.fail_fast},
+        run_jobs(plan, *subject, report.shard, jobs,
+                 {.waived = flags.waived,
+                  .fail_fast = flags.fail_fast,
+                  .waived_mistakes = flags.waived_mistakes},
                  [&](std::uint64_t begun) {
                    if (flags.progress && status.due())
                      status.show(progress_text(begun, total, seconds_since(first_case)));
@@ -133,8 +138,9 @@ int judge(Report report, const JudgeFlags& flags, unsigned jobs,
     report.gaps = std::move(result.gaps);
     report.interrupted = interrupted();
     if (!result.tally.groups.empty() && flags.progress && status.shown())
-      status.show("re-running and shrinking the failures");
-    conclude(report, result.tally, plan, *subject, interrupted);
+      status.show("diagnosing and shrinking the failures");
+    conclude(report, result.tally, plan, *subject, interrupted,
+             {start_seconds, seconds_since(first_case)});
     subject->finish();
   } catch (const Interrupted&) {
     // It came before the subject had described itself.

@@ -13,6 +13,7 @@
 #include "certify/formats/engine_presets.h"
 #include "certify/formats/input_error.h"
 #include "certify/reports/safe_text.h"
+#include "certify/run/waivers.h"
 #include "harness/model/choice.h"
 #include "harness/model/text.h"
 
@@ -74,8 +75,9 @@ void add_judge_flags(CLI::App& command, JudgeFlags& flags) {
   option(command, "--allow", "DEPARTURE", "Accept one of: " + names_text(Departures::all()),
          [&](Text flag, Text text) { flags.allowed.add(choice<Departure>(flag, text)); })
       ->delimiter(',');
-  option(command, "--waive", "PROPERTY", "A known failure, which does not reject",
-         [&](Text flag, Text text) { flags.waived.add(choice<Property>(flag, text)); })
+  option(command, "--waive", "ID",
+         "A property that is known to fail, or a known mistake; it does not reject",
+         [&](Text flag, Text text) { add_waiver(flag, text, flags.waived, flags.waived_mistakes); })
       ->delimiter(',');
   option(command, "--require", "PROPERTY", "A property that may not go unchecked",
          [&](Text flag, Text text) { flags.required.add(choice<Property>(flag, text)); })

@@ -85,11 +85,11 @@ void remove_stale(const OutputFlags& output, const std::vector<std::string>& inp
 }
 
 int publish(const Report& report, const OutputFlags& output) {
-  std::map<Property, std::string> commands;
-  for (const Finding& finding : report.findings)
-    commands[finding.property] = replay_command(finding, report, output);
+  // Each is made once, since it may save a file.
+  std::map<const Finding*, std::string> commands;
   const ReplayCommand replay = [&](const Finding& finding) {
-    return commands.at(finding.property);
+    if (!commands.contains(&finding)) commands[&finding] = replay_command(finding, report, output);
+    return commands.at(&finding);
   };
 
   // The files come first, in case standard output is a pipe that has closed.

@@ -71,12 +71,21 @@ void add_report(const Json& report, CaseFile& file) {
   require_known_format(report);
   if (optional_key(report, "subject") != nullptr) file.terms = to_terms(report);
   file.setup = to_subject_setup(report);
-  for (const Json& property : to_list(required_key(report, "properties"), "properties")) {
-    const Json* const cases = optional_key(property, "counterexample");
-    if (cases == nullptr || to_list(*cases, "counterexample").empty()) continue;
-    file.trials.emplace_back();
-    for (const Json& object : *cases) file.trials.back().push_back(to_stored(object));
-  }
+  std::vector<Json> taken;
+  const auto add_counterexamples = [&](const Json& entries, const char* key, bool only_new) {
+    for (const Json& entry : to_list(entries, key)) {
+      const Json* const cases = optional_key(entry, "counterexample");
+      if (cases == nullptr || to_list(*cases, "counterexample").empty()) continue;
+      if (only_new && std::ranges::count(taken, *cases) > 0) continue;
+      taken.push_back(*cases);
+      file.trials.emplace_back();
+      for (const Json& object : *cases) file.trials.back().push_back(to_stored(object));
+    }
+  };
+  add_counterexamples(required_key(report, "properties"), "properties", false);
+  // Two mistakes may break one property, which holds the counterexample of only one.
+  if (const Json* mistakes = optional_key(report, "mistakes"))
+    add_counterexamples(*mistakes, "mistakes", true);
 }
 
 // An error's wording is no part of the contract.

@@ -8,6 +8,7 @@
 #include "certify/formats/chain_json.h"
 #include "certify/formats/protocol_json.h"
 #include "certify/formats/report_terms.h"
+#include "harness/model/adapter_batch.h"
 #include "harness/model/native_row.h"
 
 namespace nucert::harness {
@@ -198,6 +199,8 @@ Reply to_reply(const Json& object, const Case& request) {
     if (kept != nullptr && request.op != Op::kNucleus && !request.generates())
       reply.kept = to_ids(*kept, "ids");
   }
+  if (const Json* batch = optional_key(object, "batch"); batch != nullptr && batch->is_string())
+    note_adapter_batch(reply, to_text(*batch, "batch").substr(0, 200));
   reply.input_changed = optional_flag(object, "input_changed");
   reply.read_past_end = optional_flag(object, "read_past_end");
   if (const Json* value = optional_key(object, "draws_used"))

@@ -38,7 +38,7 @@ class PropertyTest : public testing::Test {
         cases += "case    " + write_request(request).substr(0, 2000) + "\n";
       FAIL() << cases << "allowed " << result.finding->failure.allowed << "\ngot     "
              << result.finding->failure.got << "\n"
-             << info(property_).likely_mistake
+             << diagnosis_of(*result.finding, *report)
              << (decision.would_certify.empty()
                      ? ""
                      : "\nThese departures would explain every failure: " +

@@ -1,5 +1,6 @@
 nucert_library(reports
-  SOURCES charts.cpp counts_json.cpp html_report.cpp json_report.cpp junit_report.cpp safe_text.cpp
+  SOURCES charts.cpp counts_json.cpp finding_text.cpp html_report.cpp json_report.cpp junit_report.cpp
+    mistakes_json.cpp safe_text.cpp
     scope.cpp text_report.cpp wording.cpp
   PUBLIC nucert::run nucert::formats
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json)

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "certify/reports/charts.h"
@@ -28,7 +30,11 @@ h2 { font-size: 1.15rem; margin: 2rem 0 .5rem; break-after: avoid; }
 table { border-collapse: collapse; width: 100%; }
 th, td { text-align: left; vertical-align: top; padding: .2rem 1rem .2rem 0; border-top: 1px solid var(--rule); }
 th { color: var(--faint); font-weight: normal; white-space: nowrap; width: 1%; }
-td[class] { white-space: nowrap; width: 1%; }
+.properties th:first-child { width: 12rem; } .properties th:nth-child(2) { width: 7rem; }
+.properties th:last-child { width: auto; } td[class] { white-space: nowrap; }
+section > p { margin: 0 0 .6rem; font-size: 1.05rem; } ul { margin: 0; padding-left: 1.2rem; }
+summary { cursor: pointer; margin: .6rem 0 .2rem; break-after: avoid; }
+@media print { body { margin: 0; font-size: 13px; } details::details-content { content-visibility: visible; } }
 code { font: 13px/1.5 ui-monospace, monospace; white-space: pre-wrap; }
 .certified, .passed { color: var(--good); } .rejected, .failed { color: var(--bad); }
 .inconclusive, .waived, .not-checked { color: var(--unsure); }
@@ -46,12 +52,38 @@ line.subject { stroke: var(--bad); stroke-width: 2; stroke-dasharray: 6 4; } tex
 std::string facts_table(const Facts& facts) {
   std::string rows;
   for (const auto& [label, value] : facts) {
-    const bool code = (label.starts_with("case") && label != "cases") || label == "stderr" ||
-                      label == "replay" || label == "command";
+    const bool code =
+        value.starts_with("{") || label == "stderr" || label == "replay" || label == "command";
     rows += fmt::format("<tr><th>{}</th><td>{}</td></tr>\n", label,
                         code ? "<code>" + markup_safe(value) + "</code>" : markup_safe(value));
   }
   return "<table>\n" + rows + "</table>\n";
+}
+
+std::string property_table(const Decision& decision, EnumSet<Status> statuses) {
+  std::string rows;
+  for (const PropertyResult& result : decision.properties) {
+    if (!statuses.has(result.status)) continue;
+    const std::string failing =
+        result.finding == nullptr ? "" : grouped(result.finding->failing_cases) + " of ";
+    rows +=
+        fmt::format("<tr><td class=\"id\">{0}</td><td class=\"{1}\">{1}</td><td>{2}</td></tr>\n",
+                    name_of(result.property), name_of(result.status),
+                    result.status == Status::kNotChecked ? markup_safe(result.note)
+                                                         : failing + cases_text(result));
+  }
+  return rows.empty()
+             ? ""
+             : "<table class=\"properties\">\n<tr><th>property</th><th>status</th><th>cases, or "
+               "why not</th></tr>\n" +
+                   rows + "</table>\n";
+}
+
+std::string folded_table(const Decision& decision, Status status, std::string_view words) {
+  const auto count = std::ranges::count(decision.properties, status, &PropertyResult::status);
+  if (count == 0) return "";
+  return fmt::format("<details><summary class=\"{}\">{} {}</summary>\n{}</details>\n",
+                     name_of(status), count, words, property_table(decision, {status}));
 }
 
 }  // namespace
@@ -62,32 +94,25 @@ std::string write_html_report(const Report& report, const ReplayCommand& replay)
       fmt::format("{}<title>{}: {}</title></head><body>\n<header class=\"{}\"><h1>{}</h1>\n", kHead,
                   markup_safe(report.setup.terms.subject.name), name_of(decision.verdict),
                   name_of(decision.verdict), markup_safe(verdict_line(report, decision)));
+  page += "<p>" + markup_safe(report.setup.terms.subject.name) + "</p></header>\n";
+  for (const MistakeFinding& mistake : report.mistakes) {
+    Facts about = mistake_facts(mistake, report);
+    about.emplace_back("replay", replay(mistake.example));
+    page += fmt::format("<section><h2 class=\"{}\">{}</h2>\n<p>{}</p>\n{}{}</section>\n",
+                        mistake.waived ? "waived" : "failed", markup_safe(mistake_title(mistake)),
+                        markup_safe(sentence_of(mistake.cause)), facts_table(about),
+                        ranking_chart(mistake.example, report.setup.terms));
+  }
+  page += "<h2>Scope</h2>\n<ul>\n";
   for (const std::string& note : verdict_notes(report, decision))
-    page += "<p>" + markup_safe(note) + "</p>\n";
+    page += "<li>" + markup_safe(note) + "</li>\n";
   Facts facts = run_facts(report);
   facts.emplace_back("command", shell_words(report.command));
-  page += "</header>\n<h2>What was tested</h2>\n" + facts_table(facts);
-
-  for (const PropertyResult& result : decision.properties) {
-    if (result.finding == nullptr) continue;
-    Facts about = finding_facts(*result.finding);
-    about.emplace_back("replay", replay(*result.finding));
-    page += fmt::format("<h2 class=\"{1}\">{0}: {1}</h2>\n{2}{3}\n", name_of(result.property),
-                        name_of(result.status), facts_table(about),
-                        ranking_chart(*result.finding, report.setup.terms));
-  }
-  page +=
-      "<h2>Properties</h2>\n<table>\n<tr><th>property</th><th>status</th><th>cases, or why "
-      "not</th></tr>\n";
-  for (const PropertyResult& result : decision.properties) {
-    page += fmt::format(
-        "<tr><td class=\"id\">{0}</td><td class=\"{1}\">{1}</td><td "
-        "style=\"width:100%\">{2}</td></tr>\n",
-        name_of(result.property), name_of(result.status),
-        result.status == Status::kNotChecked ? markup_safe(result.note) : cases_text(result));
-  }
-  return page + "</table>\n<h2>Measured error</h2>\n" + error_chart(report.counts) +
-         "\n</body></html>\n";
+  return page + "</ul>\n<h2>What was tested</h2>\n" + facts_table(facts) + "<h2>Properties</h2>\n" +
+         property_table(decision, {Status::kFailed, Status::kWaived}) +
+         folded_table(decision, Status::kPassed, "passed") +
+         folded_table(decision, Status::kNotChecked, "not checked") + "<h2>Measured error</h2>\n" +
+         error_chart(report.counts) + "\n</body></html>\n";
 }
 
 }  // namespace nucert::harness

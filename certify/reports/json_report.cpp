@@ -2,41 +2,14 @@
 
 #include "certify/formats/report_terms.h"
 #include "certify/reports/counts_json.h"
+#include "certify/reports/mistakes_json.h"
 #include "certify/reports/scope.h"
+#include "certify/run/waivers.h"
 
 namespace nucert::harness {
 namespace {
 
-const std::string& text_at(const Json& object, const char* key) {
-  return to_text(required_key(object, key), key);
-}
-bool flag_at(const Json& object, const char* key) { return required_key(object, key) == true; }
-
-Json from_failure(const Failure& failure) {
-  return {{"allowed", failure.allowed},
-          {"got", failure.got},
-          {"stderr", failure.error_output},
-          {"symptom", name_of(failure.symptom)},
-          {"suspects", from_enums(failure.suspects)},
-          {"case_index", failure.case_index},
-          {"across_cases", failure.across_cases},
-          {"row_index", failure.row_index},
-          {"answer_depth", failure.answer_depth}};
-}
-
-Failure to_failure(const Json& object) {
-  return {to_enums<Property>(required_key(object, "suspects"), "suspects"),
-          to_enum<Reply::Kind>(required_key(object, "symptom"), "symptom"),
-          count_at(object, "case_index"),
-          flag_at(object, "across_cases"),
-          text_at(object, "allowed"),
-          text_at(object, "got"),
-          text_at(object, "stderr"),
-          count_at(object, "row_index"),
-          count_at(object, "answer_depth")};
-}
-
-Json from_result(const PropertyResult& result) {
+Json from_result(const PropertyResult& result, const Report& report) {
   Json object = {{"id", name_of(result.property)},
                  {"status", name_of(result.status)},
                  {"cases", result.cases}};
@@ -46,7 +19,7 @@ Json from_result(const PropertyResult& result) {
   if (result.finding == nullptr) return object;
   object["counterexample"] = from_trial(result.finding->counterexample);
   object["failing_cases"] = result.finding->failing_cases;
-  object["likely_mistake"] = info(result.property).likely_mistake;
+  object["likely_mistake"] = diagnosis_of(*result.finding, report);
   object["failure"] = from_failure(result.finding->failure);
   return object;
 }
@@ -59,12 +32,8 @@ void read_result(const Json& object, Report& report) {
     report.counts.draws.at(index) = count_at(object, "draws");
   const auto status = to_enum<Status>(required_key(object, "status"), "status");
   if (status != Status::kFailed && status != Status::kWaived) return;
-  Finding finding{
-      property, count_at(object, "failing_cases"), {}, to_failure(required_key(object, "failure"))};
-  for (const Json& request : to_list(required_key(object, "counterexample"), "counterexample"))
-    finding.counterexample.push_back(to_case(request));
-  if (finding.failure.case_index >= finding.counterexample.size())
-    throw InputError("case_index is past the end of the counterexample");
+  Finding finding = to_finding(object, property, "failing_cases");
+  finding.excused = status == Status::kWaived && !report.setup.waived.has(property);
   report.counts.cases.at(index) -= std::min(finding.failing_cases, report.counts.cases.at(index));
   report.findings.push_back(std::move(finding));
 }
@@ -75,7 +44,7 @@ Report to_report(const Json& object) {
   Report report{
       .setup = {.terms = to_terms(object),
                 .seed = count_at(object, "seed"),
-                .waived = to_enums<Property>(required_key(object, "waive"), "waive"),
+
                 .required = to_enums<Property>(required_key(object, "require"), "require"),
                 .planned = count_at(object, "planned"),
                 .material = text_at(object, "material"),
@@ -89,6 +58,8 @@ Report to_report(const Json& object) {
       .subject_setup = to_subject_setup(object)};
   if (report.shard.number < 1 || report.shard.number > report.shard.count)
     throw InputError("the shard's number is not from 1 to its count");
+  for (const Json& id : to_list(required_key(object, "waive"), "waive"))
+    add_waiver("waive", to_text(id, "waive"), report.setup.waived, report.setup.waived_mistakes);
   if (const Json* effort = optional_key(object, "effort"))
     report.setup.effort = to_enum<Effort>(*effort, "effort");
   for (const auto& [key, texts] : {std::pair{"gaps", &report.gaps},
@@ -99,6 +70,7 @@ Report to_report(const Json& object) {
   }
   for (const Json& result : to_list(required_key(object, "properties"), "properties"))
     read_result(result, report);
+  read_mistakes(object, report);
   return report;
 }
 
@@ -133,8 +105,8 @@ std::string write_json_report(const Report& report) {
   write_setup(report.subject_setup, object);
   object["seed"] = setup.seed;
   object["effort"] = setup.effort ? Json(name_of(*setup.effort)) : Json();
-  object["waive"] = from_enums(setup.waived);
-  object["stale_waivers"] = from_enums(decision.stale_waivers);
+  object["waive"] = from_waivers(setup.waived, setup.waived_mistakes);
+  object["stale_waivers"] = from_waivers(decision.stale_waivers, decision.stale_mistakes);
   object["require"] = from_enums(setup.required);
   object["would_certify_with"] = from_enums(decision.would_certify);
   write_counts(report.counts, object);
@@ -148,14 +120,19 @@ std::string write_json_report(const Report& report) {
   object["material"] = setup.material;
   object["interrupted"] = report.interrupted;
   object["gaps"] = report.gaps;
+  object["failures_examined"] = report.examined;
 
-  // One property a line: indenting would give each logit of a counterexample a line of its own.
+  // One mistake or property a line: indenting would give each logit of a counterexample a line of
+  // its own.
   std::string text = "{\n";
   for (const auto& [key, value] : object.items())
     text += " " + json_text(key) + ": " + json_text(value) + ",\n";
-  text += " \"properties\": [";
+  text += " \"mistakes\": [";
+  for (const MistakeFinding& mistake : report.mistakes)
+    text += (text.back() == '[' ? "\n  " : ",\n  ") + json_text(from_mistake(mistake));
+  text += "\n ],\n \"properties\": [";
   for (const PropertyResult& result : decision.properties)
-    text += (text.back() == '[' ? "\n  " : ",\n  ") + json_text(from_result(result));
+    text += (text.back() == '[' ? "\n  " : ",\n  ") + json_text(from_result(result, report));
   return text + "\n ]\n}\n";
 }
 
@@ -175,7 +152,11 @@ std::string write_tally(const Tally& tally) {
                  {"trouble", tally.trouble},     {"groups", Json::array()}};
   write_counts(tally.counts, object);
   for (const auto& [suspects, group] : tally.groups) {
+    Json trials = Json::array();
+    for (const FailedTrialAt& trial : group.trials)
+      trials.push_back({trial.index, trial.values, trial.source, trial.without_waived});
     object["groups"].push_back({{"count", group.count},
+                                {"trials", trials},
                                 {"first", from_occurrence(group.first)},
                                 {"smallest", from_occurrence(group.smallest)}});
   }
@@ -191,8 +172,11 @@ Tally read_tally(std::string_view text) {
   object.at("cases").get_to(tally.counts.cases);
   object.at("draws").get_to(tally.counts.draws);
   for (const Json& group : object.at("groups")) {
-    tally.add(FailureGroup{count_at(group, "count"), to_occurrence(group.at("first")),
-                           to_occurrence(group.at("smallest"))});
+    FailureGroup failures{count_at(group, "count"), to_occurrence(group.at("first")),
+                          to_occurrence(group.at("smallest"))};
+    for (const Json& trial : group.at("trials"))
+      failures.trials.push_back({trial.at(0), trial.at(1), trial.at(2), trial.at(3)});
+    tally.add(failures);
   }
   return tally;
 }

@@ -7,11 +7,16 @@
 namespace nucert::harness {
 namespace {
 
-std::string details(const Finding& finding, const ReplayCommand& replay) {
+std::string details(const Finding& finding, const Report& report, const ReplayCommand& replay) {
   std::string text;
   for (const auto& [label, value] : finding_facts(finding))
     text += fmt::format("{}: {}\n", label, value);
-  return markup_safe(text + "replay: " + replay(finding));
+  text += "replay: " + replay(finding);
+  for (const MistakeFinding& mistake : report.mistakes) {
+    if (mistake.properties.has(finding.property))
+      text += fmt::format("\n{}: {}", mistake_title(mistake), sentence_of(mistake.cause));
+  }
+  return markup_safe(text);
 }
 
 std::string test_case(std::string_view name, const std::string& body) {
@@ -30,13 +35,13 @@ std::string write_junit_report(const Report& report, const ReplayCommand& replay
     if (result.status == Status::kFailed) {
       ++failures;
       body = fmt::format(R"(<failure message="{}">{}</failure>)",
-                         markup_safe(info(result.property).likely_mistake),
-                         details(*result.finding, replay));
+                         markup_safe(diagnosis_of(*result.finding, report)),
+                         details(*result.finding, report, replay));
     } else if (result.status != Status::kPassed) {
       ++skipped;
       body = result.finding != nullptr
                  ? fmt::format(R"(<skipped message="waived">{}</skipped>)",
-                               details(*result.finding, replay))
+                               details(*result.finding, report, replay))
                  : fmt::format(R"(<skipped message="not checked: {}"/>)", markup_safe(result.note));
     }
     cases += test_case(name_of(result.property), body);

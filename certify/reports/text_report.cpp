@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <map>
+#include <utility>
+
 #include <fmt/core.h>
 
 #include "certify/reports/safe_text.h"
@@ -10,6 +14,51 @@ namespace {
 constexpr int kRed = 31;
 constexpr int kGreen = 32;
 constexpr int kYellow = 33;
+constexpr int kLabelWidth = 13;
+constexpr std::size_t kColumns = 100;
+
+// A labelled list, which goes on in further lines where it is long.
+std::string folded(const std::string& label, const std::vector<std::string>& items,
+                   const std::string& ending = "") {
+  if (items.empty()) return "";
+  std::string text;
+  std::string line = fmt::format("{:<{}}", label, kLabelWidth - 1);
+  for (const std::string& item : items) {
+    if (line.size() + item.size() + 2 > kColumns)
+      text += std::exchange(line, std::string(kLabelWidth - 1, ' ')) + "\n";
+    line += " " + item + (&item == &items.back() ? "" : ",");
+  }
+  return text + line + ending + "\n";
+}
+
+// The properties by status. Those that were not checked for one reason share a line.
+std::string properties_text(const Report& report, const Decision& decision) {
+  std::map<Status, std::vector<std::string>> by_status;
+  std::vector<std::pair<std::string, std::vector<std::string>>> by_reason;
+  for (const PropertyResult& result : decision.properties) {
+    const std::string id(name_of(result.property));
+    if (result.status != Status::kNotChecked) {
+      by_status[result.status].push_back(result.finding == nullptr
+                                             ? id
+                                             : fmt::format("{} ({} of {} cases)", id,
+                                                           grouped(result.finding->failing_cases),
+                                                           grouped(result.cases)));
+    } else if (report.setup
+                   .effort) {  // A replay reaches few properties, and the rest would bury them.
+      auto same =
+          std::ranges::find(by_reason, result.note, &decltype(by_reason)::value_type::first);
+      if (same == by_reason.end()) same = by_reason.insert(same, {result.note, {}});
+      same->second.push_back(id);
+    }
+  }
+  std::string text;
+  for (const Status status : {Status::kFailed, Status::kWaived, Status::kPassed})
+    text += folded(std::string(name_of(status)), by_status[status]);
+  for (const auto& [reason, ids] : by_reason)
+    text += folded(reason == by_reason.front().first ? "not checked" : "", ids,
+                   ": " + printable(reason));
+  return text;
+}
 
 }  // namespace
 
@@ -33,39 +82,25 @@ std::string write_text_report(const Report& report, const ReplayCommand& replay,
   const auto painted = [&](const std::string& text, int code) {
     return colour ? fmt::format("\x1b[{}m{}\x1b[0m", code, text) : text;
   };
-  std::string text = facts_text(run_facts(report), 0, 13) +
-                     fmt::format("\n{:<21}{:<13}{}\n", "property", "status", "cases");
-  for (const PropertyResult& result : decision.properties) {
-    // A replay reaches few properties, and the rest would bury them.
-    if (!report.setup.effort && result.status == Status::kNotChecked) continue;
-    const int code = result.status == Status::kPassed   ? kGreen
-                     : result.status == Status::kFailed ? kRed
-                                                        : kYellow;
-    text += fmt::format("{:<21}{}{}\n", name_of(result.property),
-                        painted(fmt::format("{:<13}", name_of(result.status)), code),
-                        result.status == Status::kNotChecked ? result.note : cases_text(result));
+  const std::string verdict = painted(verdict_line(report, decision) + ".",
+                                      decision.verdict == Verdict::kCertified  ? kGreen
+                                      : decision.verdict == Verdict::kRejected ? kRed
+                                                                               : kYellow) +
+                              "\n";
+  std::string text = verdict;
+  for (const MistakeFinding& mistake : report.mistakes) {
+    text += fmt::format("\n{}: {}\n",
+                        painted(printable(mistake_title(mistake)), mistake.waived ? kYellow : kRed),
+                        printable(sentence_of(mistake.cause)));
+    Facts facts = mistake_facts(mistake, report);
+    facts.emplace_back("replay", replay(mistake.example));
+    text += facts_text(facts, 2, 10);
   }
-  for (const PropertyResult& result : decision.properties) {
-    if (result.finding == nullptr) continue;
-    const bool waived = result.status == Status::kWaived;
-    text += "\n" +
-            painted(fmt::format("{} {} ({} failing)", name_of(result.property),
-                                waived ? "failed, but is waived" : "failed",
-                                grouped(result.finding->failing_cases)),
-                    waived ? kYellow : kRed) +
-            "\n";
-    Facts facts = finding_facts(*result.finding);
-    facts.emplace_back("replay", replay(*result.finding));
-    text += facts_text(facts, 2, 9);
-  }
-  text += "\n" +
-          painted(verdict_line(report, decision) + ".",
-                  decision.verdict == Verdict::kCertified  ? kGreen
-                  : decision.verdict == Verdict::kRejected ? kRed
-                                                           : kYellow) +
-          "\n";
+  if (!report.mistakes.empty()) text += "\n";
   for (const std::string& note : verdict_notes(report, decision)) text += printable(note) + "\n";
-  return text;
+  // A log is often read from its end, so the verdict is there too.
+  return text + "\n" + facts_text(run_facts(report), 0, kLabelWidth) +
+         properties_text(report, decision) + "\n" + verdict;
 }
 
 }  // namespace nucert::harness

@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include "certify/formats/protocol.h"
 #include "certify/reports/scope.h"
 #include "harness/judge/statistics.h"
 #include "harness/model/text.h"
@@ -12,39 +11,8 @@
 namespace nucert::harness {
 namespace {
 
-constexpr std::size_t kLongestCaseText = 600;
-constexpr std::size_t kMostCasesShown = 4;
 // Beside a certificate, an error above this needs a word of explanation.
 constexpr double kStartlingError = 0.01;
-
-// A row that cannot be shortened is mostly padding, so "-100,-100,..." becomes "-100 x 31997".
-std::string with_runs_counted(std::string_view text) {
-  constexpr std::size_t kLeastRun = 4;
-  std::string counted;
-  for (std::size_t at = 0; at < text.size();) {
-    const std::string_view item = text.substr(at, text.find_first_of(",[]", at) - at);
-    const auto repeats_at = [&](std::size_t next) {
-      return text.substr(next, 1) == "," && text.substr(next + 1).starts_with(item) &&
-             text.find_first_of(",]", next + 1) == next + 1 + item.size();
-    };
-    std::size_t run = 1;
-    while (!item.empty() && repeats_at(at + run * (item.size() + 1) - 1)) ++run;
-    if (run < kLeastRun) run = 1;
-    counted += run > 1 ? fmt::format("{} x {}", item, run) : std::string(item);
-    at += run * (item.size() + 1);
-    counted += text.substr(at - 1, 1);
-  }
-  return counted;
-}
-
-std::string case_text(const Case& request) {
-  std::string text = write_request(request);
-  if (text.size() > kLongestCaseText) text = with_runs_counted(text);
-  if (text.size() <= kLongestCaseText) return text;
-  return fmt::format("{} ... {} ({} values)", text.substr(0, kLongestCaseText / 2),
-                     text.substr(text.size() - kLongestCaseText / 6),
-                     grouped(value_count({request})));
-}
 
 std::string declarations(const Description& subject) {
   std::string text = fmt::format("ops {}; input {}; dtype {}; scan {}; features {}; vocab {} to {}",
@@ -61,6 +29,19 @@ std::string declarations(const Description& subject) {
   if (subject.max_logit != Description().max_logit)
     text += "; max_logit " + exact_text(subject.max_logit);
   return text;
+}
+
+std::string waivers_text(Properties properties, Mistakes mistakes) {
+  if (properties.has(Property::kLinkOrder)) mistakes = mistakes - Mistakes{Mistake::kLinkOrder};
+  return names_text(properties) + (properties.empty() || mistakes.empty() ? "" : ", ") +
+         names_text(mistakes);
+}
+
+Properties failed_properties(const Decision& decision) {
+  Properties failed;
+  for (const PropertyResult& result : decision.properties)
+    failed.add_if(result.property, result.status == Status::kFailed);
+  return failed;
 }
 
 std::string sources_text(const Counts& counts) {
@@ -96,7 +77,9 @@ std::string cases_text(const PropertyResult& result) {
 std::string verdict_line(const Report& report, const Decision& decision) {
   const Terms& terms = report.setup.terms;
   const char* const verdict = decision.verdict == Verdict::kRejected ? "Rejected"
-                              : decision.clean_shard                 ? "No failure in this shard"
+                              : report.interrupted && !failed_properties(decision).empty()
+                                  ? "Failed, and then interrupted,"
+                              : decision.clean_shard ? "No failure in this shard"
                               : decision.verdict == Verdict::kInconclusive ? "Inconclusive"
                               : report.setup.effort                        ? "Certified"
                                                     : "Every stored case passed";
@@ -104,7 +87,9 @@ std::string verdict_line(const Report& report, const Decision& decision) {
   if (report.setup.effort == Effort::kSmoke && decision.verdict == Verdict::kCertified)
     line += ", by a smoke test only";
   if (!terms.departures().empty()) line += "; departures: " + names_text(terms.departures());
-  if (!report.setup.waived.empty()) line += "; waived: " + names_text(report.setup.waived);
+  if (const std::string waived = waivers_text(report.setup.waived, report.setup.waived_mistakes);
+      !waived.empty())
+    line += "; waived: " + waived;
   if (terms.least_tolerance > 0)
     line += "; tolerance raised to " + exact_text(terms.least_tolerance);
   if (terms.max_error) line += "; error capped at " + exact_text(*terms.max_error);
@@ -113,9 +98,7 @@ std::string verdict_line(const Report& report, const Decision& decision) {
 
 std::vector<std::string> verdict_notes(const Report& report, const Decision& decision) {
   std::vector<std::string> notes;
-  Properties failed;
-  for (const Finding& finding : report.findings)
-    failed.add_if(finding.property, !report.setup.waived.has(finding.property));
+  const Properties failed = failed_properties(decision);
   if (!failed.empty()) notes.push_back("Failed: " + names_text(failed) + ".");
   if (!decision.would_certify.empty()) {
     std::string flags;
@@ -131,9 +114,9 @@ std::vector<std::string> verdict_notes(const Report& report, const Decision& dec
       doubt[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(doubt[0])));
     notes.push_back(doubt + ".");
   }
-  if (!decision.stale_waivers.empty())
-    notes.push_back("A waiver is stale, since its property no longer fails: " +
-                    names_text(decision.stale_waivers) + ".");
+  if (const std::string stale = waivers_text(decision.stale_waivers, decision.stale_mistakes);
+      !stale.empty())
+    notes.push_back("A waiver is stale, since what it excuses was not seen: " + stale + ".");
   for (std::string& sentence : scope_of(report, decision)) notes.push_back(std::move(sentence));
   return notes;
 }
@@ -164,26 +147,6 @@ Facts run_facts(const Report& report) {
                                    "probability on a short row; false alarms at most {:g} a run",
                                    report.counts.smallest_bias, kFalseAlarmBudget));
   }
-  return facts;
-}
-
-Facts finding_facts(const Finding& finding) {
-  const Trial& trial = finding.counterexample;
-  const Failure& failure = finding.failure;
-  Facts facts;
-  const std::size_t first = trial.size() - std::min(trial.size(), kMostCasesShown);
-  if (first > 0) facts.emplace_back("history", grouped(first) + " earlier cases");
-  for (std::size_t i = first; i < trial.size(); ++i)
-    facts.emplace_back(trial.size() == 1 ? "case" : fmt::format("case {}", i + 1),
-                       case_text(trial[i]));
-  facts.emplace_back("allowed",
-                     (trial.size() > 1 ? fmt::format("in case {}, ", failure.case_index + 1) : "") +
-                         failure.allowed);
-  facts.emplace_back("got", failure.got);
-  if (!failure.error_output.empty())
-    facts.emplace_back(
-        "stderr", failure.error_output.substr(0, failure.error_output.find_last_not_of('\n') + 1));
-  facts.emplace_back("likely", info(finding.property).likely_mistake);
   return facts;
 }
 

@@ -16,8 +16,6 @@ std::vector<std::string> verdict_notes(const Report& report, const Decision& dec
 
 using Facts = std::vector<std::pair<std::string, std::string>>;
 Facts run_facts(const Report& report);
-// The case, what was allowed, what came back and the likely mistake.
-Facts finding_facts(const Finding& finding);
 
 // "1,204", or "3 (600,000 draws)".
 std::string cases_text(const PropertyResult& result);

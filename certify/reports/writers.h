@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "certify/reports/wording.h"
+#include "certify/reports/finding_text.h"
 
 namespace nucert::harness {
 

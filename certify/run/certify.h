@@ -8,7 +8,7 @@ namespace nucert::harness {
 
 // Investigates a tally's failures, and completes the report with the result.
 void conclude(Report& report, const Tally& tally, const Plan& plan, Subject& subject,
-              const std::function<bool()>& interrupted = {});
+              const std::function<bool()>& interrupted = {}, Costs costs = {});
 
 Report certify(Subject& subject, const Terms& terms, Effort effort, std::uint64_t seed,
                const TrialOptions& options = {}, Material material = {});

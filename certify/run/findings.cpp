@@ -3,305 +3,332 @@
 #include <algorithm>
 #include <tuple>
 
+#include "certify/run/examination.h"
+#include "certify/run/reproducer.h"
 #include "certify/run/waivers.h"
-#include "harness/shrink/shrink.h"
+#include "harness/shrink/believable.h"
 
 namespace nucert::harness {
 namespace {
 
-constexpr int kReruns = 3;
-constexpr std::size_t kMostHistoryValues = 20'000'000;
-// Starting a process costs as much as many calls, and each hang is waited for.
-const ShrinkBudget kRestartingBudget = {.calls = 600};
-const ShrinkBudget kHangBudget = {.calls = 200, .time = std::chrono::seconds(6)};
-constexpr std::uint64_t kTrialsSearchedForShorter = 10000;
+using diagnose::Seen;
 
-// A property, and the failures that it was chosen to explain.
-struct Charge {
-  Property property;
-  std::uint64_t count = 0;
-  Properties common = Properties::all();  // Those that would explain them all as well.
-  const Occurrence* first = nullptr;
-  const Occurrence* smallest = nullptr;
-};
-
-Property likeliest(Properties suspects) {
-  const std::vector<Property> members = suspects.members();
-  return *std::max_element(members.begin(), members.end(), [](Property a, Property b) {
-    return info(a).specificity < info(b).specificity;
-  });
-}
-
-Charge charge_of(Property property, const std::vector<const FailureGroup*>& groups) {
-  // The best example is short, and points to this property when it is replayed alone.
-  const auto awkwardness = [&](const Occurrence& occurrence) {
-    return std::tuple(occurrence.values > kFewTokens,
-                      likeliest(occurrence.failure.suspects) != property, occurrence.values,
-                      occurrence.index);
-  };
-  Charge charge{property};
-  for (const FailureGroup* group : groups) {
-    if (!group->first.failure.suspects.has(property)) continue;
-    charge.count += group->count;
-    charge.common = charge.common & group->first.failure.suspects;
-    if (charge.first == nullptr || group->first.index < charge.first->index)
-      charge.first = &group->first;
-    if (charge.smallest == nullptr || awkwardness(group->smallest) < awkwardness(*charge.smallest))
-      charge.smallest = &group->smallest;
-  }
-  return charge;
-}
-
-// Greedy set cover. Failures that no waiver explains are covered first, so the verdict depends on
-// each failure alone, and is the same however the run was divided.
-std::vector<Charge> charges_for(const Tally& tally, Properties waived) {
-  std::vector<const FailureGroup*> left;
-  for (const auto& [suspects, group] : tally.groups) left.push_back(&group);
-  std::vector<Charge> charges;
-  while (!left.empty()) {
-    Properties eligible;
-    for (const FailureGroup* group : left) {
-      const Properties suspects = group->first.failure.suspects;
-      if (!suspects.has_any(waived)) eligible |= suspects;
-    }
-    Charge best{};
-    for (const Property property : (eligible.empty() ? waived : eligible).members()) {
-      const Charge charge = charge_of(property, left);
-      if (std::pair(charge.count, info(property).specificity) >
-          std::pair(best.count, info(best.property).specificity))
-        best = charge;
-    }
-    best.common = waived.has(best.property) ? Properties{best.property} : best.common - waived;
-    charges.push_back(best);
-    std::erase_if(left, [&](const FailureGroup* group) {
-      return group->first.failure.suspects.has(best.property);
-    });
-  }
-  return charges;
-}
+constexpr double kSlowStartSeconds = 2;
+// The experiments may take this long, or as long as the run did. A quick subject needs under a
+// second.
+constexpr double kLeastDiagnosisSeconds = 120;
+constexpr int kCrashesInExperiments = 12;
+// A new case that shows a known mistake needs only its draws thinned.
+const ShrinkBudget kExampleBudget = {
+    .calls = 40, .time = std::chrono::seconds(5), .keeps_rows = true};
+const ShrinkBudget kKnownCauseBudget = {.calls = 400, .time = std::chrono::seconds(5)};
+// A mistake in seeding, loops or batches ranks with one that moves this much of every row's mass.
+constexpr double kWeightOfAnyRow = 0.01;
 
 class Investigator {
  public:
-  Investigator(const TrialAt& trial_at, Subject& subject, const Terms& terms, bool cut_short)
-      : trial_at_(trial_at),
-        subject_(subject),
-        terms_(terms),
-        unsent_to_search_(cut_short ? kTrialsSearchedForShorter : 0) {}
+  Investigator(const Tally& tally, const Inquiry& inquiry)
+      : tally_(tally),
+        inquiry_(inquiry),
+        diagnosis_(inquiry.subject, inquiry.terms, all_properties(),
+                   std::max(kLeastDiagnosisSeconds, inquiry.costs.run_seconds),
+                   inquiry.starts_slowly() ? 0 : kCrashesInExperiments),
+        reproducer_(inquiry, tally.cut_short),
+        charges_(charges_for(tally, inquiry.waived)) {}
 
-  // `finding` starts as it was seen and is improved in place, so an interruption loses nothing.
-  void pursue(Finding& finding, const Charge& charge, Properties other_charges) {
-    wanted_ = charge.common;
-    symptom_ = finding.failure.symptom;
-    // Shrinking must slide neither to another fault nor to a case that reads like one.
-    for (const Property other : Properties::all().members())
-      other_charges.add_if(other, info(other).specificity > info(charge.property).specificity);
-    unwanted_ = other_charges - finding.failure.suspects;
-    const bool hang = symptom_ == Reply::Kind::kHang;
-    if ((hang || symptom_ == Reply::Kind::kCrash) && !subject_.restart()) return;
-
-    const int failures = failures_in_reruns(finding.counterexample, hang ? 1 : kReruns);
-    if (failures == (hang ? 1 : kReruns)) {
-      shrink_finding(finding);
-    } else if (unstable_) {
-      finding.property = *unstable_;
-    } else if (failures > 0 || !find_history(finding, *charge.first)) {
-      finding.property = Property::kRepeatability;
-      finding.failure.got +=
-          "; but it failed in only " + std::to_string(failures) + " of " +
-          std::to_string(hang ? 1 : kReruns) + " re-runs, so the subject is flaky" +
-          (subject_.restart()
-               ? ""
-               : ", or depends on earlier calls: without a restart, they look alike");
-    }
-    if (finding.property == Property::kRepeatability ||
-        finding.property == Property::kCallIndependence)
-      unstable_ = finding.property;
+  Investigation run(Counts& counts) {
+    unless_stopped([&] { examine(tally_, inquiry_, diagnosis_, examination_); });
+    for (std::size_t index = 0; index < diagnosis_.named().size(); ++index) report_named(index);
+    for (const Charge& charge : charges_) report_charge(charge);
+    for (const auto& [key, failures] : examination_) result_.examined += failures.size();
+    count_excused(counts);
+    unless_stopped([&] { measure_impacts(); });
+    sort_by_importance(result_.mistakes);
+    return std::move(result_);
   }
 
  private:
-  // The failure being pursued, if this trial shows it and no other charged fault.
-  std::optional<Failure> show(const Trial& trial, bool afresh) {
-    if (afresh) subject_.restart();
-    const std::vector<Reply> replies = ask(subject_, trial);
-    if (replies.back().needs_restart()) subject_.restart();
-    // A history is only there to set the scene, so just its last case is judged.
-    const std::size_t skipped = last_only_ ? trial.size() - 1 : 0;
-    if (replies.size() <= skipped) return std::nullopt;
-    Assessment assessment = last_only_ ? assess({trial.back()}, std::span(replies).last(1), terms_)
-                                       : assess(trial, replies, terms_);
-    for (Failure& failure : assessment.failures) {
-      failure.case_index += skipped;
-      const bool same_fault =
-          last_only_ || (failure.suspects.has_any(wanted_) && !failure.suspects.has_any(unwanted_));
-      if (same_fault && failure.symptom == symptom_) return std::move(failure);
+  // Returns whether the work ran to its end.
+  template <class Work>
+  bool unless_stopped(const Work& work) {
+    try {
+      if (inquiry_.interrupted()) return false;
+      work();
+      return true;
+    } catch (const Interrupted&) {
+      inquiry_.subject.hurry(false);
+    } catch (const SubjectLost&) {
+      inquiry_.subject.hurry(false);
     }
-    return std::nullopt;
+    return false;
   }
 
-  double seconds_for(const Trial& trial) const {
-    double seconds = 0;
-    for (const Case& request : trial) seconds += subject_.expected_seconds(request);
-    return seconds;
+  template <class Test>
+  std::vector<Examined*> examined_in(std::span<const FailureGroup* const> groups,
+                                     const Test& test) {
+    std::vector<Examined*> found;
+    for (const FailureGroup* group : groups) {
+      for (Examined& examined : examination_[group->first.failure.suspects.bits()]) {
+        if (test(examined)) found.push_back(&examined);
+      }
+    }
+    std::ranges::stable_sort(found, {}, [](const Examined* one) {
+      return std::pair(one->mistakes.size(), one->trial.values);
+    });
+    return found;
   }
 
-  int failures_in_reruns(const Trial& trial, int reruns) {
-    int failures = 0;
-    for (int run = 0; run < reruns; ++run) failures += show(trial, true) ? 1 : 0;
-    return failures;
+  Finding finding_from(const Examined& examined, std::uint64_t count) const {
+    return {
+        likeliest(examined.failure.suspects), count,
+        inquiry_.trial_of(examined.trial.index, examined.trial.without_waived).value_or(Trial()),
+        examined.failure};
   }
 
-  // Returns whether the result was confirmed on a fresh subject.
-  bool shrink_with(Finding& finding, bool afresh, ShrinkBudget budget) {
-    subject_.hurry(true);
-    budget.affords = [&](const Trial& trial) {
-      return seconds_for(trial) <= std::max(seconds_for(finding.counterexample), 1.0);
+  IsWanted explained_by(std::vector<std::size_t> mistakes) const {
+    return [this, mistakes = std::move(mistakes)](const Seen& seen) {
+      return diagnosis_.explain(seen) == mistakes;
     };
-    const Trial small = shrink(
-        finding.counterexample, terms_,
-        [&](const Trial& trial) { return show(trial, afresh).has_value(); }, budget);
-    subject_.hurry(false);
-    std::optional<Failure> failure = show(small, true);
-    if (!failure) return false;
-    finding.counterexample = small;
-    finding.failure = std::move(*failure);
-    return true;
   }
 
-  bool is_long(const Trial& trial) const {
-    const std::size_t few = std::max(kFewTokens, terms_.subject.least_vocab);
-    return std::any_of(trial.begin(), trial.end(),
-                       [&](const Case& request) { return request.longest_row() > few; });
+  bool is_excused(const Examined& examined) const {
+    return !examined.mistakes.empty() &&
+           std::ranges::all_of(examined.mistakes, [&](std::size_t index) {
+             return inquiry_.waived_mistakes.has(diagnosis_.named()[index].cause.id);
+           });
   }
 
-  // Dropping tokens moves the boundaries that a case was aimed at. So a run that stopped early
-  // looks first among the short cases that it did not get to.
-  void take_shorter_from_plan(Finding& finding) {
-    subject_.hurry(true);
-    for (std::uint64_t index = 0; index < unsent_to_search_; ++index) {
-      const std::optional<Trial> trial = trial_at_(index);
-      if (!trial || (trial->size() > 1 && !finding.failure.across_cases) || is_long(*trial) ||
-          !show(*trial, false))
+  void report_named(std::size_t index) {
+    const auto has_it = [&](const Examined& examined) {
+      return std::ranges::count(examined.mistakes, index) > 0;
+    };
+    std::vector<const FailureGroup*> groups;
+    for (const Charge& charge : charges_)
+      groups.insert(groups.end(), charge.groups.begin(), charge.groups.end());
+    const std::vector<Examined*> failures = examined_in(groups, has_it);
+    if (failures.empty()) return;
+    const diagnose::Named& named = diagnosis_.named()[index];
+    MistakeFinding mistake{named.cause, finding_from(*failures.front(), failures.size())};
+    bool shown = true;
+    unless_stopped([&] {
+      const IsWanted with_it = [&](const Seen& seen) {
+        return std::ranges::count(diagnosis_.explain(seen), index) > 0;
+      };
+      shown = reproducer_.demonstrate(mistake.example, named.examples, explained_by({index}),
+                                      kExampleBudget) ||
+              reproducer_.demonstrate(mistake.example, named.examples, with_it, kExampleBudget) ||
+              reproducer_.demonstrate(mistake.example, {mistake.example.counterexample},
+                                      explained_by(failures.front()->mistakes), {});
+    });
+    if (!shown) {
+      // It was the work of earlier calls, since a fresh subject does not make it.
+      diagnosis_.withdraw(index);
+      for (Examined* examined : failures) examined->mistakes.clear();
+      return;
+    }
+    mistake.example.property = likeliest(mistake.example.failure.suspects);
+    mistake.waived = inquiry_.waived_mistakes.has(named.cause.id) ||
+                     std::ranges::all_of(failures, [&](const Examined* examined) {
+                       return examined->failure.suspects.has_any(inquiry_.waived);
+                     });
+    result_.mistakes.push_back(std::move(mistake));
+    indices_.emplace_back(index);
+  }
+
+  // The finding borrows a mistake's counterexample if that breaks the same property.
+  void show_explained(Finding& finding, const Charge& charge,
+                      const std::vector<Examined*>& explained) {
+    for (std::size_t i = 0; i < indices_.size(); ++i) {
+      const Finding& example = result_.mistakes[i].example;
+      const Properties both = charge.common & example.failure.suspects;
+      if (!indices_[i] || both.empty() ||
+          std::ranges::count(explained.front()->mistakes, *indices_[i]) == 0)
         continue;
-      if (std::optional<Failure> failure = show(*trial, true)) {
-        finding.counterexample = *trial;
-        finding.failure = std::move(*failure);
+      finding = {likeliest(both), charge.count, example.counterexample, example.failure};
+      return;
+    }
+    finding = finding_from(*explained.front(), charge.count);
+    const IsWanted same_mistake = explained_by(explained.front()->mistakes);
+    const IsWanted wanted = [&](const Seen& seen) {
+      return seen.failure.suspects.has_any(charge.common) && same_mistake(seen);
+    };
+    unless_stopped([&] {
+      reproducer_.demonstrate(finding, {finding.counterexample}, wanted, kKnownCauseBudget);
+    });
+    finding.property = likeliest(charge.common & finding.failure.suspects);
+  }
+
+  void show_unexplained(Finding& finding, const Charge& charge,
+                        const std::vector<Examined*>& unexplained) {
+    const bool smallest_will_do =
+        unexplained.empty() || std::ranges::any_of(unexplained, [&](const Examined* examined) {
+          return examined->trial.index == charge.smallest->index;
+        });
+    if (!smallest_will_do) finding = finding_from(*unexplained.front(), charge.count);
+    finding.property = charge.property;
+    Properties charged;
+    for (const Charge& other : charges_) charged.add(other.property);
+    const bool finished = unless_stopped([&] {
+      reproducer_.pursue(finding, charge, charged,
+                         [&](const Seen& seen) { return diagnosis_.explain(seen).empty(); });
+    });
+
+    std::vector<diagnose::Symptom> symptoms;
+    for (const Examined* examined : unexplained) {
+      if (!examined->symptom.text.empty()) symptoms.push_back(examined->symptom);
+    }
+    if (symptoms.empty()) symptoms.push_back({diagnose::symptom_text(finding.failure)});
+    Cause cause{Mistake::kUnknown, diagnose::summary_of(symptoms)};
+    cause.text += !finished             ? " The diagnosis was cut short."
+                  : unexplained.empty() ? ""
+                                        : " No known mistake reproduces that.";
+    if (finished && finding.property == Property::kCallIndependence &&
+        finding.counterexample.size() > 1 && !finding.failure.across_cases)
+      cause = {
+          Mistake::kStaleState,
+          "an earlier call had left something behind: the last case is right on a fresh start"};
+    const std::uint64_t count = unexplained.empty() ? charge.count : unexplained.size();
+    const bool waived = inquiry_.waived.has(charge.property);
+    const Property property = waived ? charge.property : finding.property;
+    for (MistakeFinding& known : result_.mistakes) {
+      if (known.cause.id != cause.id || known.example.property != property) continue;
+      known.example.failing_cases += count;
+      return;
+    }
+    result_.mistakes.push_back({cause,
+                                {property, count, finding.counterexample, finding.failure},
+                                {property},
+                                {},
+                                waived});
+    indices_.emplace_back();
+  }
+
+  void report_charge(const Charge& charge) {
+    const std::vector<Examined*> explained =
+        examined_in(charge.groups, [](const Examined& one) { return !one.mistakes.empty(); });
+    const std::vector<Examined*> unexplained =
+        examined_in(charge.groups, [](const Examined& one) { return one.mistakes.empty(); });
+    const bool excused =
+        std::ranges::all_of(charge.groups,
+                            [&](const FailureGroup* group) {
+                              const auto excused_here =
+                                  examined_in({&group, 1},
+                                              [&](const Examined& one) { return is_excused(one); });
+                              return group->first.failure.suspects.has_any(inquiry_.waived) ||
+                                     excused_here.size() >= group->count;
+                            }) &&
+        !inquiry_.waived.has(charge.property);
+    // Failures that did not come again are taken to be like those that did, unless that would
+    // excuse them.
+    const bool some_left = !excused && std::ranges::all_of(explained, [&](const Examined* one) {
+      return is_excused(*one);
+    });
+
+    Finding finding{charge.property, charge.count,
+                    inquiry_.trial_of(charge.smallest->index, charge.smallest->without_waived)
+                        .value_or(Trial()),
+                    charge.smallest->failure};
+    if (!unexplained.empty() || explained.empty() || some_left)
+      show_unexplained(finding, charge, unexplained);
+    // The property's own counterexample is of the mistake behind most of its failures, unless that
+    // is waived.
+    if (explained.size() > unexplained.size() && !some_left)
+      show_explained(finding, charge, explained);
+    finding.excused = excused && unexplained.empty();
+    // A known failure does not become a new one by turning out to be flaky.
+    if (inquiry_.waived.has(charge.property)) finding.property = charge.property;
+    for (const Examined* examined : explained) {
+      for (std::size_t i = 0; i < indices_.size(); ++i)
+        result_.mistakes[i].properties.add_if(
+            finding.property,
+            indices_[i] && std::ranges::count(examined->mistakes, *indices_[i]) > 0);
+    }
+    const auto same = std::ranges::find(result_.findings, finding.property, &Finding::property);
+    if (same == result_.findings.end()) {
+      result_.findings.push_back(std::move(finding));
+    } else {
+      same->failing_cases += finding.failing_cases;
+      same->excused = same->excused && finding.excused;
+    }
+  }
+
+  // The run has already counted what a waived property excuses.
+  void count_excused(Counts& counts) const {
+    std::map<std::uint64_t, bool> trials;
+    for (const auto& [key, failures] : examination_) {
+      for (const Examined& examined : failures) {
+        if (examined.trial.without_waived || examined.failure.suspects.has_any(inquiry_.waived))
+          continue;
+        const bool excused = is_excused(examined);
+        if (excused && examined.failure.cell)
+          ++counts.cells.at(examined.failure.cell->index()).excused;
+        bool& all = trials
+                        .try_emplace(examined.trial.index * kSourceCount +
+                                         static_cast<std::size_t>(examined.trial.source),
+                                     true)
+                        .first->second;
+        all = all && excused;
       }
-      break;
     }
-    subject_.hurry(false);
+    for (const auto& [trial, excused] : trials)
+      counts.sources.at(trial % kSourceCount).excused += excused ? 1 : 0;
   }
 
-  void shrink_finding(Finding& finding) {
-    Trial& trial = finding.counterexample;
-    if (!finding.failure.across_cases && trial.size() > 1) {
-      const Trial alone = {trial[finding.failure.case_index]};
-      if (!show(alone, true)) {
-        trial.resize(finding.failure.case_index + 1);
-        shrink_history(finding);
-        return;
-      }
-      trial = alone;
-      finding.failure.case_index = 0;
-    }
-    if (is_long(trial)) take_shorter_from_plan(finding);
-    if (symptom_ == Reply::Kind::kHang || symptom_ == Reply::Kind::kCrash) {
-      shrink_with(finding, false, symptom_ == Reply::Kind::kHang ? kHangBudget : kRestartingBudget);
-    } else if (!shrink_with(finding, false, {})) {
-      // Earlier attempts had left something behind that helped the failure along.
-      shrink_with(finding, true, kRestartingBudget);
-    }
-    // A circumstance that shrinking could remove was not the cause.
-    finding.property = likeliest(wanted_ & finding.failure.suspects);
-    if (symptom_ != Reply::Kind::kHang && failures_in_reruns(trial, kReruns - 1) < kReruns - 1) {
-      finding.property = Property::kRepeatability;
-      finding.failure.got += "; but not on every re-run, so the subject is flaky";
+  void measure_impacts() {
+    const std::vector<Values> rows = inquiry_.real_rows();
+    bool unknown_measured = false;
+    for (std::size_t i = 0; i < indices_.size(); ++i) {
+      MistakeFinding& mistake = result_.mistakes[i];
+      const Failure& failure = mistake.example.failure;
+      const Case& request = mistake.example.counterexample.at(failure.case_index);
+      // Real rows cannot tell one unknown mistake from another, and are sent singly.
+      const bool measurable = mistake.cause.id == Mistake::kUnknown &&
+                              mistake.example.counterexample.size() == 1 &&
+                              request.op != Op::kBatch && failure.symptom != Reply::Kind::kHang &&
+                              failure.symptom != Reply::Kind::kCrash;
+      if (indices_[i] || (measurable && !std::exchange(unknown_measured, true)))
+        mistake.impact = diagnosis_.impact(indices_[i], request.members().front(), rows);
     }
   }
 
-  void shrink_history(Finding& finding) {
-    finding.property = Property::kCallIndependence;
-    last_only_ = true;
-    shrink_with(finding, true, symptom_ == Reply::Kind::kHang ? kHangBudget : kRestartingBudget);
-    last_only_ = false;
-  }
-
-  // Replays ever more of what the subject had been sent before it first failed.
-  bool find_history(Finding& finding, const Occurrence& occurrence) {
-    Trial trial = trial_at_(occurrence.index).value_or(Trial());
-    trial.resize(occurrence.failure.case_index + 1);
-    symptom_ = occurrence.failure.symptom;
-    last_only_ = true;
-    bool found = false;
-    for (std::uint64_t back = 0;
-         !found && back < occurrence.history && value_count(trial) < kMostHistoryValues;) {
-      Trial longer;
-      const std::uint64_t further = std::min(4 * back + 1, occurrence.history);
-      for (std::uint64_t steps = further; steps > back; --steps) {
-        for (Case& earlier :
-             trial_at_(occurrence.index - steps * occurrence.stride).value_or(Trial()))
-          longer.push_back(std::move(earlier));
-      }
-      trial.insert(trial.begin(), std::make_move_iterator(longer.begin()),
-                   std::make_move_iterator(longer.end()));
-      back = further;
-      found = show(trial, true) && failures_in_reruns(trial, kReruns) == kReruns;
-    }
-    last_only_ = false;
-    if (!found) return false;
-    finding.failure = occurrence.failure;
-    finding.failure.case_index = trial.size() - 1;
-    finding.counterexample = std::move(trial);
-    shrink_history(finding);
-    return true;
-  }
-
-  const TrialAt& trial_at_;
-  Subject& subject_;
-  const Terms& terms_;
-  std::uint64_t unsent_to_search_;
-  Properties wanted_;
-  Properties unwanted_;
-  Reply::Kind symptom_{};
-  bool last_only_ = false;
-  std::optional<Property> unstable_;  // Explains whatever else fails to recur.
+  const Tally& tally_;
+  const Inquiry& inquiry_;
+  diagnose::Diagnosis diagnosis_;
+  Reproducer reproducer_;
+  std::vector<Charge> charges_;
+  Examination examination_;
+  Investigation result_;
+  std::vector<std::optional<std::size_t>>
+      indices_;  // Of each of result_.mistakes, in the diagnosis.
 };
 
 }  // namespace
 
-std::vector<Finding> investigate(const Tally& tally, const TrialAt& trial_at, Subject& subject,
-                                 const Terms& terms, Properties waived,
-                                 const std::function<bool()>& interrupted) {
-  const std::vector<Charge> charges = charges_for(tally, waived);
-  Properties charged;
-  for (const Charge& charge : charges) charged.add(charge.property);
+bool Inquiry::starts_slowly() const { return costs.start_seconds > kSlowStartSeconds; }
 
-  Investigator investigator(trial_at, subject, terms, tally.cut_short);
-  std::vector<Finding> findings;
-  for (const Charge& charge : charges) {
-    Finding finding{charge.property, charge.count,
-                    trial_at(charge.smallest->index).value_or(Trial()), charge.smallest->failure};
-    if (charge.smallest->without_waived)
-      finding.counterexample =
-          without_waived(finding.counterexample, waived, terms).value_or(finding.counterexample);
-    try {
-      if (!interrupted || !interrupted()) investigator.pursue(finding, charge, charged);
-    } catch (const Interrupted&) {
-      subject.hurry(false);
-    } catch (const SubjectLost&) {
-      subject.hurry(false);
-    }
-    // A known failure does not become a new one by turning out to be flaky.
-    if (waived.has(charge.property)) finding.property = charge.property;
-    const auto same = std::find_if(findings.begin(), findings.end(), [&](const Finding& known) {
-      return known.property == finding.property;
-    });
-    if (same == findings.end()) {
-      findings.push_back(std::move(finding));
-    } else {
-      same->failing_cases += finding.failing_cases;
-    }
-  }
-  return findings;
+std::optional<Trial> Inquiry::trial_of(std::uint64_t index, bool is_variant) const {
+  std::optional<Trial> trial = trial_at(index);
+  return trial && is_variant ? without_waived(*trial, waived, terms) : trial;
+}
+
+Investigation investigate(const Tally& tally, const Inquiry& inquiry, Counts& counts) {
+  return tally.groups.empty() ? Investigation() : Investigator(tally, inquiry).run(counts);
+}
+
+void sort_by_importance(std::vector<MistakeFinding>& mistakes) {
+  std::ranges::stable_sort(mistakes, std::greater<>(), [](const MistakeFinding& mistake) {
+    const Impact& impact = mistake.impact;
+    const Mistake id = mistake.cause.id;
+    // Tied tokens are equally good, and a sampler that overwrites its input still draws rightly.
+    const bool harmless = id == Mistake::kTieOrder || id == Mistake::kInputOverwritten;
+    const double moved = impact.any_row
+                             ? kWeightOfAnyRow
+                             : impact.mean_moved * static_cast<double>(impact.showing) /
+                                   static_cast<double>(std::max<std::uint64_t>(impact.rows, 1));
+    const Trial& example = mistake.example.counterexample;
+    return std::tuple(!mistake.waived, harmless ? 0 : moved, !harmless,
+                      unusual_input(example).empty(), mistake.example.failing_cases);
+  });
 }
 
 }  // namespace nucert::harness

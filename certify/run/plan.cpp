@@ -68,6 +68,16 @@ Planned Plan::at(std::uint64_t index) const {
           expand(family_recipe(*part->family, ordinal, seed_, effort_, terms_), terms_)};
 }
 
+std::vector<Values> Plan::some_rows(std::size_t most) const {
+  const GivenRows& given =
+      material_.user_rows.count > 0 ? material_.user_rows : material_.real_rows;
+  const std::size_t count = std::min(most, given.count);
+  std::vector<Values> rows;
+  rows.reserve(count);
+  for (std::size_t i = 0; i < count; ++i) rows.push_back(given.row(i * given.count / count));
+  return rows;
+}
+
 Planned Plan::stored(std::uint64_t ordinal) const {
   if (effort_ == Effort::kSmoke)
     ordinal = ordinal * kStoredStrideInSmokeTest + seed_ % kStoredStrideInSmokeTest;

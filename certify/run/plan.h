@@ -45,6 +45,8 @@ class Plan {
   const Terms& terms() const { return terms_; }
   std::uint64_t size() const { return size_; }
   Planned at(std::uint64_t index) const;
+  // Up to so many of the user's rows, or else of the real ones, evenly spaced.
+  std::vector<Values> some_rows(std::size_t most) const;
 
  private:
   struct Part {

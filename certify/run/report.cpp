@@ -8,6 +8,7 @@
 
 #include "certify/run/coverage_gaps.h"
 #include "harness/model/text.h"
+#include "harness/shrink/believable.h"
 
 namespace nucert {
 
@@ -50,7 +51,8 @@ PropertyResult result_for(Property property, const Report& report) {
                    [&](const Finding& found) { return found.property == property; });
   const PropertyRules& about = info(property);
   if (finding != report.findings.end()) {
-    result.status = report.setup.waived.has(property) ? Status::kWaived : Status::kFailed;
+    result.status =
+        report.setup.waived.has(property) || finding->excused ? Status::kWaived : Status::kFailed;
     result.cases += finding->failing_cases;
     result.finding = &*finding;
   } else if (const std::optional<std::string> why = ruled_out(property, report.setup.terms)) {
@@ -104,11 +106,39 @@ std::string mismatch_between(const Setup& a, const Setup& b) {
   if (a.terms != b.terms) return "--allow, --max-error or --tolerance";
   if (a.seed != b.seed) return "seeds";
   if (a.effort != b.effort) return "efforts";
-  if (a.waived != b.waived || a.required != b.required) return "--waive or --require";
+  if (a.waived != b.waived || a.waived_mistakes != b.waived_mistakes || a.required != b.required)
+    return "--waive or --require";
   return a == b ? "" : "corpora or --logits files";
 }
 
+// Unknown mistakes are told apart by the property that they break.
+void add_mistake(std::vector<MistakeFinding>& mistakes, const MistakeFinding& more) {
+  const auto same = std::ranges::find_if(mistakes, [&](const MistakeFinding& known) {
+    return known.cause.id == more.cause.id && known.cause.value == more.cause.value &&
+           (more.cause.id != Mistake::kUnknown || known.example.property == more.example.property);
+  });
+  if (same == mistakes.end()) return mistakes.push_back(more);
+  const auto awkwardness = [](const MistakeFinding& one) {
+    return std::pair(extremity(one.example.counterexample),
+                     value_count(one.example.counterexample));
+  };
+  MistakeFinding both = awkwardness(more) < awkwardness(*same) ? more : *same;
+  both.example.failing_cases = same->example.failing_cases + more.example.failing_cases;
+  both.properties = same->properties | more.properties;
+  both.waived = same->waived && more.waived;
+  *same = std::move(both);
+}
+
 }  // namespace
+
+std::string diagnosis_of(const Finding& finding, const Report& report) {
+  std::string text;
+  for (const MistakeFinding& mistake : report.mistakes) {
+    if (mistake.example.counterexample == finding.counterexample) return sentence_of(mistake.cause);
+    if (text.empty() && mistake.properties.has(finding.property)) text = sentence_of(mistake.cause);
+  }
+  return text.empty() ? "It was not diagnosed." : text;
+}
 
 Decision decide(const Report& report) {
   Decision decision{};
@@ -127,8 +157,12 @@ Decision decide(const Report& report) {
     passed.add_if(property, status == Status::kPassed);
   }
   const bool is_shard = report.shard.count > 1;
-  if (decision.doubts.empty() && is_whole_run(report))
+  if (decision.doubts.empty() && is_whole_run(report)) {
     decision.stale_waivers = report.setup.waived & passed;
+    decision.stale_mistakes = report.setup.waived_mistakes;
+    for (const MistakeFinding& mistake : report.mistakes)
+      decision.stale_mistakes = decision.stale_mistakes - Mistakes{mistake.cause.id};
+  }
   if (decision.doubts.empty() && !failed) {
     decision.doubts = coverage_gaps(report);
     if (!starved.empty()) decision.doubts.push_back("too few cases reached " + names_text(starved));
@@ -178,6 +212,8 @@ Report merge(const std::vector<Report>& shards) {
     whole.interrupted = whole.interrupted || shard.interrupted;
     whole.seconds += shard.seconds;
     whole.gaps.insert(whole.gaps.end(), shard.gaps.begin(), shard.gaps.end());
+    whole.examined += shard.examined;
+    for (const MistakeFinding& mistake : shard.mistakes) add_mistake(whole.mistakes, mistake);
     for (const Finding& finding : shard.findings) {
       const auto same =
           std::find_if(whole.findings.begin(), whole.findings.end(),
@@ -187,10 +223,13 @@ Report merge(const std::vector<Report>& shards) {
         continue;
       }
       const std::uint64_t failing_cases = same->failing_cases + finding.failing_cases;
-      if (value_count(finding.counterexample) < value_count(same->counterexample)) *same = finding;
+      if (std::pair(finding.excused, value_count(finding.counterexample)) <
+          std::pair(same->excused, value_count(same->counterexample)))
+        *same = finding;
       same->failing_cases = failing_cases;
     }
   }
+  sort_by_importance(whole.mistakes);
   std::vector<Id> missing;
   for (std::uint64_t number = 1; number <= count && missing.size() < 1000; ++number) {
     if (!seen.contains(number)) missing.push_back(static_cast<Id>(number));

@@ -28,6 +28,7 @@ struct Setup {
   std::uint64_t planned = 0;
   std::string material;  // A digest of the stored cases and rows.
   std::string version;
+  Mistakes waived_mistakes;
   bool operator==(const Setup&) const = default;
 };
 
@@ -44,7 +45,12 @@ struct Report {
   std::vector<std::string> gaps;  // Why some planned trials were not run.
   double seconds = 0;
   SubjectSetup subject_setup;
+  std::vector<MistakeFinding> mistakes;  // The one that matters most comes first.
+  std::uint64_t examined = 0;            // Failures that were run again for a diagnosis.
 };
+
+// What is known of the cause of a finding, in a sentence or two.
+std::string diagnosis_of(const Finding& finding, const Report& report);
 
 enum class Status { kPassed, kFailed, kWaived, kNotChecked };
 enum class Verdict { kCertified, kRejected, kInconclusive };
@@ -65,6 +71,7 @@ struct Decision {
   std::vector<PropertyResult> properties;
   std::vector<std::string> doubts;  // What stands in the way of a certificate, other than failures.
   Properties stale_waivers;
+  Mistakes stale_mistakes;
   Departures would_certify;
   bool clean_shard = false;  // Inconclusive only because the other shards are elsewhere.
 };

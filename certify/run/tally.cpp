@@ -108,6 +108,7 @@ void Tally::add(const FailureGroup& group) {
   if (is_new) return;
   FailureGroup& known = entry->second;
   known.count += group.count;
+  known.trials.insert(known.trials.end(), group.trials.begin(), group.trials.end());
   if (group.first.index < known.first.index) known.first = group.first;
   if (std::tie(group.smallest.values, group.smallest.index) <
       std::tie(known.smallest.values, known.smallest.index))

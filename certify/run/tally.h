@@ -1,5 +1,5 @@
-// What a run has seen so far. Its size does not grow with the number of trials, and tallies of
-// parts of a run add up to the tally of the whole.
+// What a run has seen so far. It holds only the numbers of failing trials, and tallies of parts of
+// a run add up to the tally of the whole.
 #pragma once
 
 #include <array>
@@ -78,11 +78,20 @@ struct Occurrence {
   bool without_waived = false;  // It is that trial with its waived circumstances taken out.
 };
 
+// Enough to send a failing trial again.
+struct FailedTrialAt {
+  std::uint64_t index;
+  std::uint64_t values;
+  Source source;
+  bool without_waived;
+};
+
 // The failures that have the same suspects.
 struct FailureGroup {
   std::uint64_t count;
   Occurrence first;
   Occurrence smallest;
+  std::vector<FailedTrialAt> trials;  // One for each failure.
 };
 
 struct Tally {

@@ -76,11 +76,12 @@ class TrialRunner {
   bool should_stop() const {
     const bool seen_enough =
         failures_ >= kFailFastFailures || trials_since_failure_ >= kFailFastTrials;
-    return lost_ || crashes_ >= kMostCrashes || (options_.fail_fast && seen_enough);
+    return lost_ || crashes_ >= kMostCrashes ||
+           (options_.fail_fast && options_.waived_mistakes.empty() && seen_enough);
   }
 
   void try_planned(std::uint64_t index, const Planned& planned, const Trial& trial) {
-    const Assessment assessment = try_trial(index, trial, false);
+    const Assessment assessment = try_trial(index, planned.source, trial, false);
     Counts& counts = tally_.counts;
     counts.add(planned.source, trial, assessment);
     if (assessment.unsupported > 0) {
@@ -99,17 +100,18 @@ class TrialRunner {
     }
     if (lost_) return;
     if (const std::optional<Trial> variant = without_waived(trial, options_.waived, plan_.terms()))
-      try_trial(index, *variant, true);
+      try_trial(index, planned.source, *variant, true);
   }
 
-  Assessment try_trial(std::uint64_t index, const Trial& trial, bool is_variant) {
+  Assessment try_trial(std::uint64_t index, Source source, const Trial& trial, bool is_variant) {
     const std::vector<Reply> replies = ask(subject_, trial);
     Assessment assessment = assess(trial, replies, plan_.terms());
     for (const Failure& failure : assessment.failures) {
       if (is_variant && failure.suspects.has_any(options_.waived)) continue;
       const Occurrence occurrence{index,   value_count(trial), history_, slice_.stride,
                                   failure, is_variant};
-      tally_.add(FailureGroup{1, occurrence, occurrence});
+      tally_.add(FailureGroup{
+          1, occurrence, occurrence, {{index, occurrence.values, source, is_variant}}});
     }
     const bool failed = has_unwaived(assessment, options_.waived);
     if (failed)

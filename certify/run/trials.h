@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "certify/run/plan.h"
+#include "harness/diagnose/mistake.h"
 
 namespace nucert::harness {
 
@@ -19,6 +20,8 @@ struct TrialOptions {
   bool fail_fast = false;
   // Called with each trial that is about to be sent; returning false ends the run.
   std::function<bool(const Trial&)> proceed;
+  // Only a whole run shows which failures these excuse, so with any, it does not fail fast.
+  Mistakes waived_mistakes;
 };
 
 Tally run_trials(const Plan& plan, Subject& subject, Slice slice, const TrialOptions& options);

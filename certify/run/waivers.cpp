@@ -3,8 +3,27 @@
 #include <algorithm>
 
 #include "harness/generate/stored.h"
+#include "harness/model/choice.h"
 
 namespace nucert::harness {
+
+void add_waiver(std::string_view what, std::string_view id, Properties& properties,
+                Mistakes& mistakes) {
+  const std::optional<Property> property = named<Property>(id);
+  const std::optional<Mistake> mistake = named<Mistake>(id);
+  if (mistake == Mistake::kUnknown || mistake == Mistake::kStaleState) {
+    throw std::invalid_argument(
+        std::string(what) + ": " + std::string(id) +
+        " does not say which answers to expect, so waive the property that it breaks");
+  }
+  if (property) properties.add(*property);
+  if (mistake) mistakes.add(*mistake);
+  if (property || mistake) return;
+  std::vector<std::string_view> ids(names_of<Property>().begin(), names_of<Property>().end());
+  std::ranges::copy_if(names_of<Mistake>(), std::back_inserter(ids),
+                       [](std::string_view name) { return !named<Property>(name); });
+  throw std::invalid_argument(no_such_choice(what, id, ids));
+}
 
 bool has_unwaived(const Assessment& assessment, Properties waived) {
   return std::any_of(assessment.failures.begin(), assessment.failures.end(),

@@ -3,9 +3,15 @@
 
 #include <optional>
 
+#include "harness/diagnose/mistake.h"
 #include "properties/properties.h"
 
 namespace nucert::harness {
+
+// Adds the property or the mistake that has this ID; link-order is both. Throws
+// std::invalid_argument, which begins with `what`, if there is none.
+void add_waiver(std::string_view what, std::string_view id, Properties& properties,
+                Mistakes& mistakes);
 
 bool has_unwaived(const Assessment& assessment, Properties waived);
 

@@ -12,7 +12,7 @@ const LinkTraits& traits_of(Link link) {
       LinkTraits{
           .feature = Feature::kTemperature, .help = "Default 1; 0 is greedy", .simpler = {2, 0.5}},
       top_k_traits(),
-      LinkTraits{.help = "Keep the fewest tokens that hold this share", .simpler = {0.5}},
+      LinkTraits{.help = "Keep the fewest tokens that hold this share", .simpler = {0.7, 0.9, 0.5}},
       min_p_traits()};
   return table.at(static_cast<std::size_t>(link));
 }

@@ -5,6 +5,7 @@
 
 #include "harness/generate/stored.h"
 #include "harness/links/links.h"
+#include "harness/shrink/believable.h"
 #include "harness/shrink/simpler.h"
 
 namespace nucert::harness {
@@ -20,16 +21,18 @@ class Shrinker {
         budget_(std::move(budget)) {}
 
   Trial run() {
+    if (extremity(trial_) > 0) make_believable();
     for (Trial before; !identical(before, trial_) && !spent();) {
       before = trial_;
       remove_chunks([&] { return trial_.size(); }, 1,
                     [](Trial& trial, std::size_t first, std::size_t count) {
                       erase_range(trial, first, count);
                     });
-      trade_length_for_draws(trial_.size() - 1);
-      shrink_lengths_together();
+      if (!budget_.keeps_rows) trade_length_for_draws(trial_.size() - 1);
+      if (!budget_.keeps_rows) shrink_lengths_together();
       for (std::size_t index = 0; index < trial_.size() && !spent(); ++index) shrink_case(index);
     }
+    make_believable();
     return trial_;
   }
 
@@ -44,6 +47,29 @@ class Shrinker {
   bool spent() const {
     return budget_.calls == 0 || budget_.work == 0 ||
            std::chrono::steady_clock::now() - start_ > budget_.time;
+  }
+
+  static std::pair<int, int> oddity(const Trial& trial) {
+    return {extremity(trial), edge_count(trial)};
+  }
+
+  // Moves to everyday values and off every edge, as far as the failure allows.
+  void make_believable() {
+    if (budget_.keeps_rows || trial_.size() > 1 || trial_[0].op == Op::kBatch) return;
+    const Case& request = trial_[0];
+    const bool can_untie = request.settings.input == Input::kLogits && request.rows.size() == 1 &&
+                           !reference::refusal(request.rows[0], Input::kLogits);
+    Values choices = believable_top_p();
+    choices.insert(choices.begin(), request.settings.top_p);
+    for (const double top_p : choices) {
+      for (const bool untie : {true, false}) {
+        if (oddity(trial_) == std::pair(0, 0) || (untie && !can_untie)) continue;
+        Trial candidate = trial_;
+        candidate[0].settings.top_p = top_p;
+        if (untie) candidate[0].rows[0] = untied(candidate[0].rows[0]);
+        if (oddity(candidate) < oddity(trial_)) attempt([&](Trial& trial) { trial = candidate; });
+      }
+    }
   }
 
   template <class Edit>
@@ -63,7 +89,8 @@ class Shrinker {
       if (!fitted) return false;
       request = std::move(*fitted);
     }
-    if (identical(candidate, trial_) || (budget_.affords && !budget_.affords(candidate)))
+    if (identical(candidate, trial_) || extremity(candidate) > extremity(trial_) ||
+        (budget_.affords && !budget_.affords(candidate)))
       return false;
     --budget_.calls;
     budget_.work -= std::min(budget_.work, work);
@@ -111,6 +138,9 @@ class Shrinker {
                     });
       if (trial_[index].requests.size() == 1)
         attempt([&](Trial& trial) { trial[index] = Case(trial[index].requests.front()); });
+    }
+    if (budget_.keeps_rows) {
+      return trial_[index].generates() ? shrink_steps(index) : shrink_draws(index);
     }
     // Options go first, since on a long row the budget may not last until the end.
     turn_links_off({index, 0});
@@ -269,7 +299,14 @@ class Shrinker {
     }
   }
 
-  void shrink_loop(std::size_t index) {
+  // Many equal rows are a stream, which shrinks only as a whole.
+  static bool is_stream(const Case& loop) {
+    return loop.rows.size() >= 16 &&
+           std::equal(loop.rows.begin() + 1, loop.rows.end(), loop.rows.begin()) &&
+           (loop.seeded() || loop.uniform_draws);
+  }
+
+  void shrink_steps(std::size_t index) {
     const Address address{index, 0};
     const auto steps = [&] { return trial_[index].rows.size(); };
     const auto remove_steps = [&](Case& request, std::size_t first, std::size_t count) {
@@ -287,17 +324,7 @@ class Shrinker {
              })) {
       }
     }
-    // Many equal rows are a stream, which shrinks only as a whole.
-    const std::vector<Values>& rows = trial_[index].rows;
-    if (steps() >= 16 && std::equal(rows.begin() + 1, rows.end(), rows.begin()) &&
-        (trial_[index].seeded() || trial_[index].uniform_draws)) {
-      remove_chunks([&] { return trial_[index].rows.front().size(); }, terms_.subject.least_vocab,
-                    [&](Trial& trial, std::size_t first, std::size_t count) {
-                      edit_alike(trial, index,
-                                 [&](Case& member) { remove_tokens(member, first, count); });
-                    });
-      return;
-    }
+    if (is_stream(trial_[index])) return;
     remove_chunks(steps, 0, [&](Trial& trial, std::size_t first, std::size_t count) {
       remove_steps(trial[index], first, count);
     });
@@ -308,6 +335,19 @@ class Shrinker {
     attempt_at(address, [](Case& request) {
       request.draws.resize(std::min(request.draws.size(), request.rows.size()));
     });
+  }
+
+  void shrink_loop(std::size_t index) {
+    shrink_steps(index);
+    const auto steps = [&] { return trial_[index].rows.size(); };
+    if (is_stream(trial_[index])) {
+      remove_chunks([&] { return trial_[index].rows.front().size(); }, terms_.subject.least_vocab,
+                    [&](Trial& trial, std::size_t first, std::size_t count) {
+                      edit_alike(trial, index,
+                                 [&](Case& member) { remove_tokens(member, first, count); });
+                    });
+      return;
+    }
     // Edits name tokens by ID, so under them every step must lose the same tokens.
     if (reference::has_edits(trial_[index].settings)) {
       remove_chunks([&] { return trial_[index].longest_row(); }, terms_.subject.least_vocab,

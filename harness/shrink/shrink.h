@@ -1,4 +1,4 @@
-// Makes a failing trial small and round, within a budget of calls to the subject.
+// Makes a failing trial small, round and believable, within a budget of calls to the subject.
 #pragma once
 
 #include <chrono>
@@ -19,6 +19,8 @@ struct ShrinkBudget {
   // If it is set, a trial that it refuses is not sent, such as one that would take the subject
   // long.
   std::function<bool(const Trial&)> affords;
+  bool keeps_rows =
+      false;  // The rows and settings are believable, and only the draws are too many.
 };
 
 // Returns the simplest trial found for which still_fails holds. Every trial that it tries is one

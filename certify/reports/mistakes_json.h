@@ -1,0 +1,28 @@
+// Failures and mistakes, as a JSON report holds them.
+#pragma once
+
+#include "certify/formats/protocol_json.h"
+#include "certify/run/report.h"
+
+namespace nucert::harness {
+
+inline const std::string& text_at(const Json& object, const char* key) {
+  return to_text(required_key(object, key), key);
+}
+inline bool flag_at(const Json& object, const char* key) {
+  return required_key(object, key) == true;
+}
+
+Json from_failure(const Failure& failure);
+Failure to_failure(const Json& object);
+// From an entry of `properties` or of `mistakes`. `count_key` holds its number of failures.
+Finding to_finding(const Json& object, Property property, const char* count_key);
+
+Json from_mistake(const MistakeFinding& mistake);
+// The report's findings must have been read. A report of version 0.1 names no mistakes.
+void read_mistakes(const Json& object, Report& report);
+
+// Properties and mistakes, as one list of IDs.
+Json from_waivers(Properties properties, Mistakes mistakes);
+
+}  // namespace nucert::harness

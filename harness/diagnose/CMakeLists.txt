@@ -1,0 +1,6 @@
+nucert_library(diagnose
+  SOURCES answer.cpp arithmetic_mistakes.cpp batch_mistakes.cpp cut_mistakes.cpp diagnosis.cpp
+          draw_mistakes.cpp edge_mistakes.cpp fitted_mistakes.cpp impact.cpp link_mistakes.cpp
+          loop_mistakes.cpp mistake.cpp prober.cpp request_mistake.cpp search.cpp seed_mistakes.cpp
+          step_mistake.cpp symptoms.cpp variant.cpp
+  PUBLIC nucert::harness)
