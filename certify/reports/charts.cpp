@@ -120,7 +120,7 @@ std::string ranking_chart(const Finding& finding, const Terms& terms) {
   const double top_p = request.settings.top_p;
   body += line("threshold", x_at(0), y_at(top_p), x_at(1), y_at(top_p)) +
           label(x_at(0) + 4, y_at(top_p) + (top_p > 0.9 ? 14 : -5), "start",
-                "top_p " + rounded_text(top_p, 9));
+                "top_p " + rounded_text(top_p, top_p < 0.999 ? 7 : 9));
   if (allowed.most > allowed.least)
     body += marker("allowed", share_at(static_cast<double>(allowed.least)), 12, "");
   body += marker(

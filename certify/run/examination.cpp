@@ -9,12 +9,12 @@ namespace {
 
 // The size of a sample. A second mistake that causes one failure in 100 of a group of its own is
 // always in it, and one that hides in the only group is missed less than once in 100 runs.
-constexpr std::size_t kMostTrials = 500;
+constexpr std::size_t kMostExamined = 500;
 constexpr std::uint64_t kMostValues = 1'500'000;
 constexpr double kLeastSeconds = 10;
 constexpr double kShareOfRun = 0.25;
 // Each crash costs a restart.
-constexpr int kMostCrashes = 3;
+constexpr int kMostCrashesExamined = 3;
 
 // The groups take turns, and each begins with its smallest trial.
 std::vector<FailedTrialAt> in_turns(const Tally& tally, const Inquiry& inquiry) {
@@ -30,7 +30,7 @@ std::vector<FailedTrialAt> in_turns(const Tally& tally, const Inquiry& inquiry) 
       return std::pair(trial.index != smallest, trial.index);
     });
     if (symptom == Reply::Kind::kCrash && !all)
-      trials.resize(std::min<std::size_t>(trials.size(), kMostCrashes));
+      trials.resize(std::min<std::size_t>(trials.size(), kMostCrashesExamined));
     for (std::size_t turn = 0; turn < trials.size(); ++turn) turns.emplace_back(turn, trials[turn]);
   }
   std::ranges::stable_sort(turns, {}, [](const auto& entry) { return entry.first; });
@@ -55,7 +55,7 @@ class Examiner {
     for (const FailedTrialAt& at : in_turns(tally, inquiry_)) {
       if (inquiry_.interrupted()) break;
       const bool first_of_a_group = sent < tally.groups.size();
-      const bool full = failed_.size() >= kMostTrials || values_ + at.values > kMostValues;
+      const bool full = failed_.size() >= kMostExamined || values_ + at.values > kMostValues;
       if (full && all) diagnose_held();
       const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
       if (!all && !first_of_a_group && (full || spent.count() > seconds)) continue;

@@ -24,7 +24,7 @@ constexpr std::int64_t kGrowth = 8;
 constexpr int kCheapReruns = 200;
 constexpr std::chrono::milliseconds kCheapTime{200};
 constexpr std::size_t kMostCopies = 4096;
-constexpr std::int64_t kMostTokens = std::int64_t{1} << 21;
+constexpr std::int64_t kMostReproducerTokens = std::int64_t{1} << 21;
 constexpr std::size_t kMostReproducerValues = 4'000'000;
 constexpr double kMostReproducerSeconds = 30;
 
@@ -42,7 +42,7 @@ std::optional<Trial> with_more_tokens(Trial trial) {
     for (Case& member : request.members()) {
       if (member.op != Op::kSampleSeeded) continue;
       member.count *= kGrowth;
-      if (member.count > kMostTokens) return std::nullopt;
+      if (member.count > kMostReproducerTokens) return std::nullopt;
       grew = true;
     }
   }

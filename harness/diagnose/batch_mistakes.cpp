@@ -56,8 +56,10 @@ RequestMistake sharing(Link link, const std::string& whose, Pick pick, bool only
         return true;
       },
       [link](Prober& prober, std::size_t number) {
-        return batch_probe(prober, number, 2 + number % 3,
-                           [&](std::size_t) { return EnumSet{link}; });
+        return batch_probe(prober, number, 2 + number % 3, [&](std::size_t row) {
+          // A setting differs most from its absence.
+          return number % 4 < 2 || (row + number) % 2 == 0 ? EnumSet{link} : EnumSet<Link>();
+        });
       });
 }
 

@@ -147,7 +147,8 @@ void Diagnosis::study_requests(RequestMistakes candidates,
 void Diagnosis::study_steps(std::vector<Seen>& unexplained) {
   std::vector<Form> searched;
   while (searched.size() < kMostForms) {
-    // The ops are in the order of how much one answer shows, and logits allow the most links.
+    // A new op comes first. Ops are in the order of how much one answer shows, and logits allow the
+    // most links.
     std::optional<Form> form;
     std::vector<std::pair<const Seen*, Answer>> wrong;
     for (const Seen& seen : unexplained) {
@@ -155,7 +156,10 @@ void Diagnosis::study_steps(std::vector<Seen>& unexplained) {
       if (answers.empty()) continue;
       wrong.emplace_back(&seen, std::move(answers.front()));
       const Form own = form_of(seen.member());
-      const auto cost = [](const Form& one) { return std::tuple(one.input, one.op, one.dtype); };
+      const auto cost = [&](const Form& one) {
+        return std::tuple(std::ranges::count(searched, one.op, &Form::op), one.input, one.op,
+                          one.dtype);
+      };
       if (std::ranges::none_of(searched, [&](const Form& done) { return same_form(done, own); }) &&
           (!form || cost(own) < cost(*form)))
         form = own;

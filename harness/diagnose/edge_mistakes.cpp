@@ -114,6 +114,7 @@ StepMistake tie_mistake(Cause cause, Departure departure, const Probes& probes) 
                 departure == Departure::kAnyTie ? and_witness(probes, experiment.witness) : probes;
             for (Probe& probe : std::span(all).subspan(probes.size())) {
               if (probe.settings.top_p < 1) probe.settings.top_p *= 1 - nudge(experiment.prober);
+              probe.draws.clear();  // They were aimed at edges, where other mistakes show.
             }
             return shows_with_controls(experiment, all, [&](Probe probe) {
               const Values apart = slope(probe.logits.size(), 0.25);
@@ -191,6 +192,13 @@ bool confirm_threshold_never_reached(Experiment& experiment, StepMistake& /*mist
       probes.push_back({.logits = everyday_probe(number, {}).logits,
                         .settings = {.top_p = top_p},
                         .tokens = 64});
+  }
+  // To end more than one unit short, a sum needs more terms.
+  for (std::size_t number = 0; number < kRowsForShortSum; ++number) {
+    Random random(number);
+    Probe& probe = probes.emplace_back(Probe(probes.back()));
+    probe.logits.resize(32);
+    for (double& logit : probe.logits) logit = random.normal();
   }
   bool failed = false;
   const bool shown = shows_with_controls(experiment, probes, [&](Probe probe) {

@@ -313,12 +313,15 @@ StepMistakes fit_top_p_taken_for_one(Prober& prober, Unexplained answers) {
            }}};
 }
 
-// The leading token is penalised, and then followed by so many others.
+// The leading token is in the history, and so many others follow it. In odd probes as many precede
+// it.
 Probe after_others(Link link, std::size_t others, std::size_t number) {
   Probe probe{.logits = {2, 1.5 - 0.125 * static_cast<double>(number % 3), -2},
               .settings = {.top_p = 0.3, .output_tokens = std::vector<Id>(others + 1, 2)},
               .tokens = 4};
-  probe.settings.output_tokens[0] = 0;
+  std::vector<Id>& history = probe.settings.output_tokens;
+  history[0] = 0;
+  history.insert(history.begin(), number % 2 * (others + 1), 2);
   reference::rule_of(link).set(probe.settings, 2);
   return probe;
 }
@@ -347,7 +350,7 @@ StepMistakes fit_window(Prober& prober, Unexplained answers) {
                         }),
                         [=](std::size_t number) {
                           const std::size_t shorter = std::min(window - 1, declared - 1) + 1;
-                          return after_others(link, shorter + number / 3, number);
+                          return after_others(link, shorter, number);
                         }});
     break;
   }

@@ -240,6 +240,18 @@ void add_temperature_mistakes(StepMistakes& mistakes, EnumSet<Link> offered) {
                             temperature = std::clamp(std::pow(temperature, power), 1e-300, 1e300);
                         })});
   };
+  mistakes.push_back(
+      {{kWrongTemperature, "a temperature of 0 were 1, and not greedy decoding", "not greedy"},
+       Stage::kSettings,
+       {Link::kTemperature},
+       editing([](Variant& variant) {
+         if (variant.settings.greedy()) variant.settings.temperature = 1;
+       }),
+       [](std::size_t number) {
+         Probe probe = everyday_probe(number, {});
+         probe.settings.temperature = 0;
+         return probe;
+       }});
   add("the temperature were applied twice", "squared", 2);
   add("logits were multiplied by the temperature, and not divided", "inverse", -1);
   mistakes.push_back(
@@ -278,8 +290,9 @@ Variants with_absolute_min_p(const Variant& variant) {
   for (const double top :
        {*std::max_element(left.begin(), left.end()), Ranking(before).weights[0]}) {
     variants.emplace_back(variant).settings.min_p = std::min(variant.settings.min_p / top, 1.0);
-    if (top < variant.settings.min_p)
-      variants.emplace_back(variant).outcome = Variant::Outcome::kNothing;
+    if (top >= variant.settings.min_p) continue;
+    variants.emplace_back(variant).outcome = Variant::Outcome::kNothing;
+    variants.emplace_back(variant).settings.top_p = std::numeric_limits<double>::min();
   }
   return variants;
 }
@@ -337,9 +350,20 @@ StepMistakes link_mistakes(const Prober& prober) {
   const Description& subject = prober.terms().subject;
   const Chain chain = subject.chain.value_or(Chain());
   const bool logits = prober.form().input == Input::kLogits;
-  const EnumSet<Link> offered =
-      links_offered(subject) - (logits ? EnumSet<Link>() : kEdits | EnumSet{Link::kTemperature});
+  // A kept set cannot tell a temperature that comes last from one that is ignored. Tokens can, so
+  // the temperature is left to them if the subject gives any.
+  const bool kept_sets = prober.form().op == Op::kNucleus;
+  const bool tokens_elsewhere = kept_sets && subject.row_ops() != EnumSet{Op::kNucleus};
+  const EnumSet<Link> offered = links_offered(subject) -
+                                (tokens_elsewhere ? EnumSet{Link::kTemperature} : EnumSet<Link>()) -
+                                (logits ? EnumSet<Link>() : kEdits | EnumSet{Link::kTemperature});
   StepMistakes mistakes;
+  add_orders(mistakes, chain, offered, false);
+  for (StepMistake& order : mistakes) {
+    if (kept_sets && order.cause.text.find("before temperature") != std::string::npos)
+      order.cause.text += " (kept sets cannot show whether the temperature then applies at all)";
+  }
+  add_orders(mistakes, chain, offered, true);
   for (const Link link : (offered - EnumSet{Link::kTopP}).members()) {
     mistakes.push_back({{kIgnoredSetting, text_of(link) + " were ignored", text_of(link)},
                         Stage::kSettings,
@@ -353,8 +377,6 @@ StepMistakes link_mistakes(const Prober& prober) {
                           return variants;
                         }});
   }
-  add_orders(mistakes, chain, offered, false);
-  add_orders(mistakes, chain, offered, true);
   for (const Id more : {1, -1}) {
     mistakes.push_back(
         {{kTopKOffByOne,

@@ -45,7 +45,8 @@ void turn_on(Link link, Probe& probe, Random& random) {
   if (!kPenalties.has(link) || !settings.output_tokens.empty()) return;
   settings.output_tokens.assign(random.between(1, 3), token());
   if (random.one_in(2)) settings.output_tokens.push_back(token());
-  if (random.one_in(2)) settings.prompt_tokens = {token()};
+  settings.prompt_tokens.resize(random.below(4));
+  std::ranges::generate(settings.prompt_tokens, token);
 }
 
 // The row stays whole if the answer rests on its padding.

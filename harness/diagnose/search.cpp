@@ -1,6 +1,7 @@
 #include "harness/diagnose/search.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "harness/links/links.h"
 
@@ -20,6 +21,22 @@ constexpr std::size_t kMostSentForRival = 3;
 // Where no probe tells two samplers apart by frequencies, the later ones ask for this much more.
 constexpr std::size_t kMoreTokens = 8;
 constexpr std::size_t kMostMistakes = 6;
+
+// A link that is only weakened can pass for one that is off, until its setting is this strong.
+Probe strengthened(Probe probe) {
+  Settings& settings = probe.settings;
+  const auto best = static_cast<Id>(std::ranges::max_element(probe.logits) - probe.logits.begin());
+  settings.top_p = 0.95;
+  if (settings.min_p > 0) settings.min_p = 0.92;
+  if (settings.top_k > 0) settings.top_k = 2;
+  settings.temperature = std::pow(settings.temperature, 3);
+  settings.repetition_penalty = std::pow(settings.repetition_penalty, 2);
+  settings.presence_penalty *= 8;
+  settings.frequency_penalty *= 8;
+  for (Bias& entry : settings.logit_bias) entry.bias *= 4;
+  if (!settings.output_tokens.empty()) settings.output_tokens.push_back(best);
+  return probe;
+}
 
 class Search {
  public:
@@ -128,8 +145,12 @@ class Search {
     }
     if (examples.size() < kForetold) return false;
     for (std::size_t number = kOpeningProbes; number < kOpeningProbes + kUnchosen; ++number) {
-      const Asked* const asked = ask(probe_for(mistake, number));
-      if (asked != nullptr && !theory.allows(asked->probed.answer)) return false;
+      std::vector<Probe> probes = {probe_for(mistake, number)};
+      if (!mistake.links.empty() && !mistake.aim) probes.push_back(strengthened(probes.front()));
+      for (const Probe& probe : probes) {
+        const Asked* const asked = ask(probe);
+        if (asked != nullptr && !theory.allows(asked->probed.answer)) return false;
+      }
     }
     return true;
   }

@@ -129,7 +129,10 @@ bool allows(const Variant& variant, const Answer& answer) {
     const auto outside = [&](Id id) { return id < 0 || id >= static_cast<Id>(variant.row.size()); };
     return !answered || std::all_of(reply.tokens.begin(), reply.tokens.end(), outside);
   }
-  if (!answered || !variant.is_valid()) return false;
+  if (!answered)
+    return !std::ranges::all_of(answer.request.draws,
+                                [&](double draw) { return variant.judged_draws.has(draw); });
+  if (!variant.is_valid()) return false;
   StepJudge judge(variant.row, variant.settings, variant.dtype, variant.terms);
   if (answer.request.op == Op::kNucleus) return allows_kept(variant, judge, reply.tokens);
   return (!reply.kept || allows_kept(variant, judge, *reply.kept)) &&

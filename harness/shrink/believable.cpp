@@ -10,7 +10,7 @@
 namespace nucert::harness {
 namespace {
 
-constexpr std::size_t kShortRow = 64;
+constexpr std::size_t kLongestRowWithEdges = 64;
 constexpr double kWideMargin = 0.005;
 // A token this far below the best has a probability under 1e-13.
 constexpr double kWeightless = 30;
@@ -54,8 +54,8 @@ struct Extremes {
 };
 
 int edges_of(const Case& request) {
-  if (request.rows.empty() || request.rows[0].size() > kShortRow || refusal_of(request) ||
-      reference::refusal(request.rows[0], request.settings))
+  if (request.rows.empty() || request.rows[0].size() > kLongestRowWithEdges ||
+      refusal_of(request) || reference::refusal(request.rows[0], request.settings))
     return 0;
   const Settings& settings = request.settings;
   const Values row = reference::edited(request.rows[0], settings);
