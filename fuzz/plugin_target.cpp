@@ -6,7 +6,7 @@
 namespace nucert::harness::fuzz {
 
 SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/) {
-  return {std::make_unique<PluginSubject>(nucert_plugin_v1(), heap_memory),
+  return {std::make_unique<PluginSubject>(plugin_abi(nucert_plugin_v1()), heap_memory),
           choice<Level>("LEVEL", NUCERT_FUZZ_LEVEL),
           choices<Departure>("ALLOW", NUCERT_FUZZ_ALLOW)};
 }

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import BUILD, ROOT, shell
+from conftest import BUILD, ROOT, run, shell
 
 BUILD_IT = 'cmake -S . -B build $FLAGS >&2 && cmake --build build --parallel "$(nproc)" >&2'
 HARNESS_PACKAGES = ["GTest", "rapidcheck", "CLI11", "fmt", "nlohmann_json", "benchmark"]
@@ -84,9 +84,12 @@ def test_googletest_route_passes_and_then_fails_on_a_fault(examples, prefix):
     project = examples / "gtest"
     shell(BUILD_IT, project, CMAKE_PREFIX_PATH=prefix, FLAGS="-DCMAKE_BUILD_TYPE=Release")
     assert "[       OK ] MyTopP.nucleus_minimality" in shell("build/top_p_test", project)
+    assert "[       OK ] MyChain.repetition_penalty" in shell("build/chain_test", project)
     edit(project / "my_top_p.h", "mass < top_p", "mass <= top_p")
+    edit(project / "my_chain.h", "logits[id] * penalty", "logits[id] / penalty")
     output = shell("cmake --build build && ! ctest --test-dir build --output-on-failure", project)
     assert "[  FAILED  ] MyTopP.inclusive_threshold" in output
+    assert "[  FAILED  ] MyChain.repetition_penalty" in output
     assert "explain every failure: strict-threshold" in output
 
 
@@ -99,6 +102,15 @@ def test_each_shape_of_function_can_fail_in_googletest():
         "Throws.valid_reply",
         "Biased.frequencies",
         "RunsPastEos.eos_stop",
+        "AbsoluteMinP.min_p",
+        "LogprobsAtAnotherPoint.log_probability",
+        "UndeclaredLogprobs.valid_reply",
+        "MissingLogprobs.log_probability",
+        "UnknownEngine.options",
+        "MisspeltLink.options",
+        "BadJson.options",
+        "KeptSetBeforeTheCut.nucleus_minimality",
+        "KeptSetBeforeTheCut.log_probability",
     }
     assert 'departures cannot be "any_tie". Did you mean any-tie?' in output
     assert "not written yet" in output
@@ -114,6 +126,91 @@ def test_ctest_route_passes_and_then_fails_on_a_fault(examples, prefix):
     assert (report["verdict"], report["would_certify_with"]) == ("rejected", ["any-tie"])
     edit(project / "CMakeLists.txt", "PLUGIN my_plugin", "PLUGIN my_plugin ALLOW any-tie in-place")
     shell("cmake --build build && ctest --test-dir build -R plugin", project)
+
+
+def plugin_from(source):
+    shell(
+        f"cc -O2 -shared -fPIC -I '{ROOT}/certify/include' {source.name} -lm -o p.so", source.parent
+    )
+    return source.parent / "p.so"
+
+
+def test_the_chain_plugin_is_certified_on_every_link(certify):
+    outcome = certify("--plugin", BUILD / "plugins/example_chain_plugin.so")
+    assert outcome.code == 0
+    assert set(outcome.status("passed")) >= {
+        "min-p",
+        "logit-bias",
+        "repetition-penalty",
+        "presence-penalty",
+        "frequency-penalty",
+        "link-order",
+        "log-probability",
+    }
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "charged"),
+    [
+        ("token->logit * repetition", "token->logit / repetition", "repetition-penalty"),
+        ("count - 1, 1) <", "count - 1, (float)with->temperature) <", "link-order"),
+        (" - logf(total)", "", "log-probability"),
+        (
+            "place < kept; ++place) reply",
+            "place <= kept % request->length; ++place) reply",
+            "nucleus-minimality",
+        ),
+        (
+            "  const float repetition =",
+            "  if (with->prompt_count > 0) *(volatile int64_t*)with->prompt_tokens += 0;\n"
+            "  const float repetition =",
+            "no-input-mutation",
+        ),
+    ],
+    ids=["penalty-sign", "min-p-after-temperature", "unnormalised", "kept-set", "writes-history"],
+)
+def test_a_fault_in_the_chain_plugin_is_rejected(old, new, charged, examples, certify):
+    edit(examples / "chain_plugin.c", old, new)
+    outcome = certify("--plugin", plugin_from(examples / "chain_plugin.c"), "--effort", "smoke")
+    assert outcome.code == 1
+    assert charged in outcome.status("failed")
+
+
+@pytest.mark.parametrize(("written", "status"), [(";", "not-checked"), ("= NAN;", "failed")])
+def test_a_preset_excuses_missing_logprobs_but_not_wrong_ones(written, status, examples, certify):
+    source = examples / "chain_plugin.c"
+    edit(
+        source, "= (ranking[place].logit - ranking[0].logit) / temperature - logf(total);", written
+    )
+    edit(source, '\\"logprobs\\": \\"final\\"', '\\"arithmetic\\": \\"f32\\"')
+    outcome = certify("--plugin", plugin_from(source), "--like", "llama.cpp", "--effort", "smoke")
+    assert "log-probability" in outcome.status(status)
+
+
+@pytest.mark.parametrize(
+    ("source", "old", "new", "message"),
+    [
+        ("chain_plugin.c", ".size = sizeof(nucert_ops_v2),", "", "set it to sizeof(nucert_ops_v2)"),
+        ("chain_plugin.c", "return &ops;", "return 0;", "nucert_plugin_v2 returned NULL"),
+        ("plugin.c", '"masks', '"min_p', "declares min_p, which needs nucert_plugin_v2"),
+    ],
+)
+def test_a_plugin_that_misuses_the_abi_is_told_how(source, old, new, message, examples):
+    edit(examples / source, old, new)
+    result = run("certify", "--plugin", plugin_from(examples / source))
+    assert (result.returncode, message in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("member", "code"), [(0, 0), (1, 2)])
+def test_a_plugin_with_a_longer_struct_loads_unless_it_uses_the_rest(member, code, examples):
+    longer = f"""static struct {{ nucert_ops_v2 known; size_t later; }} longer;
+        longer.known = ops;
+        longer.known.size = sizeof longer;
+        longer.later = {member};
+        return &longer.known;"""
+    edit(examples / "chain_plugin.c", "return &ops;", longer)
+    result = run("serve", "--plugin", plugin_from(examples / "chain_plugin.c"))
+    assert (result.returncode, "need a later nucert" in result.stderr) == (code, code == 2)
 
 
 def test_a_missing_package_is_named(tmp_path):

@@ -1,7 +1,13 @@
 // What nucert/gtest.h declares: a user's function as a Subject.
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <deque>
+
+#include "certify/formats/input_error.h"
+#include "certify/formats/protocol.h"
 #include "certify/gtest/properties.h"
+#include "certify/plugin/settings_v2.h"
 #include "harness/model/choice.h"
 #include "nucert/gtest.h"
 
@@ -19,23 +25,51 @@ class FunctionSubject : public Subject {
   bool restart() override { return false; }
 
   Reply answer(const Case& request) override {
-    const harness::Settings& settings = request.settings;
+    // The function reads one copy of each list, and the other shows whether it wrote to it.
+    std::deque<std::vector<std::byte>> lists;
+    const SettingsV2 settings(request.settings, [&]<class T>(const std::vector<T>& list) {
+      const auto bytes = std::as_bytes(std::span(list));
+      return reinterpret_cast<const T*>(lists.emplace_back(bytes.begin(), bytes.end()).data());
+    });
+    const auto original_lists = lists;
     try {
-      Answer answer = function_({request.rows,
-                                 request.draws,
-                                 {settings.top_p, settings.temperature, settings.top_k},
-                                 reference::mask_value(settings.input),
-                                 static_cast<std::uint32_t>(request.seed),
-                                 request.tokens_due(),
-                                 request.eos_token_id,
-                                 request.max_new_tokens});
-      return {.tokens = std::move(answer.tokens), .input_changed = answer.input_changed};
+      Answer answer = function_({request.rows, request.draws, settings.native(),
+                                 reference::mask_value(request.settings.input),
+                                 static_cast<std::uint32_t>(request.seed), request.tokens_due(),
+                                 request.eos_token_id, request.max_new_tokens});
+      answer.input_changed |= lists != original_lists;
+      return reply_from(std::move(answer), request);
     } catch (const std::exception& error) {
       return Reply::failure(Reply::Kind::kError, error.what());
     }
   }
 
  private:
+  // What the function gives is either judged or refused, and never dropped in silence.
+  Reply reply_from(Answer answer, const Case& request) const {
+    const auto malformed = [](const char* why) {
+      return Reply::failure(Reply::Kind::kMalformed, why);
+    };
+    if (!answer.logprobs.empty() && !description_.logprobs &&
+        !description_.features.has(Feature::kAnyChain))
+      return malformed("a logprob, but TestOptions::logprobs does not say where it is taken");
+    Reply reply{.tokens = std::move(answer.tokens), .input_changed = answer.input_changed};
+    if (request.settings.logprobs) reply.logprobs = std::move(answer.logprobs);
+    if (answer.kept_sets.empty()) return reply;
+
+    if (request.generates()) return malformed("a kept set from a loop, which cannot be checked");
+    if (answer.kept_sets.size() != reply.tokens.size())
+      return malformed("a kept set with some tokens but not with others");
+    for (std::vector<Id>& kept : answer.kept_sets) std::ranges::sort(kept);
+    if (std::ranges::count(answer.kept_sets, answer.kept_sets.front()) ==
+        std::ssize(answer.kept_sets)) {
+      reply.kept = std::move(answer.kept_sets.front());
+    } else if (!description_.departures.has(Departure::kUnstableTies)) {
+      return malformed("different kept sets for the same row and settings");
+    }
+    return reply;
+  }
+
   Description description_;
   std::function<Answer(const Call&)> function_;
 };
@@ -45,6 +79,16 @@ EnumSet<Enum> each_chosen(const std::string& option, const std::vector<std::stri
   EnumSet<Enum> set;
   for (const std::string& name : names) set.add(choice<Enum>(option, name));
   return set;
+}
+
+Chain chain_named(const std::vector<std::string>& names) {
+  Chain chain = Chain::none();
+  for (const std::string& name : names) {
+    const Link link = choice<Link>("chain", name);
+    if (chain.has(link)) throw std::invalid_argument("chain has " + name + " twice");
+    chain.add(link);
+  }
+  return chain;
 }
 
 Description description_of(const char* suite, const Function& function,
@@ -62,7 +106,18 @@ Description description_of(const char* suite, const Function& function,
                           .max_logit = options.max_logit};
   description.departures.add_if(Departure::kInPlace, function.in_place);
   if (const auto flaw = description.flaw()) throw std::invalid_argument(*flaw);
-  return description;
+  try {
+    description = overlaid(std::move(description), {.like = options.like});
+    if (!options.chain.empty()) description.chain = chain_named(options.chain);
+    if (!options.logprobs.empty()) {
+      description.logprobs = choice<Point>("logprobs", options.logprobs);
+      description.logprobs_optional = false;
+    }
+    if (const auto flaw = description.flaw()) throw std::invalid_argument(*flaw);
+    return overlaid(std::move(description), {.declared = options.declare});
+  } catch (const InputError& error) {
+    throw std::invalid_argument(error.what());
+  }
 }
 
 // An exception before main() would end the program with no test to show for it.

@@ -45,7 +45,10 @@ class PropertyTest : public testing::Test {
                            names_text(decision.would_certify));
     }
     // A fault spoils other properties' cases too, and its own test already fails.
-    ASSERT_FALSE(result.starved && decision.verdict == Verdict::kInconclusive) << result.note;
+    ASSERT_FALSE(result.starved && decision.verdict == Verdict::kInconclusive)
+        << result.note
+        << (report->setup.waived.empty() ? ""
+                                         : ". If waived failures spoil its cases, waive it too.");
     // A gap in coverage belongs to no one property, so the most general one reports it.
     if (property_ == Property::kReferenceAgreement && decision.verdict == Verdict::kInconclusive)
       FAIL() << "Inconclusive: " << decision.doubts.front();

@@ -6,6 +6,6 @@ target_include_directories(nucert_plugin INTERFACE "$<BUILD_INTERFACE:${nucert_S
   "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 
 nucert_library(plugin_subject
-  SOURCES input_memory.cpp plugin_subject.cpp
+  SOURCES abi.cpp abi_v1.cpp abi_v2.cpp input_memory.cpp plugin_subject.cpp
   PUBLIC nucert::formats nucert::plugin
   PRIVATE ${CMAKE_DL_LIBS})

@@ -4,9 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "certify/plugin/input_memory.h"
-#include "harness/model/subject.h"
-#include "nucert/plugin.h"
+#include "certify/plugin/abi.h"
 
 namespace nucert::harness {
 
@@ -15,22 +13,20 @@ class PluginSubject : public Subject {
   using MakeMemory = std::unique_ptr<InputMemory> (*)();
 
   // Throws InputError if the plugin does not describe itself.
-  PluginSubject(const nucert_plugin* plugin, MakeMemory make_memory);
+  PluginSubject(std::unique_ptr<PluginAbi> abi, MakeMemory make_memory);
 
   const Description& description() const override { return description_; }
   Reply answer(const Case& request) override;
   bool restart() override { return false; }
 
  private:
-  std::vector<Reply> answer_rows(std::span<const Case> requests, InputMemory& memory) const;
-  Reply answer_steps(const Case& request, InputMemory& memory) const;
-
-  const nucert_plugin* plugin_;
+  std::unique_ptr<PluginAbi> abi_;
   MakeMemory make_memory_;
   Description description_;
 };
 
-// Throws InputError.
-const nucert_plugin* load_plugin(const std::string& path);
+// The plugin in a shared library, and the one that this program exports. Both throw InputError.
+std::unique_ptr<PluginAbi> load_plugin(const std::string& path);
+std::unique_ptr<PluginAbi> linked_plugin();
 
 }  // namespace nucert::harness

@@ -1,10 +1,15 @@
-/* The C ABI of a sampler under test. Build a shared library that exports nucert_plugin_v1, then:
+/* The C ABI of a sampler under test. Build a shared library that exports nucert_plugin_v2 or
+ * nucert_plugin_v1, then:
  *
  *     nucert certify --plugin ./libmine.so
  *
+ * Version 2 has every link of a chain, histories, log-probabilities, and a kept set beside the
+ * tokens. Version 1 has temperature, top-k and top-p, and its structs never change. If a library
+ * exports both, version 2 is used.
+ *
  * Fill in the functions that the sampler has and leave the others NULL. Each answers like the op
  * of the same name in docs/protocol.md. Inputs lie on read-only pages and end at a guard page, so
- * they are aligned only to their element. A later ABI will have another symbol; this one stays. */
+ * they are aligned only to their element. They last until the function returns. */
 #ifndef NUCERT_PLUGIN_H
 #define NUCERT_PLUGIN_H
 
@@ -23,6 +28,8 @@ enum { NUCERT_LOGITS, NUCERT_PROBS };                     /* input */
 enum { NUCERT_SCAN_ID, NUCERT_SCAN_RANK };                /* scan */
 #endif
 enum { NUCERT_ANSWERED, NUCERT_REFUSED, NUCERT_UNSUPPORTED }; /* status */
+
+/* Version 1. */
 
 typedef struct nucert_settings {
   double top_p;
@@ -74,6 +81,104 @@ typedef struct nucert_plugin {
 } nucert_plugin;
 
 __attribute__((visibility("default"))) const nucert_plugin* nucert_plugin_v1(void);
+
+/* Version 2.
+ *
+ * Each struct starts with its size in bytes, and only ever grows at its end. So a plugin keeps
+ * working with a later nucert. To work with an earlier one too, check `size` before using a member
+ * that it lacks. Structs are passed by pointer, never as arrays, so that growth moves nothing. */
+
+/* Everything but the row and the draw that decides a step. docs/contract.md defines each link. A
+ * link that the plugin does not declare among its `features` is always off. */
+typedef struct nucert_settings_v2 {
+  size_t size;
+  double top_p;              /* 1 is off. */
+  double temperature;        /* 1 is off, and 0 is greedy. */
+  int64_t top_k;             /* 0 is off. */
+  double min_p;              /* 0 is off. */
+  double repetition_penalty; /* 1 is off. */
+  double presence_penalty;   /* 0 is off. */
+  double frequency_penalty;  /* 0 is off. */
+
+  /* A list is NULL if it is empty. An ID outside the row is to be ignored. */
+  const int64_t* bias_tokens;
+  const double* bias_values;
+  size_t bias_count;
+  const int64_t* prompt_tokens;
+  size_t prompt_count;
+  const int64_t* output_tokens; /* In a loop, those that came before its first step. */
+  size_t output_count;
+
+  /* The rest repeats what the plugin declared, unless it has the feature any_chain. Links and
+   * points go by their names in the protocol. */
+  const char* const* chain;
+  size_t chain_length;
+  const char* logprobs; /* "raw", "final" or a link; NULL if none are wanted. */
+  /* Non-zero if that penalty reads the prompt and then the output, and not the output alone. */
+  int32_t repetition_reads_prompt;
+  int32_t presence_reads_prompt;
+  int32_t frequency_reads_prompt;
+  int64_t window; /* A penalty reads only the last this many of its tokens; 0 is all of them. */
+} nucert_settings_v2;
+
+typedef struct nucert_request_v2 {
+  size_t size;
+  const nucert_settings_v2* settings;
+  int32_t dtype;
+  int32_t input;
+  int32_t scan;
+  uint32_t seed; /* For the seeded ops. */
+
+  /* For nucleus, sample and sample_seeded. The rows of a batch have one length, dtype, input and
+   * scan, and each starts `stride` elements after the one before it. */
+  const void* row;
+  size_t length;
+  size_t stride;
+
+  /* The draws of sample and generate. For sample_seeded, `count` is the number of tokens wanted. */
+  const double* draws;
+  size_t count;
+
+  /* For generate and generate_seeded: the logits of each step, and when to stop. */
+  const void* const* step_rows;
+  const size_t* step_lengths;
+  size_t steps;
+  int64_t eos_token_id;
+  int64_t max_new_tokens;
+} nucert_request_v2;
+
+/* nucert owns the arrays. The plugin fills them, and leaves the pointers as they are. */
+typedef struct nucert_reply_v2 {
+  size_t size;
+  int32_t status;     /* Starts as NUCERT_ANSWERED. */
+  const char* reason; /* Optional, for another status. It must outlast the call. */
+  int64_t* tokens;    /* Room for `count`, or in a loop for `steps`. */
+  size_t token_count; /* A loop sets this to the number of tokens that it wrote. */
+  double* logprobs;   /* One for each token; NULL if none are wanted. */
+  /* Set kept[id], which starts as 0, to 1 for each token that stays. It is NULL unless the op is
+   * nucleus, or the op is sample or sample_seeded and the plugin sets `reports_kept`. */
+  uint8_t* kept;
+} nucert_reply_v2;
+
+/* Answers each of `count` requests. There is just one, unless the plugin sets `batches` and the op
+ * is nucleus, sample or sample_seeded. */
+typedef void nucert_op_v2(const nucert_request_v2* const* requests, nucert_reply_v2* const* replies,
+                          size_t count);
+
+typedef struct nucert_ops_v2 {
+  size_t size; /* Set it to sizeof(nucert_ops_v2). */
+  /* A JSON object with any keys of the describe reply but `protocol` and `ops`; or NULL. */
+  const char* description;
+  int32_t batches;
+  int32_t reports_kept;
+  nucert_op_v2* nucleus;
+  nucert_op_v2* sample;
+  nucert_op_v2* sample_seeded;
+  nucert_op_v2* generate;
+  nucert_op_v2* generate_seeded;
+} nucert_ops_v2;
+
+__attribute__((visibility("default"))) const nucert_ops_v2* nucert_plugin_v2(void);
 
 #ifdef __cplusplus
 }

@@ -11,8 +11,11 @@
 //     (step_logits, random_values, top_p, eos_token_id, max_new_tokens)   returns the tokens
 //
 // A mask is -infinity or the lowest finite number, and for probabilities 0.
-// A row is a std::vector or std::span of float or double. In place of top_p it may take a
-// nucert_settings, which has temperature and top_k too. A std::exception is a refusal.
+// A row is a std::vector or std::span of float or double. A std::exception is a refusal.
+//
+// In place of top_p it may take a nucert_settings, which has temperature and top_k too, or a
+// nucert_settings_v2, which has every link and the history (see nucert/plugin.h). In place of each
+// token it may return a nucert::DrawnToken.
 #pragma once
 
 #include <cstddef>
@@ -20,6 +23,7 @@
 #include <cstring>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <type_traits>
@@ -47,6 +51,18 @@ struct TestOptions {
   std::size_t most_vocab = 262144;
   double max_logit = std::numeric_limits<double>::max();
   std::uint64_t seed = 1;
+  std::string like = {};                // An engine whose chain, history and departures to declare.
+  std::vector<std::string> chain = {};  // The links in order. Empty is the default chain.
+  std::string logprobs = {};            // Where they are taken: "raw", "final" or a link.
+  std::string declare = {};  // Other keys of the describe reply as JSON, such as history or ranges.
+};
+
+// A token with what a trainer needs beside it.
+struct DrawnToken {
+  std::int64_t token;
+  std::optional<double> logprob = {};  // Given if, and only if, TestOptions::logprobs is set.
+  // The set that it was drawn from, in any order. A loop cannot give it.
+  std::optional<std::vector<std::int64_t>> kept = {};
 };
 
 namespace gtest_detail {
@@ -54,7 +70,7 @@ namespace gtest_detail {
 struct Call {
   const std::vector<std::vector<double>>& rows;
   const std::vector<double>& draws;
-  nucert_settings settings;
+  const nucert_settings_v2& settings;
   double mask;
   std::uint32_t seed;
   std::size_t count;
@@ -63,8 +79,21 @@ struct Call {
 };
 
 struct Answer {
+  template <class Token>
+  void add(Token token) {
+    if constexpr (std::is_same_v<Token, DrawnToken>) {
+      tokens.push_back(token.token);
+      if (token.logprob) logprobs.push_back(*token.logprob);
+      if (token.kept) kept_sets.push_back(std::move(*token.kept));
+    } else {
+      tokens.push_back(static_cast<std::int64_t>(token));
+    }
+  }
+
   std::vector<std::int64_t> tokens = {};
   bool input_changed = false;
+  std::vector<double> logprobs = {};
+  std::vector<std::vector<std::int64_t>> kept_sets = {};
 };
 
 struct Function {
@@ -90,8 +119,10 @@ constexpr auto scalar_in() {
 
 template <class Parameter>
 auto top_p_for(const Call& call) {
-  if constexpr (std::is_same_v<std::remove_cvref_t<Parameter>, nucert_settings>) {
+  if constexpr (std::is_same_v<std::remove_cvref_t<Parameter>, nucert_settings_v2>) {
     return call.settings;
+  } else if constexpr (std::is_same_v<std::remove_cvref_t<Parameter>, nucert_settings>) {
+    return nucert_settings{call.settings.top_p, call.settings.temperature, call.settings.top_k};
   } else {
     return static_cast<decltype(scalar_in<Parameter>())>(call.settings.top_p);
   }
@@ -141,7 +172,7 @@ Answer answer_with(const std::function<Result(Row, TopP, Chance)>& sample, const
   Answer answer;
   const auto add = [&](Source& source) {
     auto row = original;  // NOLINT(performance-unnecessary-copy-initialization): it may be written.
-    answer.tokens.push_back(static_cast<std::int64_t>(sample(row, top_p_for<TopP>(call), source)));
+    answer.add(sample(row, top_p_for<TopP>(call), source));
     answer.input_changed |= differ(row, original);
   };
   if constexpr (std::is_floating_point_v<Source>) {
@@ -174,10 +205,10 @@ Answer answer_with(const std::function<Result(Rows, Draws, TopP, Eos, Limit)>& g
   const std::int64_t eos = call.eos_token_id < 0 && std::is_unsigned_v<std::remove_cvref_t<Eos>>
                                ? std::numeric_limits<std::int64_t>::max()
                                : call.eos_token_id;
-  for (const auto token :
+  for (const auto& token :
        generate(rows, draws, top_p_for<TopP>(call), held(eos, std::remove_cvref_t<Eos>{}),
                 held(call.max_new_tokens, std::remove_cvref_t<Limit>{})))
-    answer.tokens.push_back(static_cast<std::int64_t>(token));
+    answer.add(token);
   answer.input_changed =
       rows.size() != call.rows.size() || differ(draws, narrowed<Draw>(call.draws));
   for (std::size_t step = 0; step < rows.size() && !answer.input_changed; ++step)
