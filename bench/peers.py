@@ -16,8 +16,9 @@ VALUES_IN_TRIAL = 1 << 20
 
 
 def _weights(logits: Rows, temperature: float = 1) -> Rows:
-    shifted = logits - logits.max()
-    return np.exp(shifted if temperature == 1 else shifted / np.float32(temperature), out=shifted)
+    shifted: Rows = logits - logits.max()
+    np.exp(shifted if temperature == 1 else shifted / np.float32(temperature), out=shifted)
+    return shifted
 
 
 def _draw(ids: Ids, weights: Rows, draw: float) -> int:

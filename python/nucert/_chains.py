@@ -63,7 +63,7 @@ def _as_ids(value: object, name: str) -> NDArray[np.int64]:
     if array.dtype.kind not in "iu" or isinstance(array, BFloat16Bits):
         ids = value if isinstance(value, Sequence) else array.astype(float).tolist()
         array = np.array([as_integer(token, f"a token ID in {name}") for token in ids], np.int64)
-    return np.require(array, np.int64, "CA")
+    return np.require(array, np.int64, ("C", "A"))
 
 
 def _as_biases(value: Any, name: str) -> list[tuple[int, float]]:
