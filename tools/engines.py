@@ -6,15 +6,14 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import ml_dtypes
 import numpy as np
+from resumable import COMMAND, ROOT, Report, Runs, chosen, mistakes, print_header, print_row, quoted, verdict
 
 import nucert
 
-ROOT = Path(__file__).parent.parent
-COMMAND = str(ROOT / "build/bin/nucert")
+EXAMPLES = ROOT / "examples/engines"
 LENGTHS = (256, 4096, 65536, 262144)
 REAL_TOP_P = np.array([0.5, 0.8, 0.9, 0.95, 0.99], np.float32).tolist()
 NUMPY_DTYPES = {"f64": np.float64, "f32": np.float32, "bf16": ml_dtypes.bfloat16}
@@ -22,42 +21,51 @@ NUMPY_DTYPES = {"f64": np.float64, "f32": np.float32, "bf16": ml_dtypes.bfloat16
 
 @dataclass(frozen=True)
 class Run:
-    name: str  # ENGINE.VARIANT
     adapter: str  # A file of examples/engines, and its arguments.
-    level: str = "faithful"
+    flags: str = ""
     rejected: bool = False  # As docs/engines.md says, and a reproducer confirms.
+    slow: bool = False  # It is then run at the least effort.
 
 
-def in_both_dtypes(name: str, adapter: str, bfloat16_fails: bool = False) -> list[Run]:
-    return [
-        Run(f"{name}-f32", f"{adapter} f32"),
-        Run(f"{name}-bf16", f"{adapter} bf16", rejected=bfloat16_fails),
-    ]
-
-
-RUNS = [
-    Run("llama-cpp.chain-f32", "llama_cpp.c"),
-    Run("numpy.filter-f32", "numpy_usual.py filter f32"),
-    Run("numpy.sampler-f32", "numpy_usual.py sampler f32"),
-    *in_both_dtypes("transformers.warpers", "transformers_warpers.py", bfloat16_fails=True),
-    *in_both_dtypes("vllm.filter", "vllm_filter.py"),
-    *in_both_dtypes("sglang.filter", "sglang_sampler.py filter"),
-    *in_both_dtypes("sglang.sampler", "sglang_sampler.py sampler"),
-    Run("mlx-lm.filter-f32", "mlx_lm_sampler.py filter f32", rejected=True),
-    Run("mlx-lm.filter-bf16", "mlx_lm_sampler.py filter bf16", rejected=True),
-    *in_both_dtypes("mlx-lm.sampler", "mlx_lm_sampler.py sampler", bfloat16_fails=True),
-    *in_both_dtypes("keras-hub.sampler", "keras_hub_sampler.py"),
-    *in_both_dtypes("transformers.generate", "transformers_generate.py"),
-    Run("nucert.in-llama-cpp-f32", "nucert_in_llama_cpp.cpp", "exact"),
-    Run("nucert.in-transformers-f32", "nucert_in_transformers_subject.py f32", "exact"),
-]
+LLAMA, MLX, VLLM = "--like=llama.cpp", "--like=mlx-lm", "--like=vllm"
+SGLANG, TRANSFORMERS = "--like=sglang", "--like=transformers"
+RUNS = {
+    "llama-cpp.chain-f32": Run("llama_cpp.c", LLAMA),
+    "llama-cpp.backend-f32": Run("llama_cpp_backend.cpp", LLAMA),
+    "numpy.filter-f32": Run("numpy_usual.py filter f32"),
+    "numpy.sampler-f32": Run("numpy_usual.py sampler f32"),
+    "transformers.warpers-f32": Run("transformers_sampler.py warpers f32", TRANSFORMERS),
+    "transformers.warpers-bf16": Run("transformers_sampler.py warpers bf16", TRANSFORMERS, True),
+    "transformers.generate-f32": Run("transformers_sampler.py generate f32", TRANSFORMERS),
+    "transformers.generate-bf16": Run("transformers_sampler.py generate bf16", TRANSFORMERS),
+    "vllm.filter-f32": Run("vllm_sampler.py filter f32", VLLM),
+    "vllm.filter-bf16": Run("vllm_sampler.py filter bf16", VLLM),
+    "vllm.triton-chain-f32": Run("vllm_sampler.py chain f32", VLLM, slow=True),
+    "vllm.triton-one-program-f32": Run("vllm_sampler.py one-program f32", VLLM, True, slow=True),
+    "vllm.triton-split-f32": Run("vllm_sampler.py split f32", VLLM, slow=True),
+    "vllm.triton-gumbel-f32": Run("vllm_sampler.py gumbel f32", VLLM, slow=True),
+    "sglang.filter-f32": Run("sglang_sampler.py filter f32", SGLANG),
+    "sglang.filter-bf16": Run("sglang_sampler.py filter bf16", SGLANG),
+    "sglang.sampler-f32": Run("sglang_sampler.py sampler f32", SGLANG),
+    "sglang.top-k-f32": Run("sglang_sampler.py top-k f32", SGLANG),
+    "sglang.uncut-f32": Run("sglang_sampler.py uncut f32", SGLANG),
+    "sglang.seeded-f32": Run("sglang_sampler.py seeded f32", SGLANG, slow=True),
+    "mlx-lm.filter-f32": Run("mlx_lm_sampler.py filter f32", MLX, True),
+    "mlx-lm.filter-bf16": Run("mlx_lm_sampler.py filter bf16", MLX, True),
+    "mlx-lm.sampler-f32": Run("mlx_lm_sampler.py sampler f32", MLX),
+    "mlx-lm.sampler-bf16": Run("mlx_lm_sampler.py sampler bf16", MLX, True),
+    "keras-hub.loop-f32": Run("keras_hub_sampler.py f32", rejected=True, slow=True),
+    "tunix.sampler-f32": Run("tunix_sampler.py f32"),
+    "nucert.in-llama-cpp-f32": Run("nucert_in_llama_cpp.cpp", "--level=exact"),
+    "nucert.in-transformers-f32": Run("nucert_in_transformers_subject.py f32", "--level=exact"),
+}
 
 
 def subject_words(run: Run, folder: Path) -> list[str]:
     file, *arguments = run.adapter.split()
     if file.endswith(".py"):
-        return [sys.executable, str(ROOT / "examples/engines" / file), *arguments]
-    return [COMMAND, "serve", "--plugin", str(folder / f"plugins/lib{Path(file).stem}.so")]
+        return [sys.executable, str(EXAMPLES / file), *arguments]
+    return [str(COMMAND), "serve", "--plugin", str(folder / f"plugins/lib{Path(file).stem}.so")]
 
 
 def real_row_differences(words: list[str], dtype: str) -> str:
@@ -80,46 +88,46 @@ def real_row_differences(words: list[str], dtype: str) -> str:
     return f"{len(gaps)} ({np.count_nonzero(gaps)} in size, by up to {max(gaps):,})"
 
 
-def certify(run: Run, folder: Path) -> list[str]:
-    """Write the run's reports, and return its line of the table."""
-    words, path = subject_words(run, folder), folder / f"{run.name}.json"
-    path.unlink(missing_ok=True)
-    flags = [f"--level={run.level}", "--effort=standard", "--timeout=300", f"--json={path}"]
-    flags.append(f"--html={folder / run.name}.html")
-    with (folder / f"{run.name}.txt").open("w") as text:
-        subprocess.run([COMMAND, "certify", *flags, "--", *words], stdout=text, check=False)
-    if not path.exists():
-        return [run.name, "did not start"]
-    report: dict[str, Any] = json.loads(path.read_text())
-    subject, errors = report["subject"], dict.fromkeys(LENGTHS, 0.0)
+def error_cells(report: Report) -> list[str]:
+    errors = dict.fromkeys(LENGTHS, 0.0)
     for entry in report["error_by_length"]:
         length = next(length for length in LENGTHS if entry["up_to"] <= length)
         errors[length] = max(errors[length], entry["worst_error"])
-    real = real_row_differences(words, subject["dtype"][0]) if "nucleus" in subject["ops"] else ""
-    shown = [f"{error:.0e}".replace("e-0", "e-") if error else "0" for error in errors.values()]
-    return [run.name, report["verdict"], *shown, real]
+    return [f"{error:.0e}".replace("e-0", "e-") if error else "0" for error in errors.values()]
+
+
+def real_rows_cell(name: str, report: Report, words: list[str], folder: Path) -> str:
+    """It is kept beside the report, and measured again whenever that is."""
+    if RUNS[name].slow or "nucleus" not in report["subject"]["ops"]:
+        return ""
+    kept = folder / f"{name}.real"
+    if not kept.exists() or kept.stat().st_mtime < (folder / f"{name}.json").stat().st_mtime:
+        kept.write_text(real_row_differences(words, report["subject"]["dtype"][0]))
+    return kept.read_text()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds the plugins, and gets the reports")
-    parser.add_argument(
-        "names", nargs="*", help="run only those whose name starts with one of these"
-    )
+    parser.add_argument("names", nargs="*", help="run only those whose names start so")
+    parser.add_argument("--effort", default="quick", help="for all but the slow subjects")
+    parser.add_argument("--jobs", default="1")
     arguments = parser.parse_args()
-    runs = [run for run in RUNS if run.name.startswith(tuple(arguments.names or [""]))]
-    if not runs:
-        parser.error("no run has such a name; there are " + ", ".join(run.name for run in RUNS))
+    names, folder, surprises = chosen(RUNS, arguments.names), arguments.folder, []
+    runs = Runs(folder, EXAMPLES.iterdir())
 
     errors = [f"error to {LENGTHS[0]} tokens", *(f"to {length:,}" for length in LENGTHS[1:])]
-    header = ["run", "verdict", *errors, "nuclei that differ"]
-    print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)
-    surprises = []
-    for run in runs:
-        line = certify(run, arguments.folder)
-        print(f"| {' | '.join(line)} |", flush=True)
-        if line[1] != ("rejected" if run.rejected else "certified"):
-            surprises.append(run.name)
+    print_header("run", "effort", "verdict", "mistakes", *errors, "nuclei that differ")
+    for name in names:
+        run = RUNS[name]
+        words, effort = subject_words(run, folder), "smoke" if run.slow else arguments.effort
+        flags = [*run.flags.split(), f"--effort={effort}", f"--jobs={arguments.jobs}"]
+        flags += ["--timeout=300", "--progress", f"--html={folder / name}.html"]
+        report = runs.certify(name, flags, words)
+        cells = [*error_cells(report), real_rows_cell(name, report, words, folder)] if report else []
+        print_row(name, effort, verdict(report), quoted(mistakes(report)), *cells)
+        if verdict(report) != ("rejected" if run.rejected else "certified"):
+            surprises.append(name)
     if surprises:
         print(f"Not as docs/engines.md says: {', '.join(surprises)}", file=sys.stderr)
     return 1 if surprises else 0

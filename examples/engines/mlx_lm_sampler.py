@@ -1,41 +1,48 @@
 """mlx-lm's sampler, fed as `generate_step` feeds it. Arguments: filter or sampler, and a dtype."""
 
 import sys
-from typing import Any
 
 import mlx.core as mx
 import mlx_lm
-import numpy as np
-from mlx_lm.sample_utils import apply_top_p, make_sampler
-from numpy.typing import NDArray
+from histories import ALL_LINKS, EDITS, require_ids_in_the_row
+from mlx_lm import sample_utils
 
 import nucert
 
-mx.disable_compile()  # On a CPU it would run a C++ compiler for each new top_p.
+mx.disable_compile()  # On a CPU it would run a C++ compiler for each new setting.
 
 
-def log_probs(logits: NDArray[Any]) -> mx.array:
-    rows = mx.array(logits.astype(np.float32)).astype(getattr(mx, logits.dtype.name))
-    return rows - mx.logsumexp(rows, axis=-1, keepdims=True)
+def step(r: nucert.Request, rows: int = 1) -> tuple[mx.array, mx.array]:
+    require_ids_in_the_row(r)
+    logits, history = r.logits[None], mx.array(r.prompt_tokens + r.output_tokens, mx.int32)
+    for processor in sample_utils.make_logits_processors(**{e: getattr(r, e) for e in EDITS}):
+        logits = processor(history, logits)
+    logprobs = logits - mx.logsumexp(logits, keepdims=True)
+    top_k = r.top_k if r.top_k < r.vocab else 0
+    sampler = sample_utils.make_sampler(r.temperature, r.top_p, r.min_p, top_k=top_k)
+    return sampler(mx.repeat(logprobs, rows, axis=0)), logprobs[0]
 
 
-def top_p_filter(logits: NDArray[Any], top_p: float) -> NDArray[np.bool_]:
-    rows = log_probs(logits)
-    return np.array((apply_top_p(rows, top_p) if top_p < 1 else rows) > -mx.inf)
-
-
-def sample(logits: NDArray[Any], top_p: float, temperature: float, top_k: int, seed: int) -> Any:
-    mx.random.seed(seed)
-    sampler = make_sampler(temperature, top_p, top_k=top_k if top_k < logits.shape[1] else 0)
-    return sampler(log_probs(logits))
-
-
-sampling = sys.argv[1] == "sampler"
-nucert.serve(
-    sample if sampling else top_p_filter,
-    name=f"mlx-lm {mlx_lm.__version__}",
-    dtype=sys.argv[2],
-    batched=True,
-    features=["masks"] + ["temperature", "greedy", "top_k"] * sampling,
-    departures=["top-p-keeps-ties"] + ["any-tie", "temperature-last", "joint-top-k"] * sampling,
-)
+name = f"mlx-lm {mlx_lm.__version__}"
+if sys.argv[1] == "filter":
+    sample_utils.categorical_sampling = lambda logprobs, _: logprobs  # It then shows its cuts.
+    nucert.serve(
+        lambda r: step(r)[0],
+        name=name,
+        returns="logits",
+        arrays="mlx",
+        dtype=sys.argv[2],
+        links=[*EDITS, "top_k", "min_p"],
+    )
+else:
+    nucert.serve(
+        lambda r: step(r, r.count),
+        name=name,
+        returns=["token", "row_logprobs"],
+        logprobs="frequency_penalty",
+        style="many",
+        randomness="global",
+        arrays="mlx",
+        dtype=sys.argv[2],
+        links=[*ALL_LINKS, "greedy"],
+    )

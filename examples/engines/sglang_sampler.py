@@ -1,32 +1,115 @@
-"""SGLang's sampling on its PyTorch backend. Arguments: filter or sampler, and a dtype."""
+"""SGLang's sampler on its PyTorch backend. Arguments: a route of ROUTES, and a dtype."""
 
+import os
 import sys
+from types import SimpleNamespace
 from typing import Any
 
-import sglang
+import numpy as np
 import torch
-from sglang.srt.layers.sampler import top_k_top_p_min_p_sampling_from_probs_torch as sample_probs
-from sglang.srt.sampling.sampling_params import TOP_K_ALL
+from device import DEVICE
+from histories import ALL_LINKS, require_ids_in_the_row
 from torch import Tensor
+from triton_interpreter import INTERPRETED
 
 import nucert
 
+if INTERPRETED:
+    os.environ["TORCHDYNAMO_DISABLE"] = "1"  # It would run a C++ compiler for each shape.
 
-def run(logits: Tensor, top_p: Tensor, temperature: Tensor, top_k: Tensor, **options: bool) -> Any:
-    probs = torch.softmax(logits.float() / temperature[:, None], dim=-1)  # As its Sampler does.
-    top_ks = torch.where(top_k > 0, top_k, TOP_K_ALL)
-    return sample_probs(probs, top_ks, top_p, None, False, None, None, **options)
+import sglang
+from sglang.kernels.ops.sampling.murmur_hash import murmur_hash32_kernel
+from sglang.srt.layers import sampler
+from sglang.srt.sampling.logit_bias import LogitBiasRows
+from sglang.srt.sampling.penalties import PenaltyRows, PenaltyStatePool
+from sglang.srt.sampling.sampling_params import TOP_K_ALL
+from sglang.srt.sampling.sampling_pipeline import _adjust_before_watermark
 
 
-def weights(logits: Tensor, top_p: Tensor, temperature: Tensor, top_k: Tensor) -> Tensor:
-    _, ranked, ids, _ = run(logits, top_p, temperature, top_k, return_filtered_probs=True)
+def hash_as_on_a_gpu(seeds: Tensor, positions: Tensor, columns: Tensor) -> Tensor:
+    """On a CPU it would call a compiled package of its own, in place of this Triton kernel."""
+    hashes = torch.empty(len(seeds), len(columns), dtype=torch.uint32)
+    block = 1 << len(columns).bit_length()
+    murmur_hash32_kernel[len(seeds), 1](seeds, positions, columns, hashes, *hashes.shape, block)
+    return hashes
+
+
+if INTERPRETED:
+    sampler.murmur_hash32 = hash_as_on_a_gpu
+
+
+def penalty_rows(r: nucert.Request) -> Any:
+    pool, requests = PenaltyStatePool(r.vocab, DEVICE), []
+    off = {"frequency_penalty": 0.0, "presence_penalty": 0.0, "repetition_penalty": 1.0}
+    for case, output in zip(r.cases, r.output_tokens, strict=True):
+        params = SimpleNamespace(min_new_tokens=0, **{k: case.get(k, v) for k, v in off.items()})
+        requests.append(SimpleNamespace(penalty_index=None, sampling_params=params, output_ids=output))
+    pool.alloc(requests)
+    pool.reset_history(requests)
+    indices = np.array([-1 if x.penalty_index is None else x.penalty_index for x in requests])
+    return PenaltyRows.build(pool, torch.tensor(indices, device=DEVICE), indices)
+
+
+def probabilities(r: nucert.Request) -> Tensor:
+    require_ids_in_the_row(r)
+    logits, (rows, ids) = r.logits.to(torch.float32, copy=True), r.bias.nonzero().T
+    bias = LogitBiasRows(rows, ids, r.bias[rows, ids])
+    info = {"grammars": None, "vocab_size": r.vocab, "device": DEVICE, "logit_bias": bias}
+    _adjust_before_watermark(logits, SimpleNamespace(penalties=penalty_rows(r), **info))
+    sampler.sampler_softmax(logits, r.temperature[:, None], out=logits)
+    return logits
+
+
+def cut_and_draw(r: nucert.Request, probs: Tensor, **options: Any) -> Any:
+    options = {"sampling_seeds": None, "positions": None} | options
+    settings = r.top_k.clamp(max=TOP_K_ALL), r.top_p, r.min_p, bool(r.min_p.any())
+    return sampler.top_k_top_p_min_p_sampling_from_probs_torch(probs, *settings, **options)
+
+
+def kept(r: nucert.Request) -> Tensor:
+    _, ranked, ids, _ = cut_and_draw(r, probabilities(r), return_filtered_probs=True)
     return torch.zeros_like(ranked).scatter(1, ids.long(), ranked)
 
 
+def draw(r: nucert.Request) -> tuple[Tensor, Tensor]:
+    probs = probabilities(r)
+    return cut_and_draw(r, probs), probs.log()
+
+
+def draw_from_the_top_k(r: nucert.Request) -> Any:
+    return cut_and_draw(r, probabilities(r), max_top_k=int(r.top_k.max()))
+
+
+def draw_uncut(r: nucert.Request) -> Any:
+    return sampler.sampling_from_probs_torch(probabilities(r))
+
+
+def draw_seeded(r: nucert.Request) -> Any:
+    probs = probabilities(r)
+    return lambda now: cut_and_draw(
+        r, probs, sampling_seeds=r.seed, positions=torch.full_like(r.seed, now.step)
+    )
+
+
+# The limits are those of its SamplingParams.
+PENALTIES = {"presence_penalty": (-2, 2), "frequency_penalty": (-2, 2)}
+CHAIN = {"links": ALL_LINKS, "ranges": PENALTIES | {"repetition_penalty": (0.01, 2)}}
+DRAWS = {"returns": "token", "randomness": "global", "links": ["temperature", "top_k"]}
+ROUTES: dict[str, tuple[Any, dict[str, Any]]] = {
+    "filter": (kept, CHAIN | {"returns": "probs"}),
+    "sampler": (draw, DRAWS | {"returns": ["token", "row_logprobs"], "logprobs": "temperature"}),
+    "top-k": (draw_from_the_top_k, DRAWS | {"ranges": {"top_k": (1, 100)}}),
+    "uncut": (draw_uncut, DRAWS | {"links": ["temperature"], "ranges": {"top_p": (1, 1)}}),
+    "seeded": (draw_seeded, DRAWS | {"randomness": "seed", "style": "stepped"}),
+}
+
+adapter, declared = ROUTES[sys.argv[1]]
 nucert.serve(
-    weights if sys.argv[1] == "filter" else run,
-    name=f"SGLang {sglang.__version__}",
+    adapter,
+    name=f"SGLang {sglang.__version__} on {DEVICE}",
+    device=DEVICE,
     dtype=sys.argv[2],
     batched="per-row",
-    departures=["any-tie", "strict-threshold", "joint-top-k"],
+    top_k_off=TOP_K_ALL,
+    **declared,
 )

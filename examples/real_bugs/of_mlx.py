@@ -41,7 +41,7 @@ def mlx_vlm(release: str) -> Adapter:
 def qwen3_tts(release: str) -> Adapter:
     names = "apply_top_p", "apply_min_p", "categorical_sampling"
     if version(release) < (0, 4):
-        from mlx_lm import sample_utils
+        sample_utils = load("mlx-lm==0.30.5", SAMPLE_UTILS, *names)  # The one that it pins.
     else:
         sample_utils = load(release, "mlx_audio/lm/sample_utils.py", *names)
     given = {name: getattr(sample_utils, name) for name in names}

@@ -8,6 +8,7 @@ import __future__
 
 import ast
 import os
+import subprocess
 import sys
 import tarfile
 import zipfile
@@ -15,15 +16,25 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+RELEASES = Path(__file__).parents[2] / "build/real-bugs/releases"
 LIBRARIES = {*sys.stdlib_module_names, "jax", "mlx", "numpy", "torch"}
 
 
-def folder_of(release: str) -> Path:
-    return Path(os.environ["REAL_BUGS_RELEASES"], release)
+def download(release: str) -> Path:
+    """The release's archive. It is fetched the first time, and never installed."""
+    folder = RELEASES / release
+    if not any(folder.glob("*")):
+        # To say what it is, mamba-ssm's source archive needs this PyTorch and no CUDA compiler.
+        flags = ["--quiet", "--no-deps", "--no-build-isolation", "--ignore-requires-python"]
+        words = [sys.executable, "-m", "pip", "download", *flags, f"--dest={folder}", release]
+        environment = os.environ | {"MAMBA_SKIP_CUDA_BUILD": "TRUE"}
+        subprocess.run(words, check=True, env=environment, stdout=sys.stderr)
+    (archive,) = folder.iterdir()
+    return archive
 
 
 def read(release: str, path: str) -> str:
-    (archive,) = folder_of(release).iterdir()
+    archive = download(release)
     if archive.suffix == ".whl":
         return zipfile.Path(archive, path).read_text(encoding="utf-8")
     with tarfile.open(archive) as tar:
