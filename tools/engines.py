@@ -9,7 +9,18 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-from resumable import COMMAND, ROOT, Report, Runs, chosen, mistakes, print_header, print_row, quoted, verdict
+from resumable import (
+    COMMAND,
+    ROOT,
+    Report,
+    Runs,
+    chosen,
+    mistakes,
+    print_header,
+    print_row,
+    quoted,
+    verdict,
+)
 
 import nucert
 
@@ -124,7 +135,9 @@ def main() -> int:
         flags = [*run.flags.split(), f"--effort={effort}", f"--jobs={arguments.jobs}"]
         flags += ["--timeout=300", "--progress", f"--html={folder / name}.html"]
         report = runs.certify(name, flags, words)
-        cells = [*error_cells(report), real_rows_cell(name, report, words, folder)] if report else []
+        cells = (
+            [*error_cells(report), real_rows_cell(name, report, words, folder)] if report else []
+        )
         print_row(name, effort, verdict(report), quoted(mistakes(report)), *cells)
         if verdict(report) != ("rejected" if run.rejected else "certified"):
             surprises.append(name)

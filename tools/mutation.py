@@ -9,13 +9,13 @@ import difflib
 import hashlib
 import random
 import sys
-import tomllib
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import tomllib
 from resumable import ROOT, Runs, verdict
-from universalmutator import mutator
+from universalmutator import mutator  # type: ignore[import-not-found]
 
 EXAMPLES = ROOT / "examples/mutation"
 ORIGINAL = EXAMPLES / "plain_chain.py"
@@ -57,7 +57,9 @@ def main() -> int:
         path = runs.folder / f"{hashlib.sha256(text.encode()).hexdigest()[:12]}.py"
         path.write_text(text)
         subject = [sys.executable, str(EXAMPLES / "serve_mutant.py"), str(path)]
-        return verdict(runs.certify(path.stem, ["--effort=quick", "--jobs=1", "--fail-fast"], subject))
+        return verdict(
+            runs.certify(path.stem, ["--effort=quick", "--jobs=1", "--fail-fast"], subject)
+        )
 
     source = ORIGINAL.read_text()
     if judge(source) != "certified":

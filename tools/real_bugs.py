@@ -5,11 +5,11 @@ import json
 import math
 import subprocess
 import sys
-import tomllib
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import tomllib
 from resumable import ROOT, Runs, chosen, mistakes, print_header, print_row, quoted, verdict
 
 EXAMPLES = ROOT / "examples/real_bugs"
@@ -80,7 +80,9 @@ def main() -> int:
             for kind, release in pair.items()
         }
         found, named = verdict(reports["release"]), mistakes(reports["release"])
-        fix = f"{verdict(reports['fix'])} {quoted(mistakes(reports['fix']))}" if "fix" in bug else ""
+        fix = (
+            f"{verdict(reports['fix'])} {quoted(mistakes(reports['fix']))}" if "fix" in bug else ""
+        )
         tally.update([found, diagnosis(named, bug["causes"])])
         print_row(name, found, quoted(named), diagnosis(named, bug["causes"]), fix.strip())
     print(

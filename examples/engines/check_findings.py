@@ -2,6 +2,7 @@
 
 import mlx.core as mx
 import torch
+from keras_hub.samplers import TopPSampler
 from mlx_lm.sample_utils import apply_top_p, make_sampler
 from transformers import TopPLogitsWarper
 
@@ -42,3 +43,12 @@ def test_mlx_keeps_nothing_when_top_p_underflows() -> None:
     # Every token counts as dropped, so the threshold is read from past the end of the row.
     logits = [-50341252.0] * 8 + [-50351564.0] * 4
     assert kept_by_mlx(logits, 1e-45, mx.float32) == 0
+
+
+def test_keras_hub_replays_one_seed_a_step_later_under_the_next() -> None:
+    def tokens(seed: int) -> list[int]:
+        sampler = TopPSampler(p=1.0, seed=seed)
+        prompt = torch.zeros((1, 20), dtype=torch.int32)
+        return list(sampler(lambda *_: (torch.zeros(1, 1000), None, ()), prompt)[0].tolist())
+
+    assert tokens(1)[1:] == tokens(2)[:-1]

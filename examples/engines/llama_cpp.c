@@ -1,40 +1,42 @@
-/* llama.cpp's samplers as a plugin, chained in its default order: top-k, top-p, temperature. */
+/* llama.cpp's sampler chain as a plugin. */
 #include "llama_candidates.h"
-#include "nucert/plugin.h"
+#include "llama_chain.h"
 
-static struct llama_sampler* filters(nucert_settings settings) {
-  struct llama_sampler* chain = llama_sampler_chain_init(llama_sampler_chain_default_params());
-  const int64_t top_k = settings.top_k < INT32_MAX ? settings.top_k : INT32_MAX;
-  llama_sampler_chain_add(chain, llama_sampler_init_top_k((int32_t)top_k));
-  llama_sampler_chain_add(chain, llama_sampler_init_top_p((float)settings.top_p, 0));
-  llama_sampler_chain_add(chain, llama_sampler_init_temp((float)settings.temperature));
-  return chain;
+static void nucleus(const nucert_request_v2* const* requests, nucert_reply_v2* const* replies,
+                    size_t count) {
+  for (size_t at = 0; at < count; ++at) {
+    struct llama_sampler* chain = chain_of(requests[at]);
+    const llama_token_data_array left =
+        apply_to_logits(chain, requests[at]->row, requests[at]->length);
+    for (size_t i = 0; i < left.size; ++i)
+      replies[at]->kept[left.data[i].id] = left.data[i].logit != -INFINITY;
+    free(left.data);
+    llama_sampler_free(chain);
+  }
 }
 
-static void nucleus(const nucert_batch* batch, uint8_t* kept) {
-  struct llama_sampler* chain = filters(*batch->settings);
-  const llama_token_data_array left = apply_to_logits(chain, batch->data, batch->length);
-  for (size_t i = 0; i < left.size; ++i) kept[left.data[i].id] = left.data[i].logit != -INFINITY;
-  free(left.data);
-  llama_sampler_free(chain);
+static void sample_seeded(const nucert_request_v2* const* requests, nucert_reply_v2* const* replies,
+                          size_t count) {
+  for (size_t at = 0; at < count; ++at) {
+    const nucert_request_v2* request = requests[at];
+    struct llama_sampler* chain = chain_of(request);
+    llama_sampler_chain_add(chain, llama_sampler_init_dist(request->seed));
+    for (size_t i = 0; i < request->count; ++i)
+      replies[at]->tokens[i] = select_token(chain, request->row, request->length);
+    llama_sampler_free(chain);
+  }
 }
 
-static void sample_seeded(const nucert_batch* batch, const uint32_t* seed, size_t count,
-                          int64_t* tokens) {
-  struct llama_sampler* chain = filters(*batch->settings);
-  llama_sampler_chain_add(chain, llama_sampler_init_dist(*seed));
-  for (size_t i = 0; i < count; ++i) tokens[i] = select_token(chain, batch->data, batch->length);
-  llama_sampler_free(chain);
-}
-
-const nucert_plugin* nucert_plugin_v1(void) {
-  static const nucert_plugin plugin = {
-      .description = "{\"name\": \"llama.cpp " LLAMA_BUILD
-                     "\", \"dtype\": \"f32\","
-                     " \"features\": [\"masks\", \"temperature\", \"greedy\", \"top_k\"],"
-                     " \"departures\": [\"any-tie\", \"temperature-last\"]}",
+const nucert_ops_v2* nucert_plugin_v2(void) {
+  static const nucert_ops_v2 ops = {
+      .size = sizeof ops,
+      .description =
+          "{\"name\": \"llama.cpp " LLAMA_BUILD
+          "\", \"dtype\": \"f32\", \"features\": [\"masks\", \"temperature\", \"greedy\","
+          " \"top_k\", \"min_p\", \"logit_bias\", \"repetition_penalty\","
+          " \"presence_penalty\", \"frequency_penalty\"]}",
       .nucleus = nucleus,
       .sample_seeded = sample_seeded,
   };
-  return &plugin;
+  return &ops;
 }

@@ -17,7 +17,12 @@ class ReplayModel(transformers.PreTrainedModel, transformers.GenerationMixin):
         return CausalLMOutput(logits=self.rows[input_ids.shape[1] - self.start][None, None])
 
     def replay(
-        self, rows: Sequence[torch.Tensor], eos: int, limit: int, prompt: Sequence[int] = (), **options: Any
+        self,
+        rows: Sequence[torch.Tensor],
+        eos: int,
+        limit: int,
+        prompt: Sequence[int] = (),
+        **options: Any,
     ) -> list[int]:
         """The new tokens. A model never runs out of rows, so their number is a limit too."""
         self.rows, limit = rows, min(limit, len(rows))

@@ -43,7 +43,9 @@ def penalty_rows(r: nucert.Request) -> Any:
     off = {"frequency_penalty": 0.0, "presence_penalty": 0.0, "repetition_penalty": 1.0}
     for case, output in zip(r.cases, r.output_tokens, strict=True):
         params = SimpleNamespace(min_new_tokens=0, **{k: case.get(k, v) for k, v in off.items()})
-        requests.append(SimpleNamespace(penalty_index=None, sampling_params=params, output_ids=output))
+        requests.append(
+            SimpleNamespace(penalty_index=None, sampling_params=params, output_ids=output)
+        )
     pool.alloc(requests)
     pool.reset_history(requests)
     indices = np.array([-1 if x.penalty_index is None else x.penalty_index for x in requests])

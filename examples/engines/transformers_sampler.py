@@ -35,7 +35,7 @@ def warp(r: nucert.Request) -> Any:
     return model._get_logits_processor(config, device=DEVICE)(history, r.logits[None])
 
 
-def generate(r: nucert.Request) -> list[int]:
+def generate(r: nucert.Request) -> Any:
     history = r.prompt_tokens + r.output_tokens
     if r.repetition_penalty != 1 and (not history or len(set(map(len, r.step_logits))) > 1):
         raise nucert.Unsupported("a penalty needs a prompt, and rows of one length")

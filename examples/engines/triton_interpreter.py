@@ -25,7 +25,7 @@ def loop_indices(*bounds: Any, **_: Any) -> Iterator[LoopIndex]:
 
 if INTERPRETED:
     os.environ.update(TRITON_INTERPRET="1", CUDA_VISIBLE_DEVICES="")
-    from triton.runtime import interpreter
+    from triton.runtime import interpreter  # type: ignore[import-not-found]
 
     # The interpreter replaces `tl.range` at every launch, so ours must follow each time.
     patch_language = interpreter._patch_lang_core

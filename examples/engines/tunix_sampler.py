@@ -13,11 +13,10 @@ from releases import load  # Importing Tunix would bring in a whole training sta
 
 RELEASE = "google-tunix==0.1.7"
 code = load(RELEASE, "tunix/generate/sampler.py", "sample_top_p")
-# It branches on whether top_p is under 1, so the adapter tells it that much before it is traced.
 
 
 class BelowOne:
-    """Stands for a traced `top_p` in that one comparison, so that a new value needs no compiling."""
+    """A traced `top_p`. Tunix branches on `top_p >= 1`, so a plain one would be compiled anew."""
 
     def __init__(self, value: Any) -> None:
         self.value = value

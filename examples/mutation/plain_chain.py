@@ -37,7 +37,7 @@ def kept_and_weights(r: Any) -> Any:
     if r.top_k > 0:
         order = order[: r.top_k]
     weights = np.exp((logits[order] - logits.max()) / r.temperature)
-    size = len(order)
+    size: Any = len(order)
     if r.top_p < 1:
         sums = np.cumsum(weights)
         size = np.count_nonzero(sums < r.top_p * sums[-1]) + 1

@@ -56,7 +56,9 @@ def esm(release: str) -> Adapter:
 
 
 def parlai(release: str) -> Adapter:
-    code = load(release, "parlai/core/torch_generator_agent.py", "NucleusSampling", TreeSearch=object)
+    code = load(
+        release, "parlai/core/torch_generator_agent.py", "NucleusSampling", TreeSearch=object
+    )
 
     def adapter(r: Request) -> Any:
         return code.NucleusSampling(r.top_p).select_paths(r.logits, torch.zeros(1), 0)[1:]

@@ -14,7 +14,9 @@ Adapter = Callable[[Request], Any]
 
 
 def processor(release: str, name: str) -> Any:
-    file = "generation/logits_process" if version(release) > (4, 25) else "generation_logits_process"
+    file = (
+        "generation/logits_process" if version(release) > (4, 25) else "generation_logits_process"
+    )
     unchanged = {"add_start_docstrings": lambda _: lambda function: function}
     return getattr(load(release, f"transformers/{file}.py", name, **unchanged), name)
 

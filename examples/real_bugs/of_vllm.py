@@ -85,7 +85,9 @@ def v0_logprobs(release: str) -> Adapter:
     def adapter(r: Request) -> Any:
         asked = params.SamplingParams(n=r.count, top_p=r.top_p, logprobs=0)
         history = {0: SimpleNamespace(prompt_token_ids=[], output_token_ids=[])}
-        rows = {kind: torch.tensor([0] * (kind == asked.sampling_type)) for kind in params.SamplingType}
+        rows = {
+            kind: torch.tensor([0] * (kind == asked.sampling_type)) for kind in params.SamplingType
+        }
         settings = batch.SamplingMetadata([([0], asked)], history, [1], torch.tensor([0]), rows)
         tokens, logprobs = sampler(None, r.logits[None], settings)
         return tokens, [table[token] for token, table in zip(tokens, logprobs, strict=True)]

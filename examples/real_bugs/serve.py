@@ -2,8 +2,9 @@
 
 import importlib
 import sys
-import tomllib
 from pathlib import Path
+
+import tomllib
 
 import nucert
 
@@ -11,4 +12,6 @@ name, release = sys.argv[1:]
 bug = tomllib.loads(Path(__file__).with_name("bugs.toml").read_text())[name]
 module, function = bug["adapter"].split(".")
 adapter = getattr(importlib.import_module(module), function)(release)
-nucert.serve(adapter, name=f"{release}: {bug['function']}", **bug["declared"])
+# Many of these sort the row again for each draw, so long rows would take hours.
+short_rows = {} if "lengths" in bug["declared"] else {"vocab": (1, 2048)}
+nucert.serve(adapter, name=f"{release}: {bug['function']}", **short_rows | bug["declared"])

@@ -1,0 +1,31 @@
+"""The findings in vLLM's kernels, without nucert. A check fails once its fault is mended."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from device import DEVICE
+from vllm_kernels import cut_with_one_program, cut_with_split_rows
+
+
+def kept_by_each(row: object, top_p: float) -> tuple[int, int]:
+    """How many tokens the one-program kernel keeps, and how many the split kernels keep."""
+    logits = torch.tensor(np.array([row], np.float32), device=DEVICE)
+    p = torch.tensor([top_p], device=DEVICE)
+    results = cut_with_one_program(logits.clone(), None, p), cut_with_split_rows(logits, p)
+    return int(results[0].isfinite().sum()), int(results[1].isfinite().sum())
+
+
+@pytest.mark.parametrize(
+    ("row", "top_p", "wrong", "right"), [([0, -30, -1], 0.5, 3, 1), ([2, 1, 0], 0.95, 2, 3)]
+)
+def test_one_program_on_short_rows(row: list[float], top_p: float, wrong: int, right: int) -> None:
+    assert kept_by_each(row, top_p) == (wrong, right)
+
+
+def test_one_program_cuts_nothing_from_a_real_row_with_banned_tokens() -> None:
+    row = np.load(Path(__file__).parents[2] / "corpus/real/gpt2.npy")[5]
+    assert kept_by_each(row, 0.9)[0] < 300
+    row[1000:1300] -= 100
+    assert kept_by_each(row, 0.9) == (50257, 237)
