@@ -107,14 +107,11 @@ def error_cells(report: Report) -> list[str]:
     return [f"{error:.0e}".replace("e-0", "e-") if error else "0" for error in errors.values()]
 
 
-def real_rows_cell(name: str, report: Report, words: list[str], folder: Path) -> str:
-    """It is kept beside the report, and measured again whenever that is."""
+def real_rows_cell(name: str, report: Report, words: list[str], runs: Runs) -> str:
     if RUNS[name].slow or "nucleus" not in report["subject"]["ops"]:
         return ""
-    kept = folder / f"{name}.real"
-    if not kept.exists() or kept.stat().st_mtime < (folder / f"{name}.json").stat().st_mtime:
-        kept.write_text(real_row_differences(words, report["subject"]["dtype"][0]))
-    return kept.read_text()
+    dtype = report["subject"]["dtype"][0]
+    return runs.remember(f"{name}.real", lambda: real_row_differences(words, dtype))
 
 
 def main() -> int:
@@ -135,9 +132,7 @@ def main() -> int:
         flags = [*run.flags.split(), f"--effort={effort}", f"--jobs={arguments.jobs}"]
         flags += ["--timeout=300", "--progress", f"--html={folder / name}.html"]
         report = runs.certify(name, flags, words)
-        cells = (
-            [*error_cells(report), real_rows_cell(name, report, words, folder)] if report else []
-        )
+        cells = [*error_cells(report), real_rows_cell(name, report, words, runs)] if report else []
         print_row(name, effort, verdict(report), quoted(mistakes(report)), *cells)
         if verdict(report) != ("rejected" if run.rejected else "certified"):
             surprises.append(name)

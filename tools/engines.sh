@@ -14,5 +14,8 @@ if command -v clang-tidy >/dev/null; then
   clang-tidy --quiet -p "$OUT/plugins" examples/engines/*.c examples/engines/*.cpp
 fi
 
-engines_python -m pytest -q -o addopts= -o python_files='check_*.py' examples/engines
+# Triton chooses its interpreter when it is first imported, so each file gets a process of its own.
+for checks in examples/engines/check_*.py; do
+  engines_python -m pytest -q -o addopts= "$checks"
+done
 engines_python tools/engines.py "$OUT" "$@"

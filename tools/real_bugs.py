@@ -6,6 +6,7 @@ import math
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,11 +45,12 @@ def answers_rightly(name: str, bug: Bug, release: str) -> bool:
     return bool(right == (sorted(set(reply[key])) if isinstance(right, list) else reply[key]))
 
 
-def confirm(name: str, bug: Bug) -> None:
+def confirm(name: str, bug: Bug) -> str:
     if answers_rightly(name, bug, bug["release"]):
         raise SystemExit(f"{name}: {bug['release']} does not show the bug")
     if "fix" in bug and not answers_rightly(name, bug, bug["fix"]):
         raise SystemExit(f"{name}: {bug['fix']} does not mend the bug")
+    return "confirmed"
 
 
 def diagnosis(named: list[str], causes: list[str]) -> str:
@@ -74,7 +76,7 @@ def main() -> int:
     for name in names:
         bug = bugs[name]
         pair = {kind: bug[kind] for kind in ("release", "fix") if kind in bug}
-        confirm(name, bug)
+        runs.remember(f"{name}.example", partial(confirm, name, bug))
         reports = {
             kind: runs.certify(f"{name}.{kind}", flags, subject(name, release))
             for kind, release in pair.items()

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,16 +28,26 @@ class Runs:
         """The report in NAME.json, or None if the subject did not start. NAME.txt has the text."""
         report, done = self.folder / f"{name}.json", self.folder / f"{name}.done"
         words = [str(COMMAND), "certify", *flags, f"--json={report}", "--", *subject]
-        digest = self._digest.copy()
-        digest.update(json.dumps(words).encode())
-        if not (report.exists() and done.exists() and done.read_text() == digest.hexdigest()):
+        if not (report.exists() and done.exists() and done.read_text() == self._key(words)):
             report.unlink(missing_ok=True)
             done.unlink(missing_ok=True)
             with (self.folder / f"{name}.txt").open("w") as text:
                 status = subprocess.run(words, stdout=text, stderr=subprocess.STDOUT, check=False)
             if status.returncode in (0, 1):  # An interrupted run is inconclusive, and is run again.
-                done.write_text(digest.hexdigest())
+                done.write_text(self._key(words))
         return json.loads(report.read_text()) if report.exists() else None
+
+    def remember(self, name: str, measure: Callable[[], str]) -> str:
+        """What `measure` returns. It is kept in the file `name`, and reused as a report is."""
+        kept, key = self.folder / name, self._key([name]) + "\n"
+        if not (kept.exists() and kept.read_text().startswith(key)):
+            kept.write_text(key + measure())
+        return kept.read_text().removeprefix(key)
+
+    def _key(self, words: Sequence[str]) -> str:
+        digest = self._digest.copy()
+        digest.update(json.dumps(words).encode())
+        return digest.hexdigest()
 
 
 def verdict(report: Report | None) -> str:

@@ -24,6 +24,11 @@ pip_from_git() {
   bin/nucert certify --effort quick
 }
 
+mutants() {
+  build/venv/bin/pip install --quiet --no-deps universalmutator==1.14.1 comby==0.0.3
+  build/venv/bin/python tools/mutation.py --jobs "$(nproc)"
+}
+
 begin_steps build/test-full
 step test make test
 step every-exp env NUCERT_EXHAUSTIVE=1 build/bin/bounds_test
@@ -34,6 +39,7 @@ step aarch64 tools/test-aarch64.sh
 step clusterfuzzlite tools/test-clusterfuzzlite.sh
 step fuzzing-example fuzzing_example
 step pip-from-git pip_from_git
+step mutants mutants
 for seed in {1..10}; do
   step "catalogue-$seed" tools/test-catalogue.sh "$seed" "$seed"
 done

@@ -4,6 +4,7 @@ The interpreter shows a kernel's logic, not a GPU's arithmetic. On a GPU this ch
 """
 
 import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,6 +25,8 @@ def loop_indices(*bounds: Any, **_: Any) -> Iterator[LoopIndex]:
 
 
 if INTERPRETED:
+    if "triton" in sys.modules:
+        raise ImportError("Triton was imported before this module, so it cannot interpret kernels")
     os.environ.update(TRITON_INTERPRET="1", CUDA_VISIBLE_DEVICES="")
     from triton.runtime import interpreter  # type: ignore[import-not-found]
 

@@ -42,7 +42,7 @@ def cuts(r: nucert.Request) -> tuple[Tensor | None, Tensor | None]:
 
 
 def pytorch(r: nucert.Request) -> Tensor:
-    return apply_top_k_top_p_pytorch(before_the_cuts(r), *cuts(r))
+    return apply_top_k_top_p_pytorch(before_the_cuts(r), *cuts(r), allow_cpu_sync=DEVICE == "cpu")
 
 
 def one_program(r: nucert.Request) -> Tensor:
