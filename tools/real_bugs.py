@@ -11,7 +11,17 @@ from pathlib import Path
 from typing import Any
 
 import tomllib
-from resumable import ROOT, Runs, chosen, mistakes, print_header, print_row, quoted, verdict
+from resumable import (
+    ROOT,
+    Report,
+    Runs,
+    chosen,
+    mistakes,
+    print_header,
+    print_row,
+    quoted,
+    verdict,
+)
 
 EXAMPLES = ROOT / "examples/real_bugs"
 Bug = dict[str, Any]
@@ -53,43 +63,49 @@ def confirm(name: str, bug: Bug) -> str:
     return "confirmed"
 
 
-def diagnosis(named: list[str], causes: list[str]) -> str:
-    if not named or named[0] == "unknown":
-        return "later" if set(named) & set(causes) else "no"
-    return "first" if named[0] in causes else "later" if set(named) & set(causes) else "wrongly"
+def diagnosis(named: list[str], bug: Bug) -> str:
+    """One wrong cause anywhere in a report outweighs the right ones."""
+    if set(named) - {*bug["causes"], *bug.get("also", []), "unknown"}:
+        return "wrongly"
+    if not set(named) & set(bug["causes"]):
+        return "no"
+    return "first" if named[0] in bug["causes"] else "later"
+
+
+def certify(runs: Runs, name: str, release: str, effort: str) -> Report | None:
+    flags = [f"--effort={effort}", "--jobs=1", "--timeout=300"]
+    flags += ["--fail-fast"] * (effort != "smoke")
+    return runs.certify(f"{name}.{release.split('==')[1]}.{effort}", flags, subject(name, release))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="gets the reports")
     parser.add_argument("names", nargs="*", help="run only the bugs whose names start so")
-    parser.add_argument("--effort", default="quick")
-    parser.add_argument("--jobs", default="1")
+    parser.add_argument("--efforts", default="smoke,quick", help="tried until one rejects the bug")
     arguments = parser.parse_args()
     bugs: dict[str, Bug] = tomllib.loads((EXAMPLES / "bugs.toml").read_text())
     names = chosen(bugs, arguments.names)
     runs = Runs(arguments.folder, EXAMPLES.iterdir())
-    flags = [f"--effort={arguments.effort}", f"--jobs={arguments.jobs}", "--fail-fast"]
 
     tally: Counter[str] = Counter()
-    print_header("name", "verdict", "mistakes reported", "named", "the fix's verdict")
+    print_header("name", "effort", "verdict", "mistakes reported", "named", "the fix's verdict")
     for name in names:
-        bug = bugs[name]
-        pair = {kind: bug[kind] for kind in ("release", "fix") if kind in bug}
+        bug, fix = bugs[name], ""
         runs.remember(f"{name}.example", partial(confirm, name, bug))
-        reports = {
-            kind: runs.certify(f"{name}.{kind}", flags, subject(name, release))
-            for kind, release in pair.items()
-        }
-        found, named = verdict(reports["release"]), mistakes(reports["release"])
-        fix = (
-            f"{verdict(reports['fix'])} {quoted(mistakes(reports['fix']))}" if "fix" in bug else ""
-        )
-        tally.update([found, diagnosis(named, bug["causes"])])
-        print_row(name, found, quoted(named), diagnosis(named, bug["causes"]), fix.strip())
+        for effort in arguments.efforts.split(","):
+            report = certify(runs, name, bug["release"], effort)
+            if verdict(report) == "rejected":
+                break
+        if "fix" in bug:
+            fixed = certify(runs, name, bug["fix"], effort)
+            fix = f"{verdict(fixed)} {quoted(mistakes(fixed))}".strip()
+        named = diagnosis(mistakes(report), bug)
+        tally.update([verdict(report), named])
+        print_row(name, effort, verdict(report), quoted(mistakes(report)), named, fix)
     print(
         f"\nOf {len(names)} bugs, {tally['rejected']} are rejected, {tally['first']} are named "
-        f"first and {tally['later']} later, and {tally['wrongly']} are given only other causes."
+        f"first and {tally['later']} later, and {tally['wrongly']} are given a wrong cause."
     )
     return 0 if tally["rejected"] == len(names) and not tally["wrongly"] else 1
 
