@@ -53,7 +53,7 @@ RUNS = {
     "vllm.filter-bf16": Run("vllm_sampler.py filter bf16", VLLM),
     "vllm.triton-chain-f32": Run("vllm_sampler.py chain f32", VLLM, slow=True),
     "vllm.triton-one-program-f32": Run("vllm_sampler.py one-program f32", VLLM, True, slow=True),
-    "vllm.triton-split-f32": Run("vllm_sampler.py split f32", VLLM, slow=True),
+    "vllm.triton-split-f32": Run("vllm_sampler.py split f32", VLLM, True, slow=True),
     "vllm.triton-gumbel-f32": Run("vllm_sampler.py gumbel f32", VLLM, slow=True),
     "sglang.filter-f32": Run("sglang_sampler.py filter f32", SGLANG),
     "sglang.filter-bf16": Run("sglang_sampler.py filter bf16", SGLANG),
@@ -120,7 +120,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="run only those whose names start so")
     parser.add_argument("--effort", default="quick", help="for all but the slow subjects")
     parser.add_argument("--jobs", default="1")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     names, folder, surprises = chosen(RUNS, arguments.names), arguments.folder, []
     runs = Runs(folder, EXAMPLES.iterdir())
 
@@ -137,7 +137,7 @@ def main() -> int:
         if verdict(report) != ("rejected" if run.rejected else "certified"):
             surprises.append(name)
     if surprises:
-        print(f"Not as docs/engines.md says: {', '.join(surprises)}", file=sys.stderr)
+        print(f"docs/engines.md does not explain: {', '.join(surprises)}", file=sys.stderr)
     return 1 if surprises else 0
 
 

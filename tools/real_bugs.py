@@ -60,6 +60,8 @@ def confirm(name: str, bug: Bug) -> str:
         raise SystemExit(f"{name}: {bug['release']} does not show the bug")
     if "fix" in bug and not answers_rightly(name, bug, bug["fix"]):
         raise SystemExit(f"{name}: {bug['fix']} does not mend the bug")
+    if "left" in bug and answers_rightly(name, bug | bug["left"], bug["fix"]):
+        raise SystemExit(f"{name}: {bug['fix']} does not have the other bug that it is said to")
     return "confirmed"
 
 
@@ -83,7 +85,7 @@ def main() -> int:
     parser.add_argument("folder", type=Path, help="gets the reports")
     parser.add_argument("names", nargs="*", help="run only the bugs whose names start so")
     parser.add_argument("--efforts", default="smoke,quick", help="tried until one rejects the bug")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     bugs: dict[str, Bug] = tomllib.loads((EXAMPLES / "bugs.toml").read_text())
     names = chosen(bugs, arguments.names)
     runs = Runs(arguments.folder, EXAMPLES.iterdir())

@@ -24,6 +24,19 @@ def test_one_program_on_short_rows(row: list[float], top_p: float, wrong: int, r
     assert kept_by_each(row, top_p) == (wrong, right)
 
 
+def test_one_program_on_a_row_that_a_grammar_has_masked() -> None:
+    logits = torch.full((1, 100), -torch.inf, device=DEVICE)
+    logits[0, :3] = torch.tensor([2.0, 1, 0])
+    top_k, top_p = torch.tensor([40], device=DEVICE), torch.tensor([0.95], device=DEVICE)
+    assert cut_with_one_program(logits, top_k, top_p).isfinite().sum() == 2  # 3 is right.
+
+
+def test_both_go_wrong_when_the_cut_falls_among_the_least_likely_tokens() -> None:
+    assert kept_by_each([1, 0, 0, 0, -9], 0.6) == (2, 2)  # That is right, so ties are trimmed.
+    assert kept_by_each([1, 0, 0, 0], 0.6) == (1, 4)
+    assert kept_by_each([0, 0], 0.25) == (2, 2)
+
+
 def test_one_program_cuts_nothing_from_a_real_row_with_banned_tokens() -> None:
     row = np.load(Path(__file__).parents[2] / "corpus/real/gpt2.npy")[5]
     assert kept_by_each(row, 0.9)[0] < 300
