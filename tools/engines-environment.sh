@@ -19,6 +19,9 @@ fi
 "$ENV/bin/python" -m pip install --quiet --no-deps --force-reinstall \
   --config-settings "build-dir=$PWD/build/engines/wheel" .
 
+# When ggml aborts it would start a debugger, which takes seconds.
+export GGML_NO_BACKTRACE=1
+
 # Runs that environment's Python. PyTorch needs its C++ library, whatever is imported first.
 engines_python() {
   LD_LIBRARY_PATH=$ENV/lib KERAS_BACKEND=torch OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 "$ENV/bin/python" "$@"

@@ -119,6 +119,7 @@ def main() -> int:
     parser.add_argument("folder", type=Path, help="holds the plugins, and gets the reports")
     parser.add_argument("names", nargs="*", help="run only those whose names start so")
     parser.add_argument("--effort", default="quick", help="for all but the slow subjects")
+    parser.add_argument("--longest", type=int, help="send no longer rows, which saves most time")
     parser.add_argument("--jobs", default="1")
     arguments = parser.parse_intermixed_args()
     names, folder, surprises = chosen(RUNS, arguments.names), arguments.folder, []
@@ -131,6 +132,8 @@ def main() -> int:
         words, effort = subject_words(run, folder), "smoke" if run.slow else arguments.effort
         flags = [*run.flags.split(), f"--effort={effort}", f"--jobs={arguments.jobs}"]
         flags += ["--timeout=300", "--progress", f"--html={folder / name}.html"]
+        if arguments.longest:
+            flags.append(f"--declare={json.dumps({'vocab': [1, arguments.longest]})}")
         report = runs.certify(name, flags, words)
         cells = [*error_cells(report), real_rows_cell(name, report, words, runs)] if report else []
         print_row(name, effort, verdict(report), quoted(mistakes(report)), *cells)

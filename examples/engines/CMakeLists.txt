@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
 project(llama_plugins C CXX)
+set(CMAKE_CXX_STANDARD 20)
 find_package(nucert REQUIRED COMPONENTS command)
 
 # Only llama.cpp's own header and library are taken: such a prefix often holds a whole toolchain.
