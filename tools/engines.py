@@ -4,8 +4,9 @@ import argparse
 import json
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -36,13 +37,23 @@ class Run:
     flags: str = ""
     rejected: bool = False  # As docs/engines.md says, and a reproducer confirms.
     slow: bool = False  # It is then run at the least effort.
+    declared: dict[str, Any] = field(default_factory=dict)
 
 
 LLAMA, MLX, VLLM = "--like=llama.cpp", "--like=mlx-lm", "--like=vllm"
 SGLANG, TRANSFORMERS = "--like=sglang", "--like=transformers"
 RUNS = {
     "llama-cpp.chain-f32": Run("llama_cpp.c", LLAMA),
-    "llama-cpp.backend-f32": Run("llama_cpp_backend.cpp", LLAMA),
+    "llama-cpp.backend-f32": Run("llama_cpp_backend.cpp", LLAMA, True),
+    "llama-cpp.backend-in-range-f32": Run(
+        "llama_cpp_backend.cpp",
+        f"{LLAMA} --allow=strict-min-p",
+        declared={
+            "vocab": [64, 2048],
+            "max_logit": 1e4,
+            "ranges": {"top_k": [0, 50], "min_p": [0, 0.5]},
+        },
+    ),
     "numpy.filter-f32": Run("numpy_usual.py filter f32"),
     "numpy.sampler-f32": Run("numpy_usual.py sampler f32"),
     "transformers.warpers-f32": Run("transformers_sampler.py warpers f32", TRANSFORMERS),
@@ -132,8 +143,8 @@ def main() -> int:
         words, effort = subject_words(run, folder), "smoke" if run.slow else arguments.effort
         flags = [*run.flags.split(), f"--effort={effort}", f"--jobs={arguments.jobs}"]
         flags += ["--timeout=300", "--progress", f"--html={folder / name}.html"]
-        if arguments.longest:
-            flags.append(f"--declare={json.dumps({'vocab': [1, arguments.longest]})}")
+        longest = {"vocab": [1, arguments.longest]} if arguments.longest else {}
+        flags.append(f"--declare={json.dumps(longest | run.declared)}")
         report = runs.certify(name, flags, words)
         cells = [*error_cells(report), real_rows_cell(name, report, words, runs)] if report else []
         print_row(name, effort, verdict(report), quoted(mistakes(report)), *cells)
