@@ -57,9 +57,12 @@ def main() -> int:
         path = runs.folder / f"{hashlib.sha256(text.encode()).hexdigest()[:12]}.py"
         path.write_text(text)
         subject = [sys.executable, str(EXAMPLES / "serve_mutant.py"), str(path)]
-        return verdict(
-            runs.certify(path.stem, ["--effort=quick", "--jobs=1", "--fail-fast"], subject)
-        )
+        for effort in ("smoke", "quick"):
+            flags = [f"--effort={effort}", "--jobs=1", "--fail-fast"]
+            found = verdict(runs.certify(f"{path.stem}.{effort}", flags, subject))
+            if found == "rejected":
+                break
+        return found
 
     source = ORIGINAL.read_text()
     if judge(source) != "certified":
