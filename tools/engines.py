@@ -42,6 +42,7 @@ class Run:
 
 LLAMA, MLX, VLLM = "--like=llama.cpp", "--like=mlx-lm", "--like=vllm"
 SGLANG, TRANSFORMERS = "--like=sglang", "--like=transformers"
+SHORT_ROWS = {"vocab": [1, 2048]}
 RUNS = {
     "llama-cpp.chain-f32": Run("llama_cpp.c", LLAMA),
     "llama-cpp.backend-f32": Run("llama_cpp_backend.cpp", LLAMA, True),
@@ -76,7 +77,8 @@ RUNS = {
     "mlx-lm.filter-bf16": Run("mlx_lm_sampler.py filter bf16", MLX, True),
     "mlx-lm.sampler-f32": Run("mlx_lm_sampler.py sampler f32", MLX),
     "mlx-lm.sampler-bf16": Run("mlx_lm_sampler.py sampler bf16", MLX, True),
-    "keras-hub.loop-f32": Run("keras_hub_sampler.py f32", rejected=True, slow=True),
+    # It is slow, but a smoke test has too few draws to show its fault.
+    "keras-hub.loop-f32": Run("keras_hub_sampler.py f32", "--fail-fast", True, declared=SHORT_ROWS),
     "tunix.sampler-f32": Run("tunix_sampler.py f32"),
     "nucert.in-llama-cpp-f32": Run("nucert_in_llama_cpp.cpp", "--level=exact"),
     "nucert.in-transformers-f32": Run("nucert_in_transformers_subject.py f32", "--level=exact"),
@@ -119,9 +121,10 @@ def error_cells(report: Report) -> list[str]:
 
 
 def real_rows_cell(name: str, report: Report, words: list[str], runs: Runs) -> str:
-    if RUNS[name].slow or "nucleus" not in report["subject"]["ops"]:
+    subject = report["subject"]
+    if RUNS[name].slow or "nucleus" not in subject["ops"] or subject["vocab"][1] < LENGTHS[-1]:
         return ""
-    dtype = report["subject"]["dtype"][0]
+    dtype = subject["dtype"][0]
     return runs.remember(f"{name}.real", lambda: real_row_differences(words, dtype))
 
 
