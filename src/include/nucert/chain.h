@@ -76,7 +76,7 @@ struct LogProbabilityPoint {
 
   static constexpr LogProbabilityPoint raw() { return {Kind::kRaw}; }
   static constexpr LogProbabilityPoint after(Link link) { return {Kind::kAfter, link}; }
-  static constexpr LogProbabilityPoint final_() { return {Kind::kFinal}; }
+  static constexpr LogProbabilityPoint final_() { return {Kind::kFinal}; }  // NOLINT(*-naming)
 
   Kind kind = Kind::kFinal;
   Link link = Link::kTemperature;  // Read only for kAfter.
