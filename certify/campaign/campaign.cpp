@@ -103,6 +103,7 @@ class Scheduler {
         "-artifact_prefix=" + std::filesystem::absolute(target.artifacts).string() + "/",
         "-entropic=0",  // Its bookkeeping takes a sixth of the time.
         "-print_final_stats=1",
+        "-print_funcs=0",  // Naming each function that is reached takes seconds of a short run.
         fmt::format("-max_len={}", target.longest_input()),
         "-rss_limit_mb=2560",
         "-close_fd_mask=1",
