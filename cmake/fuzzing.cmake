@@ -20,16 +20,21 @@ function(nucert_link_fuzzer target)
   target_link_libraries(${target} PRIVATE ${engine})
 endfunction()
 
-# nucert_add_fuzzer(name SOURCES ... [LINK ...] [LEVEL level] [ALLOW departure ...])
+# nucert_add_fuzzer(name SOURCES ... [LINK ...] [LEVEL level] [ALLOW departure ...] [INPUTS kind])
 #
-# Builds a coverage-guided fuzzer around C or C++ sources that define nucert_plugin_v1.
+# Builds a coverage-guided fuzzer around C or C++ sources that define nucert_plugin_v2 or
+# nucert_plugin_v1. INPUTS is recipes, raw or both, which is the default.
 function(nucert_add_fuzzer name)
-  cmake_parse_arguments(arg "" "LEVEL" "SOURCES;LINK;ALLOW" ${ARGN})
+  cmake_parse_arguments(arg "" "LEVEL;INPUTS" "SOURCES;LINK;ALLOW" ${ARGN})
   if(NOT arg_SOURCES OR arg_UNPARSED_ARGUMENTS)
-    message(FATAL_ERROR "usage: nucert_add_fuzzer(name SOURCES ... [LINK ...] [LEVEL level] [ALLOW ...])")
+    message(FATAL_ERROR "usage: nucert_add_fuzzer(name SOURCES ... [LINK ...] [LEVEL level] [ALLOW ...] "
+      "[INPUTS kind])")
   endif()
   if(NOT arg_LEVEL)
     set(arg_LEVEL faithful)
+  endif()
+  if(NOT arg_INPUTS)
+    set(arg_INPUTS both)
   endif()
   list(JOIN arg_ALLOW "," allow)
   cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
@@ -37,11 +42,16 @@ function(nucert_add_fuzzer name)
   add_library(${name}_terms OBJECT "${root}/fuzz/plugin_target.cpp")
   target_include_directories(${name}_terms PRIVATE "${root}")
   target_compile_options(${name}_terms PRIVATE ${NUCERT_FUZZ_FLAGS})
-  target_compile_definitions(${name}_terms PRIVATE NUCERT_FUZZ_LEVEL="${arg_LEVEL}" NUCERT_FUZZ_ALLOW="${allow}")
+  target_compile_definitions(${name}_terms PRIVATE NUCERT_FUZZ_LEVEL="${arg_LEVEL}" NUCERT_FUZZ_ALLOW="${allow}"
+    NUCERT_FUZZ_INPUTS="${arg_INPUTS}")
   target_link_libraries(${name}_terms PUBLIC nucert::plugin_subject)
 
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${name}_terms nucert_fuzz_entry ${arg_LINK})
+  # The program looks up whichever entry point it has, even one that lies in a static library.
+  foreach(entry nucert_plugin_v1 nucert_plugin_v2)
+    target_link_options(${name} PRIVATE LINKER:--undefined=${entry} LINKER:--export-dynamic-symbol=${entry})
+  endforeach()
   nucert_guide_fuzzer(${name} ${NUCERT_FUZZ_FLAGS})
   nucert_link_fuzzer(${name})
 endfunction()

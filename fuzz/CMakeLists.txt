@@ -1,7 +1,16 @@
+# The inputs and their mutators need no libFuzzer, so the ordinary build tests them.
+nucert_library(fuzz_inputs
+  SOURCES decoder.cpp raw_input.cpp raw_mutator.cpp recipe_mutator.cpp
+  PUBLIC nucert::harness)
+nucert_test(mutator_test SOURCES mutator_test.cpp LINK nucert::fuzz_inputs)
+if(NOT NUCERT_FUZZ)
+  return()
+endif()
+
 # Objects, since nothing but libFuzzer refers to the entry points and an archive would drop them.
-add_library(nucert_fuzz_entry OBJECT compared_lengths.cpp decoder.cpp limb_pool.cpp mutator.cpp sampler_target.cpp)
+add_library(nucert_fuzz_entry OBJECT compared_lengths.cpp limb_pool.cpp sampler_target.cpp)
 nucert_configure(nucert_fuzz_entry)
-target_link_libraries(nucert_fuzz_entry PUBLIC nucert::formats)
+target_link_libraries(nucert_fuzz_entry PUBLIC nucert::formats nucert::fuzz_inputs nucert::properties)
 foreach(hook const_cmp4 const_cmp8 switch)
   target_link_options(nucert_fuzz_entry INTERFACE LINKER:--wrap=__sanitizer_cov_trace_${hook})
 endforeach()
@@ -19,7 +28,7 @@ function(nucert_fuzz_target name source)
   nucert_link_fuzzer(fuzz_${name})
 endfunction()
 
-foreach(name step midpoint probs loop batch invalid)
+foreach(name step midpoint probs loop batch invalid raw)
   nucert_fuzz_target(${name} production_target.cpp nucert_fuzz_entry nucert::production_subject)
 endforeach()
 foreach(name cases replies text_rows npy safetensors)
@@ -40,6 +49,6 @@ nucert_guide_fuzzer(nucert_sampler -fno-sanitize-coverage=trace-cmp)
 nucert_guide_fuzzer(nucert_reference -fno-sanitize-coverage=trace-cmp)
 
 add_custom_target(sampler_fuzzers
-  DEPENDS fuzz_step fuzz_midpoint fuzz_probs fuzz_loop fuzz_batch fuzz_invalid fuzz_c_api)
+  DEPENDS fuzz_step fuzz_midpoint fuzz_probs fuzz_loop fuzz_batch fuzz_invalid fuzz_raw fuzz_c_api)
 add_custom_target(all_fuzzers
   DEPENDS sampler_fuzzers fuzz_cases fuzz_replies fuzz_text_rows fuzz_npy fuzz_safetensors)

@@ -45,6 +45,8 @@ Recipe decode(std::span<const std::uint8_t> bytes, std::span<const Structure> st
                           ? std::optional(header.op % 2 == 0 ? Op::kSample : Op::kNucleus)
                           : std::nullopt,
                 .seed = header.seed};
+  if (header.links_mark == kLinksMark)
+    recipe.links = EnumSet<Link>::from_bits(header.links) & EnumSet<Link>::all();
   if (recipe.structure >= Structure::kFrequencies) {
     recipe.draws = 400;
     recipe.length = std::min(recipe.length, 64U);

@@ -28,10 +28,14 @@ struct Header {
   std::uint8_t op;
   std::uint8_t vector_target;
   std::uint8_t float_mode;
-  std::uint32_t unused;
+  // The links to turn on, one bit for each Link. They count only if the mark is kLinksMark, since
+  // stored inputs have arbitrary bytes here and must keep their meaning.
+  std::uint16_t links;
+  std::uint16_t links_mark;
 };
 static_assert(sizeof(Header) == 32);
 
+inline constexpr std::uint16_t kLinksMark = 0x4B4C;
 inline constexpr std::size_t kLongestRow = 262144;
 // A 16-bit position, counted from the end if its top bit is set, and a double.
 inline constexpr std::size_t kEditBytes = 10;

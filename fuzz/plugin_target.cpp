@@ -6,9 +6,10 @@
 namespace nucert::harness::fuzz {
 
 SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/) {
-  return {std::make_unique<PluginSubject>(plugin_abi(nucert_plugin_v1()), heap_memory),
-          choice<Level>("LEVEL", NUCERT_FUZZ_LEVEL),
-          choices<Departure>("ALLOW", NUCERT_FUZZ_ALLOW)};
+  return {.subject = std::make_unique<PluginSubject>(linked_plugin(), heap_memory),
+          .level = choice<Level>("LEVEL", NUCERT_FUZZ_LEVEL),
+          .allowed = choices<Departure>("ALLOW", NUCERT_FUZZ_ALLOW),
+          .inputs = choice<InputKinds>("INPUTS", NUCERT_FUZZ_INPUTS)};
 }
 
 }  // namespace nucert::harness::fuzz

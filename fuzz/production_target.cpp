@@ -19,6 +19,7 @@ SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/)
       {"loop", {kLoop}},
       {"batch", {kBatch}},
       {"invalid", {kInvalid}},
+      {"raw", steps},  // For --inputs=recipes.
   };
   constexpr std::string_view kName = NUCERT_FUZZ_TARGET;
   auto subject = std::make_unique<ProductionSubject>();
@@ -30,7 +31,12 @@ SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/)
   const std::optional<Input> input = kName == "step" || kName == "midpoint" ? Input::kLogits
                                      : kName == "probs" ? std::optional(Input::kProbs)
                                                         : std::nullopt;
-  return {std::move(subject), Level::kExact, {}, structures.at(kName), input, use_variant};
+  return {.subject = std::move(subject),
+          .level = Level::kExact,
+          .structures = structures.at(kName),
+          .input = input,
+          .use_variant = use_variant,
+          .inputs = kName == "raw" ? InputKinds::kRaw : InputKinds::kRecipes};
 }
 
 }  // namespace nucert::harness::fuzz

@@ -11,12 +11,20 @@
 #include "certify/formats/serve.h"
 #include "fuzz/compared_lengths.h"
 #include "fuzz/decoder.h"
+#include "fuzz/mutator.h"
+#include "fuzz/raw_input.h"
 #include "harness/model/choice.h"
 #include "harness/model/text.h"
 #include "properties/properties.h"
 
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
+extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t capacity);
+
 namespace nucert::harness::fuzz {
 namespace {
+
+// A fuzzer that has had nothing judged after this many inputs will never find anything.
+constexpr std::uint64_t kMostUnjudgedInputs = 500;
 
 class Fuzzer {
  public:
@@ -24,6 +32,8 @@ class Fuzzer {
       : target_(make_sampler_target(arguments)),
         terms_{target_.subject->description(), target_.level, target_.allowed},
         known_(choices<Property>("--known", flag_value(arguments, "--known").value_or(""))) {
+    if (const auto kinds = flag_value(arguments, "--inputs"))
+      target_.inputs = choice<InputKinds>("--inputs", *kinds);
     if (const auto path = flag_value(arguments, "--decode")) print_decoded(*path);
     if (std::find(arguments.begin(), arguments.end(), "--serve") == arguments.end()) return;
     use_variant(
@@ -34,11 +44,16 @@ class Fuzzer {
 
   void run(std::span<const std::uint8_t> bytes) {
     const Trial trial = trial_of(bytes);
+    if (trial.empty()) return count_unjudged();
     use_variant(variant_of(bytes));
     watch_length(trial.back().longest_row());
     const std::vector<Reply> replies = ask(*target_.subject, trial);
     watch_length(0);
-    for (const Failure& failure : assess(trial, replies, terms_).failures) {
+    const Assessment assessment = assess(trial, replies, terms_);
+    any_judged_ = any_judged_ || !assessment.failures.empty() ||
+                  assessment.reached.has(Property::kValidReply);
+    if (!any_judged_) count_unjudged();
+    for (const Failure& failure : assessment.failures) {
       if (failure.suspects.has_any(known_)) continue;
       std::fprintf(
           stderr,
@@ -49,8 +64,31 @@ class Fuzzer {
     }
   }
 
+  // With both kinds, each gets half of the inputs, whichever has filled more of the corpus.
+  Bytes child_of(std::span<const std::uint8_t> parent, std::size_t capacity, Random& random) {
+    (is_raw(parent) ? raw_parent_ : recipe_parent_).assign(parent.begin(), parent.end());
+    const bool raw =
+        target_.inputs == InputKinds::kBoth ? random.one_in(2) : target_.inputs == InputKinds::kRaw;
+    const MutationTools tools{random, compared_lengths(), capacity, LLVMFuzzerMutate};
+    return raw ? raw_mutator_.child_of(raw_parent_, terms_, tools)
+               : recipe_mutator_.child_of(recipe_parent_, tools);
+  }
+
  private:
-  static unsigned variant_of(std::span<const std::uint8_t> bytes) {
+  void count_unjudged() {
+    if (any_judged_ || ++unjudged_ < kMostUnjudgedInputs) return;
+    std::fprintf(stderr, "nucert: the sampler gave no answer that could be judged in %d inputs\n",
+                 static_cast<int>(unjudged_));
+    _exit(2);
+  }
+
+  bool is_raw(std::span<const std::uint8_t> bytes) const {
+    return target_.inputs == InputKinds::kBoth ? has_raw_mark(bytes)
+                                               : target_.inputs == InputKinds::kRaw;
+  }
+
+  unsigned variant_of(std::span<const std::uint8_t> bytes) const {
+    if (is_raw(bytes)) return read_raw(bytes).option(Option::kVariant) % 65536;
     const Header header = read_header(bytes);
     return header.vector_target + 256U * header.float_mode;
   }
@@ -59,7 +97,12 @@ class Fuzzer {
     if (target_.use_variant) target_.use_variant(variant);
   }
 
+  // Empty if the subject has not declared that it takes this input.
   Trial trial_of(std::span<const std::uint8_t> bytes) const {
+    if (is_raw(bytes)) {
+      std::optional<Case> request = case_of(read_raw(bytes), terms_);
+      return request ? Trial{std::move(*request)} : Trial();
+    }
     Recipe recipe = decode(bytes, target_.structures);
     recipe.input = target_.input;
     return expand(recipe, terms_);
@@ -78,6 +121,13 @@ class Fuzzer {
   SamplerTarget target_;
   Terms terms_;
   Properties known_;
+  bool any_judged_ = false;
+  std::uint64_t unjudged_ = 0;
+  RecipeMutator recipe_mutator_;
+  RawMutator raw_mutator_;
+  // The latest parent of each kind.
+  Bytes recipe_parent_;
+  Bytes raw_parent_;
 };
 
 std::optional<Fuzzer> fuzzer;
@@ -108,5 +158,14 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   nucert::harness::fuzz::fuzzer->run({data, size});
   return 0;
+}
+
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
+                                               std::size_t capacity, unsigned seed) {
+  nucert::harness::Random random(seed);
+  const auto child = nucert::harness::fuzz::fuzzer->child_of({data, size}, capacity, random);
+  const std::size_t kept = std::min(child.size(), capacity);
+  std::copy_n(child.begin(), kept, data);
+  return kept;
 }
 // NOLINTEND(readability-identifier-naming,readability-non-const-parameter)

@@ -1,6 +1,7 @@
 """Campaigns, on samplers that are faulty on purpose."""
 
 import json
+import os
 import re
 import shlex
 import signal
@@ -71,16 +72,51 @@ def test_finding_is_shrunk_replayed_kept_and_promoted(fuzz, tmp_path):
 
 def test_fuzzer_finds_the_magic_size_that_certify_misses(fuzz, certify, tmp_path):
     assert certify("--plugin", BUILD / "plugins/magic_size.so", "--effort", "standard").code == 0
-    # Counted in inputs, not seconds, so that a slow machine finds it too. The campaign then picks
-    # the input up, as it would after being killed.
+    # The campaign picks the input up, as it would after being killed.
     target = FUZZERS / "magic_size_fuzzer"
     artifacts = tmp_path / "work/artifacts" / target.name
     artifacts.mkdir(parents=True)
-    flags = ["-seed=1", "-runs=300000", "-entropic=0", "-max_len=2048"]
-    subprocess.run([target, *flags], cwd=artifacts, capture_output=True)
+    run_fuzzer(target, artifacts, "-runs=300000")
     result, summary = fuzz(target, "--time", 0)
     assert result.returncode == 1
     assert len(json.loads(Path(summary["finding_files"][0]).read_text())["logits"]) == 7919
+
+
+def run_fuzzer(target, folder, *flags):
+    """Counted in inputs, not seconds, so that a slow machine gives the same result."""
+    command = [target, "-seed=1", "-entropic=0", "-max_len=2048", *flags]
+    quick = {**os.environ, "ASAN_OPTIONS": "symbolize=0"}
+    return subprocess.run(command, cwd=folder, env=quick, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    "fault", ["strict-threshold", "inclusive-draw", "fallback-last-id", "cubic-fast-exp"]
+)
+def test_raw_inputs_alone_find_faults_at_boundaries(fault, tmp_path):
+    flags = [f"--subject={fault}/all/f64", "--inputs=raw", "-runs=100000"]
+    assert "nucert: a failure" in run_fuzzer(FUZZERS / "catalogue_fuzzer", tmp_path, *flags).stderr
+    (crash,) = tmp_path.glob("crash-*")
+    assert crash.read_bytes().startswith(b"nucert:r")
+
+
+def test_a_users_raw_fuzzer_finds_a_fault_in_a_chain(fuzz, tmp_path, monkeypatch):
+    target = FUZZERS / "chain_api_fuzzer"
+    artifacts = tmp_path / "work/artifacts" / target.name
+    artifacts.mkdir(parents=True)
+    assert run_fuzzer(target, artifacts, "-runs=2000").returncode == 0
+    monkeypatch.setenv("LONG_WINDOW", "1")
+    run_fuzzer(target, artifacts, "-runs=300000")
+    result, summary = fuzz(target, "--time", 0)
+    assert result.returncode == 1
+    (finding,) = summary["finding_files"]
+    assert json.loads(Path(finding).read_text())["history"]["window"] > 0
+    assert run("replay", finding).returncode == 0
+
+
+def test_a_sampler_that_answers_nothing_is_no_pass(tmp_path, monkeypatch):
+    monkeypatch.setenv("BAD_PLUGIN", "unsupported")
+    result = run_fuzzer(FUZZERS / "bad_plugin_fuzzer", tmp_path, "-runs=1000")
+    assert (result.returncode, "no answer that could be judged" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(

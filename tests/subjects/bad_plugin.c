@@ -17,6 +17,7 @@ static void nucleus(const nucert_batch* batch, uint8_t* kept) {
   while (strcmp(how, "hang") == 0) (void)row[0];
   if (strcmp(how, "hog") == 0) hoard = malloc((size_t)3 << 30);
   if (strcmp(how, "print") == 0) puts("{ this must not reach the protocol");
+  if (strcmp(how, "unsupported") == 0) *batch->status = NUCERT_UNSUPPORTED;
   kept[0] = 1;
 }
 
