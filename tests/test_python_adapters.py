@@ -200,14 +200,26 @@ def test_a_stray_token_is_seen_beside_a_kept_set_that_varies():
     assert not nucert.replay(adapter, case, returns=("token", "ids"), randomness="draw")
 
 
-def test_a_kept_set_that_varies_needs_unstable_ties():
+@pytest.mark.parametrize(("shift", "verdict"), [(2**-52, "certified"), (0.1, "rejected")])
+def test_only_rounding_may_move_the_cut_with_the_size_of_a_batch(shift, verdict):
     def adapter(request):
-        token = int(request.draw > 0.5)
-        return token, [token]
+        request.top_p = request.top_p * (1 - shift * (len(request.logits) > 1))
+        return by_draws(request), nucert.nucleus_mask(request.logits, request.top_p)
 
-    case = {"op": "sample", "logits": [0, 0], "top_p": 0.5, "draws": [0.25, 0.75]}
-    result = nucert.replay(adapter, case, returns=("token", "ids"), randomness="draw")
-    assert "changed from call to call" in str(result)
+    options = {"returns": ("token", "mask"), "batched": "per-row", "randomness": "draw"}
+    case = {"op": "sample", "logits": [0, 0], "top_p": 0.5 + 2**-53, "draws": [0.1, 0.2, 0.3]}
+    assert nucert.replay(adapter, case, **options)
+    assert smoke(adapter, **options).verdict == verdict
+
+
+def test_the_result_names_the_mistake():
+    def drops_the_crossing_token(request):
+        return np.argsort(-request.logits, kind="stable")[: max(1, len(ids(request)) - 1)]
+
+    mistake, *_ = smoke(drops_the_crossing_token, returns="ids").mistakes.values()
+    assert (mistake.id, mistake.waived) == ("crossing-token-dropped", False)
+    assert not nucert.replay(drops_the_crossing_token, mistake.counterexample, returns="ids")
+    assert nucert.replay(ids, mistake.counterexample, returns="ids")
 
 
 def test_a_sampler_that_overwrites_its_arrays_gets_whole_ones_each_time():

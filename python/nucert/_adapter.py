@@ -34,7 +34,6 @@ class AdapterSubject(Responder):
         self._randomness = one_of(declared, "randomness", "seed", "batch-seed", "global", "draw")
         self.batched = one_of(declared, "batched", False, True, "per-row")
         self._sizes = sorted(declared.get("batch_sizes", []))
-        self._ties_may_vary = "unstable-ties" in listed(declared.get("departures", []))
         self._changed_input = False
         self._check(declared)
 
@@ -99,7 +98,7 @@ class AdapterSubject(Responder):
             self._call_for_each_token(cases, count, answers)
         elif count:
             self._start_once(cases, count, answers)
-        return [answer.reply(first["op"], self._ties_may_vary) for answer in answers]
+        return [answer.reply(first["op"]) for answer in answers]
 
     def _run_loop(self, case: Case, answer: Answer) -> None:
         draws = [case["random_values"]] if "random_values" in case else None

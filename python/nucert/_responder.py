@@ -56,7 +56,7 @@ class Responder(ABC):
         self._input_was_changed()
         if case["op"] == "batch":
             groups = (list(group) for _, group in groupby(case["requests"], self._shared_by_a_call))
-            reply = {"replies": [reply for group in groups for reply in self._attempt(group)]}
+            reply: Reply = {"replies": [one for group in groups for one in self._attempt(group)]}
         else:
             self._own_batch = ""
             (reply,) = self._attempt([case])

@@ -32,9 +32,11 @@ class Mistake:
     """A known mistake that reproduces the sampler's wrong answers. `value` is its fitted number."""
 
     id: str
-    value: Any
-    failures: Any
-    counterexample: Any
+    value: float | str | list[str] | None
+    failures: int
+    counterexample: list[dict[str, Any]]
+    text: str
+    waived: bool
 
 
 class Result:
@@ -83,9 +85,8 @@ class Result:
         """By ID, with the one that matters most first."""
         found: dict[str, Mistake] = {}
         for entry in self.report.get("mistakes", []):
-            found.setdefault(
-                entry["id"], Mistake(*(entry.get(key.name) for key in fields(Mistake)))
-            )
+            values = (entry.get(field.name) for field in fields(Mistake))
+            found.setdefault(entry["id"], Mistake(*values))
         return found
 
     def check(self) -> None:
@@ -121,9 +122,10 @@ def _source(value: Any) -> str:
 
 def _failure(entry: dict[str, Any], name: str, options: Mapping[str, Any]) -> Failure:
     cases = entry["counterexample"]
-    source = textwrap.indent(
-        pprint.pformat(cases, width=84, compact=True, sort_dicts=False), " " * 12
-    ).lstrip()
+    source = dumps(cases)
+    if len(source) <= _LONGEST_PASTED_CASES:  # Laying out thousands of cases would take seconds.
+        source = pprint.pformat(cases, width=84, compact=True, sort_dicts=False)
+        source = textwrap.indent(source, " " * 12).lstrip()
     if len(source) > _LONGEST_PASTED_CASES:
         path = Path(tempfile.mkdtemp(prefix="nucert-"), entry["id"] + ".jsonl")
         path.write_text("".join(dumps(case) + "\n" for case in cases))

@@ -48,13 +48,12 @@ class Answer:
                     self.kept_sets.append((call.kept[row], []))
                 self.kept_sets[-1][1].extend(tokens)
 
-    def reply(self, op: str, kept_may_vary: bool) -> Reply:
+    def reply(self, op: str) -> Reply:
         shown = self.kept_sets
         if len(shown) > 1:
-            # A reply holds one kept set, so it must be one that shows a stray token if any does.
+            # A reply holds one kept set: one that shows a stray token, or else none. Rounding may
+            # move the cut with the size of a batch, so it is for the engine to compare kept sets.
             shown = [(kept, tokens) for kept, tokens in shown if not np.isin(tokens, kept).all()]
-            if not shown and not kept_may_vary:
-                return {"error": "the kept set of one row changed from call to call"}
         reply: Reply = {} if op == "nucleus" else {"tokens": self.tokens}
         if self.logprobs and op != "nucleus":
             reply["logprobs"] = [_json_number(value) for value in self.logprobs]
