@@ -32,6 +32,7 @@ mutants() {
 begin_steps build/test-full
 step test make test
 step every-exp env NUCERT_EXHAUSTIVE=1 build/bin/bounds_test
+step diagnoses build/bin/diagnosis_test --gtest_also_run_disabled_tests
 step thorough build/bin/nucert certify --effort thorough
 step fuzz-catalogue build/venv/bin/python tools/fuzz_catalogue.py build/fuzz/bin/catalogue_fuzzer
 step coverage make coverage

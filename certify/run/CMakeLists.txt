@@ -6,4 +6,5 @@ nucert_library(run
 nucert_released_name(generators nucert::run)
 
 nucert_test(harness_test SOURCES harness_test.cpp LINK nucert::run nucert::catalogue)
-nucert_test(diagnosis_test SOURCES diagnosis_test.cpp LINK nucert::run nucert::catalogue)
+nucert_test(diagnosis_test SOURCES catalogue_diagnosis_test.cpp diagnosis_test.cpp
+  LINK nucert::run nucert::catalogue)

@@ -1,4 +1,4 @@
-// Diagnosis, waivers of mistakes, and reproducers. The catalogue's matrix pins each fault's name.
+// Diagnosis, waivers of mistakes, and reproducers.
 #include <algorithm>
 #include <cmath>
 #include <random>
@@ -7,6 +7,7 @@
 
 #include "certify/run/certify.h"
 #include "harness/catalogue/catalogue.h"
+#include "harness/model/adapter_batch.h"
 #include "harness/shrink/believable.h"
 
 namespace nucert::harness {
@@ -132,6 +133,21 @@ TEST(Diagnosis, DescribesWhatItCannotName) {
   });
   ASSERT_FALSE(report.mistakes.empty());
   EXPECT_TRUE(report.mistakes[0].cause.text.starts_with("It kept too few tokens"));
+}
+
+TEST(Diagnosis, ShowsABatchThatTheAdapterMade) {
+  const Report report =
+      report_on(Op::kSampleSeeded,
+                [](Parts& parts) {
+                  parts.request = [request = parts.request](PlainSampler& sampler, Case& asked) {
+                    if (asked.count > 4)
+                      throw std::runtime_error(std::string(kAdapterBatch) + "2 rows");
+                    return request(sampler, asked);
+                  };
+                },
+                {.fail_fast = true});
+  ASSERT_EQ(ids(report), Ids{"batch-fails"});
+  EXPECT_TRUE(report.mistakes[0].example.failure.got.ends_with("a batch of 2 rows"));
 }
 
 TEST(Diagnosis, PutsFirstWhatMovesMostOfARealRow) {

@@ -177,8 +177,6 @@ RequestMistakes batch_mistakes(const Terms& terms) {
         true));
   }
   for (const Link link : links) mistakes.push_back(mixing(link));
-  // It comes last, since a row that takes another's setting never sees its own invalid one.
-  mistakes.push_back(accepting_invalid_input(true));
   return mistakes;
 }
 

@@ -212,6 +212,11 @@ void Diagnosis::study(std::span<const FailedTrial> failed) {
     study_steps(unexplained);
     study_requests(loop_mistakes(), after_steps_, unexplained);
     study_requests(batch_mistakes(terms_), after_steps_, unexplained);
+    // A batch that mixes up its rows also hides an invalid one, so it cannot be the only evidence.
+    if (std::ranges::any_of(named_, [](const Named& known) {
+          return known.cause.id == Mistake::kInvalidInputAccepted;
+        }))
+      study_requests({accepting_invalid_input(true)}, after_steps_, unexplained);
   } catch (const OutOfBudget&) {  // NOLINT(bugprone-empty-catch): the rest stay unexplained.
   }
 }

@@ -139,13 +139,17 @@ std::function<Variants(Variant)> emptied_up_to(double most_top_p) {
   };
 }
 
+bool is_nothing(const Answer& answer, const Terms& terms) {
+  Variant nothing = as_asked(answer, terms);
+  nothing.outcome = Outcome::kNothing;
+  return allows(nothing, answer);
+}
+
 // Whether the last answer, to this probe, came from an empty nucleus. Tokens do if they have
 // nothing to do with the row: they stay as it is turned round, or ignore a token that is far ahead.
 bool came_from_nothing(Experiment& experiment, Probe probe) {
   const Answer first = experiment.last();
-  Variant nothing = as_asked(first, experiment.prober.terms());
-  nothing.outcome = Outcome::kNothing;
-  if (allows(nothing, first)) return true;
+  if (is_nothing(first, experiment.prober.terms())) return true;
   const std::set<Id> tokens(first.reply.tokens.begin(), first.reply.tokens.end());
   std::rotate(probe.logits.begin(), probe.logits.begin() + 1, probe.logits.end());
   if (tokens.size() > 1) *std::max_element(probe.logits.begin(), probe.logits.end()) += 30;
@@ -164,14 +168,17 @@ bool confirm_empty_nucleus(Experiment& experiment, StepMistake& mistake) {
       probes.push_back(
           {.logits = row, .settings = {.top_p = top_p}, .tokens = 16, .slack = kEverydaySlack});
   }
+  // The failure's own row may have ties, and a token that stays as those are turned round proves
+  // nothing.
+  if (is_nothing(experiment.witness, experiment.prober.terms()))
+    probes = and_witness(probes, experiment.witness);
   double largest_top_p = 0;
-  const bool shown =
-      shows_with_controls(experiment, and_witness(probes, experiment.witness), [&](Probe probe) {
-        largest_top_p = std::max(largest_top_p, probe.settings.top_p);
-        if (!came_from_nothing(experiment, probe)) return false;
-        probe.settings.top_p = 0.98;
-        return experiment.run(probe) == Result::kRight;
-      });
+  const bool shown = shows_with_controls(experiment, probes, [&](Probe probe) {
+    largest_top_p = std::max(largest_top_p, probe.settings.top_p);
+    if (!came_from_nothing(experiment, probe)) return false;
+    probe.settings.top_p = 0.98;
+    return experiment.run(probe) == Result::kRight;
+  });
   // The values that were tried are up to five decades apart, and other rows round differently.
   mistake.change = emptied_up_to(std::sqrt(largest_top_p) + largest_top_p);
   return shown;

@@ -192,6 +192,52 @@ void add_penalty_mistakes(StepMistakes& mistakes) {
        })});
 }
 
+// A test such as `penalty > 0` skips the settings that reward a token.
+StepMistake ignoring_rewards(Link link) {
+  const reference::LinkRule& rule = reference::rule_of(link);
+  return {{kIgnoredSetting, text_of(link) + " were ignored below " + (rule.off == 0 ? "0" : "1"),
+           text_of(link)},
+          Stage::kSettings,
+          {link},
+          editing([&rule](Variant& variant) {
+            rule.set(variant.settings, std::max(rule.value(variant.settings), rule.off));
+          }),
+          [&rule, link](std::size_t number) {
+            Probe probe = everyday_probe(number, {link});
+            const double value = rule.value(probe.settings);
+            // The probes that are not chosen keep their penalty, which must then still work.
+            if (number % 4 != 0) rule.set(probe.settings, rule.off == 0 ? -value : 1 / value);
+            return probe;
+          }};
+}
+
+// The cuts choose from the row as it was given, and the edits only reweigh what they keep.
+StepMistake editing_last(Link link) {
+  return {{kLinkOrder, "the cuts ran before " + text_of(link),
+           std::vector{text_of(Link::kTopP), text_of(link)}},
+          Stage::kCut,
+          {link},
+          [link](const Variant& variant) {
+            Variant unedited = variant;
+            reference::turn_off(link, unedited.settings);
+            if (!unedited.is_valid()) return Variants{variant};
+            const Ranking cut(unedited);
+            const Ranking edited(variant);
+            Values by_id(variant.row.size());
+            for (std::size_t place = 0; place < edited.ids.size(); ++place)
+              by_id[edited.ids[place]] = edited.weights[place];
+            Variants variants;
+            for (const std::size_t size : cut.sizes) {
+              const std::vector<Id> ids(cut.ids.begin(),
+                                        cut.ids.begin() + static_cast<std::ptrdiff_t>(size));
+              Values weights(size);
+              std::ranges::transform(ids, weights.begin(), [&](Id id) { return by_id[id]; });
+              variants.push_back(drawing(variant, ids, weights, edited.tolerance));
+            }
+            return variants;
+          }};
+}
+
 void add_history_mistakes(StepMistakes& mistakes, const HistoryRules& declared) {
   const std::array<std::pair<Link, Reads HistoryRules::*>, 3> penalties = {
       {{Link::kRepetitionPenalty, &HistoryRules::repetition_penalty},
@@ -407,6 +453,10 @@ StepMistakes link_mistakes(const Prober& prober) {
        })});
   add_temperature_mistakes(mistakes, offered);
   add_penalty_mistakes(mistakes);
+  for (const Link link : kEdits.members()) {
+    if (kPenalties.has(link)) mistakes.push_back(ignoring_rewards(link));
+    if (!kept_sets) mistakes.push_back(editing_last(link));
+  }
   add_history_mistakes(mistakes, subject.history);
   if (prober.form().op != Op::kNucleus &&
       (subject.logprobs || prober.terms().has(Feature::kAnyChain)))
