@@ -6,39 +6,41 @@ nucert certify --cmd 'python3 examples/sampler.py'
 import json
 import math
 import sys
+from array import array
+from base64 import b64decode
+from bisect import bisect_left, bisect_right
+from itertools import accumulate
 
 
-def nucleus(logits: list[float], top_p: float) -> dict[int, float]:
-    """Return the kept tokens with their weights, in ID order."""
+def nucleus(logits: list[float], top_p: float) -> list[int]:
+    """Return the kept tokens, in ID order."""
+    # The sort is stable even in reverse, so ties go to the smaller ID.
+    ranking = sorted(range(len(logits)), key=logits.__getitem__, reverse=True)
+    sums = running_weights(logits, ranking)
+    return sorted(ranking[: bisect_left(sums, top_p * sums[-1]) + 1])
+
+
+def sample(logits: list[float], kept: list[int], draws: list[float]) -> list[int]:
+    sums = running_weights(logits, kept)
+    return [kept[bisect_right(sums, draw * sums[-1], hi=len(kept) - 1)] for draw in draws]
+
+
+def running_weights(logits: list[float], tokens: list[int]) -> list[float]:
     top = max(logits)
-    weights = [math.exp(logit - top) for logit in logits]
-    ranking = sorted(range(len(logits)), key=lambda token: -logits[token])
-    target, mass, size = top_p * sum(weights), 0.0, 0
-    while size < len(ranking) and (size == 0 or mass < target) and weights[ranking[size]] > 0:
-        mass += weights[ranking[size]]
-        size += 1
-    return {token: weights[token] for token in sorted(ranking[:size])}
-
-
-def sample(kept: dict[int, float], draw: float) -> int:
-    target, mass = draw * sum(kept.values()), 0.0
-    for token, weight in kept.items():
-        mass += weight
-        if mass > target:
-            return token
-    return max(kept)
+    return list(accumulate([math.exp(logits[token] - top) for token in tokens]))
 
 
 def answer(request: dict) -> dict:
     if request["op"] == "describe":
-        return {"protocol": 1, "ops": ["nucleus", "sample"], "features": ["masks"]}
-    logits = [float(logit) for logit in request["logits"]]  # A mask arrives as "-Infinity".
-    before = list(logits)
+        ops = ["nucleus", "sample"]
+        return {"protocol": 1, "ops": ops, "features": ["masks"], "binary_rows": True}
+    row = request["logits"]  # It is a list in a request that was written by hand.
+    before = array("d", b64decode(row) if isinstance(row, str) else map(float, row)).tolist()
+    logits = list(before)
     kept = nucleus(logits, request["top_p"])
     if request["op"] == "nucleus":
-        return {"ids": list(kept), "input_changed": logits != before}
-    tokens = [sample(kept, draw) for draw in request["draws"]]
-    return {"tokens": tokens, "input_changed": logits != before}
+        return {"ids": kept, "input_changed": logits != before}
+    return {"tokens": sample(logits, kept, request["draws"]), "input_changed": logits != before}
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def test_a_subject_with_one_row_length_gets_a_finding_that_reads_as_a_short_one(
     source = (ROOT / "examples/sampler.py").read_text()
     source = source.replace('"protocol": 1,', '"protocol": 1, "vocab": [1500, 1500],')
     path = tmp_path / "fixed.py"
-    path.write_text(source.replace("-logits[token])", "(-logits[token], -token))"))
+    path.write_text(source.replace("range(len(logits))", "reversed(range(len(logits)))"))
     outcome = certify("--cmd", f"{sys.executable} {path}", "--fail-fast")
     assert list(outcome.status("failed")) == ["tie-break-order"]
     [case] = outcome.status("failed")["tie-break-order"]["counterexample"]
