@@ -16,7 +16,7 @@ inline constexpr EnumSet<Op> kTokenOps = kAnyOp - EnumSet{Op::kNucleus};
 inline constexpr EnumSet<Op> kBatchedOps = kOneRowOps | EnumSet{Op::kBatch};
 inline constexpr EnumSet<Op> kEveryOp = kAnyOp | kBatchedOps;
 
-// By default a sampler declares logits in float64 or float32, an ID scan and every feature.
+// By default a sampler declares logits in float64 or float32, an ID scan and kBasicFeatures.
 // `declare` changes that description.
 using Declare = std::function<void(Description&)>;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace nucert::harness::catalogue {
 
@@ -13,7 +14,33 @@ double Work::log(double value) const {
 }
 double Work::top() const { return row.empty() ? 0 : *std::max_element(row.begin(), row.end()); }
 double Work::temperature() const {
-  return settings.input == Input::kProbs || settings.greedy() ? 1 : settings.temperature;
+  return !tempered || settings.input == Input::kProbs || settings.greedy() ? 1
+                                                                           : settings.temperature;
+}
+
+std::map<Id, double> Work::counts() const {
+  std::map<Id, double> seen;
+  for (const Id id : history) {
+    if (has_token(id)) ++seen[id];
+  }
+  return seen;
+}
+
+void Work::penalise(const std::function<double(double, double)>& change) {
+  for (const auto& [id, count] : counts()) {
+    if (row[id] != -INFINITY) row[id] = rounded(change(rounded(row[id]), count));
+  }
+}
+
+std::size_t Work::survivors() const {
+  return reference::survivors(ranking.size(),
+                              tempered ? settings : Settings{.top_k = settings.top_k});
+}
+
+void Work::keep(std::size_t size) {
+  if (size >= ranking.size()) return;
+  ranking.resize(size);
+  renormalise(ranking);
 }
 
 double Work::sum_of(const std::vector<Id>& tokens) const {
@@ -65,7 +92,47 @@ void after(Parts::Stage& stage, Parts::Stage more) {
 
 namespace {
 
+void add_bias(Work& work) {
+  for (const auto& [id, bias] : work.settings.logit_bias) {
+    if (work.has_token(id))
+      work.row[id] = work.rounded(work.rounded(work.row[id]) + work.rounded(bias));
+  }
+}
+
+void read_history(Work& work) {
+  const HistoryRules& rules = work.settings.history;
+  const Reads reads = work.link == Link::kRepetitionPenalty ? rules.repetition_penalty
+                      : work.link == Link::kPresencePenalty ? rules.presence_penalty
+                                                            : rules.frequency_penalty;
+  const std::vector<Id>& output = work.settings.output_tokens;
+  work.history = reads == Reads::kAll ? work.settings.prompt_tokens : std::vector<Id>();
+  work.history.insert(work.history.end(), output.begin(), output.end());
+  if (rules.window > 0 && rules.window < std::ssize(work.history))
+    work.history.erase(work.history.begin(), work.history.end() - rules.window);
+}
+
+void penalise_repetition(Work& work) {
+  const double penalty = work.rounded(work.settings.repetition_penalty);
+  work.penalise(
+      [&](double logit, double) { return logit > 0 ? logit / penalty : logit * penalty; });
+}
+
+void penalise_presence(Work& work) {
+  const double penalty = work.rounded(work.settings.presence_penalty);
+  work.penalise([&](double logit, double) { return logit - penalty; });
+}
+
+void penalise_frequency(Work& work) {
+  const double penalty = work.rounded(work.settings.frequency_penalty);
+  work.penalise([&](double logit, double count) { return logit - work.rounded(penalty * count); });
+}
+
 void rank_by_probability(Work& work) {
+  // Probabilities that underflow now may matter once the temperature applies.
+  if (!work.tempered) {
+    work.ranking = reference::rank(work.row, work.settings.input);
+    return;
+  }
   const double mask = reference::mask_value(work.settings.input);
   for (std::size_t id = 0; id < work.row.size(); ++id) {
     if (work.row[id] != mask) work.ranking.push_back(static_cast<Id>(id));
@@ -76,11 +143,37 @@ void rank_by_probability(Work& work) {
                    [&](Id a, Id b) { return key(a) > key(b); });
 }
 
-void keep_top_k(Work& work) {
-  const std::size_t survivors = reference::survivors(work.ranking.size(), work.settings);
-  if (survivors >= work.ranking.size()) return;
-  work.ranking.resize(survivors);
-  work.renormalise(work.ranking);
+void keep_top_p(Work& work) {
+  // A rounded sum may reach 1 early, and a later temperature would magnify what that drops.
+  if (work.tempered || work.settings.top_p < 1)
+    work.ranking.resize(work.reaching(work.settings.top_p));
+}
+
+void keep_min_p(Work& work) {
+  if (work.settings.min_p == 0 || work.ranking.empty()) return;
+  const double best = work.probs[work.ranking.front()];
+  const auto light = std::ranges::find_if(work.ranking, [&](Id id) {
+    return work.rounded(work.probs[id] / best) < work.settings.min_p;
+  });
+  work.keep(light - work.ranking.begin());
+}
+
+// From the row and not from `probs`, in which a token that a later link favours may underflow.
+void log_softmax(Work& work) {
+  const double top = work.rounded(work.top());
+  work.logprobs = work.row;
+  for (double& value : work.logprobs) {
+    value = work.settings.input == Input::kProbs
+                ? work.log(value)
+                : work.rounded(work.rounded(work.rounded(value) - top) / work.temperature());
+  }
+  double sum = 0;
+  if (work.ranking.empty()) {
+    for (const double value : work.logprobs) sum = work.rounded(sum + work.exp(value));
+  }
+  for (const Id id : work.ranking) sum = work.rounded(sum + work.exp(work.logprobs[id]));
+  const double log_sum = work.log(sum);
+  for (double& value : work.logprobs) value = work.rounded(value - log_sum);
 }
 
 void accumulate(Work& work) {
@@ -105,27 +198,54 @@ std::vector<Id> run_loop(const Case& request, const Parts::TokenAt& token_at) {
                              [&](std::size_t step) { return token_at(step, step); });
 }
 
-std::vector<Id> run_request(PlainSampler& sampler, const Case& request) {
-  const Parts& parts = sampler.parts();
-  Generator generator;
-  if (request.seeded()) parts.seed(generator, request.seed);
-  const auto choose = [&](Work& work, std::size_t draw) {
-    return request.seeded() ? parts.pick_at_random(sampler, work, generator)
-                            : parts.pick(work, request.draws.at(draw));
-  };
-  if (request.generates()) {
-    reference::require_valid(reference::refusal(request.settings));
-    return parts.loop(request, [&](std::size_t row, std::size_t draw) {
-      Work work = sampler.prepare(request, row);
-      return choose(work, draw);
-    });
+void run_edit(const Parts& parts, Work& work) {
+  if (!reference::is_on(work.link, work.settings)) return;
+  if (work.link == Link::kLogitBias) {
+    parts.logit_bias(work);
+    return;
   }
-  Work work = sampler.prepare(request, 0);
-  if (request.op == Op::kNucleus) return work.ranking;
-  std::vector<Id> tokens;
-  for (std::size_t draw = 0; draw < request.tokens_due(); ++draw)
-    tokens.push_back(choose(work, draw));
-  return tokens;
+  parts.read_history(work);
+  (work.link == Link::kRepetitionPenalty ? parts.repetition_penalty
+   : work.link == Link::kPresencePenalty ? parts.presence_penalty
+                                         : parts.frequency_penalty)(work);
+}
+
+void run_temperature(const Parts& parts, Work& work) {
+  if (!std::exchange(work.tempered, true)) {
+    work.probs.clear();
+    parts.softmax(work);
+    work.renormalise(work.ranking);
+  }
+  if (work.settings.greedy()) parts.top_k(work);
+}
+
+void run_chain(const Parts& parts, Work& work) {
+  const auto pass = [&](Point point) {
+    if (work.settings.logprobs == point) parts.log_softmax(work);
+  };
+  const Chain chain = work.settings.chain;
+  const Link* next = chain.begin();
+  work.tempered = false;
+  pass(Point::kRaw);
+  for (; next != chain.end() && reference::is_edit(*next); ++next) {
+    work.link = *next;
+    run_edit(parts, work);
+    pass(reference::point_after(*next));
+  }
+  // One softmax serves the whole chain, unless a cut comes before a temperature that is on.
+  work.tempered = !reference::is_on(Link::kTemperature, work.settings) ||
+                  work.settings.input == Input::kProbs || *next == Link::kTemperature;
+  parts.softmax(work);
+  parts.rank(work);
+  for (; next != chain.end(); ++next) {
+    work.link = *next;
+    if (*next == Link::kTemperature) run_temperature(parts, work);
+    if (*next == Link::kTopK) parts.top_k(work);
+    if (*next == Link::kTopP) parts.cut(work);
+    if (*next == Link::kMinP) parts.min_p(work);
+    pass(reference::point_after(*next));
+  }
+  pass(Point::kFinal);
 }
 
 Parts honest_parts() {
@@ -133,8 +253,13 @@ Parts honest_parts() {
       .validate =
           [](Work& work) {
             reference::require_valid(reference::refusal(work.settings));
-            reference::require_valid(reference::refusal(work.row, work.settings.input));
+            reference::require_valid(reference::refusal(work.row, work.settings));
           },
+      .logit_bias = add_bias,
+      .read_history = read_history,
+      .repetition_penalty = penalise_repetition,
+      .presence_penalty = penalise_presence,
+      .frequency_penalty = penalise_frequency,
       .softmax =
           [](Work& work) {
             const double top = work.rounded(work.top());
@@ -143,8 +268,10 @@ Parts honest_parts() {
             });
           },
       .rank = rank_by_probability,
-      .top_k = keep_top_k,
-      .cut = [](Work& work) { work.ranking.resize(work.reaching(work.settings.top_p)); },
+      .top_k = [](Work& work) { work.keep(work.survivors()); },
+      .cut = keep_top_p,
+      .min_p = keep_min_p,
+      .log_softmax = log_softmax,
       .order =
           [](Work& work) { work.scan = reference::scan_order(work.ranking, work.settings.scan); },
       .accumulate = accumulate,
@@ -155,8 +282,11 @@ Parts honest_parts() {
           },
       .seed = [](Generator& generator,
                  std::int64_t seed) { generator.seed(static_cast<std::uint64_t>(seed)); },
+      .log_probability = [](const Work& work, Id token) { return work.logprobs.at(token); },
+      .remember = [](Settings& settings, Id token) { settings.output_tokens.push_back(token); },
       .loop = run_loop,
-      .request = run_request,
+      .request = &PlainSampler::run,
+      .finish = [](const Case&, Reply&) {},
       .batch =
           [](PlainSampler& sampler, const std::vector<Case>& requests) {
             std::vector<Reply> replies;
@@ -184,13 +314,43 @@ bool PlainSampler::restart() {
   return true;
 }
 
-Work PlainSampler::prepare(const Case& request, std::size_t row) {
-  Work work{request.rows.at(row), request.settings, description_.arithmetic_for(request.dtype)};
-  for (const Parts::Stage* stage : {&parts_.validate, &parts_.softmax, &parts_.rank, &parts_.top_k,
-                                    &parts_.cut, &parts_.order, &parts_.accumulate}) {
-    (*stage)(work);
-  }
+Work PlainSampler::prepare(const Values& row, const Settings& settings, Dtype dtype) const {
+  Work work{row, settings, description_.arithmetic_for(dtype)};
+  parts_.validate(work);
+  work.settings = reference::in_effect(std::move(work.settings));
+  run_chain(parts_, work);
+  parts_.order(work);
+  parts_.accumulate(work);
   return work;
+}
+
+std::vector<Id> PlainSampler::run(const Case& request) {
+  logprobs_.clear();
+  Generator generator;
+  if (request.seeded()) parts_.seed(generator, request.seed);
+  const auto choose = [&](Work& work, std::size_t draw) {
+    const Id token = request.seeded() ? parts_.pick_at_random(*this, work, generator)
+                                      : parts_.pick(work, request.draws.at(draw));
+    if (request.settings.logprobs) logprobs_.push_back(parts_.log_probability(work, token));
+    return token;
+  };
+  if (request.generates()) {
+    reference::require_valid(reference::refusal(request.settings));
+    Settings settings = request.settings;
+    return parts_.loop(request, [&](std::size_t row, std::size_t draw) {
+      Work work = prepare(request.rows.at(row), settings, request.dtype);
+      const Id token = choose(work, draw);
+      parts_.remember(settings, token);
+      return token;
+    });
+  }
+  Work work = prepare(request.rows.at(0), request.settings, request.dtype);
+  if (request.op == Op::kNucleus) return work.ranking;
+  std::vector<Id> tokens;
+  tokens.reserve(request.tokens_due());
+  for (std::size_t draw = 0; draw < request.tokens_due(); ++draw)
+    tokens.push_back(choose(work, draw));
+  return tokens;
 }
 
 Reply PlainSampler::answer(const Case& request) {
@@ -204,6 +364,8 @@ Reply PlainSampler::answer(const Case& request) {
   Case buffers = request;
   try {
     reply.tokens = parts_.request(*this, buffers);
+    reply.logprobs = std::exchange(logprobs_, {});
+    parts_.finish(request, reply);
   } catch (const Died& died) {
     return Reply::failure(died.kind, "simulated");
   } catch (const std::exception& error) {
