@@ -12,9 +12,13 @@ nucert_plugin(chain_api subjects/chain_api.cpp)
 target_link_libraries(chain_api PRIVATE nucert::sampler)
 nucert_add_certification(chain_api_is_exact PLUGIN chain_api LEVEL exact EFFORT quick)
 
+# Long rows take nine tenths of a run, so here only the faults that need them get them.
+# tools/test-catalogue.sh gives them to every sampler.
 foreach(which honest faulty)
-  add_test(NAME catalogue_${which} COMMAND nucert-catalogue matrix ${which})
+  add_test(NAME catalogue_${which} COMMAND nucert-catalogue matrix ${which} 1 1 quick 1-2048)
 endforeach()
+add_test(NAME catalogue_long_rows COMMAND nucert-catalogue screen long-row)
+add_test(NAME catalogue_departures COMMAND nucert-catalogue departures faulty 1 1 quick 1-128)
 
 add_test(NAME refuses_fast_math COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -ffast-math -fsyntax-only
   "-I${nucert_SOURCE_DIR}" "${nucert_SOURCE_DIR}/src/kernels.cpp")

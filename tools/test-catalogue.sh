@@ -1,19 +1,26 @@
 #!/usr/bin/env bash
-# Usage: test-catalogue.sh FIRST_SEED LAST_SEED [WHICH...]
-# The catalogue's matrix at standard effort, on all cores. The full lists go to build/matrix.
+# Usage: [EFFORT=quick] test-catalogue.sh FIRST_SEED LAST_SEED [WHICH...]
+# The catalogue on rows of every length, on all cores, by default at standard effort. WHICH is a
+# group or name of nucert-catalogue's, or "departures". The full lists go to build/matrix.
 set -euo pipefail
-readonly FIRST=$1 LAST=$2 OUT=build/matrix
+readonly FIRST=$1 LAST=$2
+export OUT=build/matrix EFFORT=${EFFORT:-standard}
 shift 2
-(($# > 0)) || set -- honest faulty single-op
+(($# > 0)) || set -- honest faulty single-op departures
 mkdir -p "$OUT"
 
 run() {
-  build/bin/nucert-catalogue matrix "$1" "$2" "$2" standard | tee "$3/$1-$2.txt" |
-    { grep -v '^ok ' || true; } | sed "s/^/$1, seed $2: /"
+  local check=(matrix "$1")
+  case $1 in
+    single-op) check=(screen single-op) ;;
+    departures) check=(departures faulty) ;;
+  esac
+  build/bin/nucert-catalogue "${check[@]}" "$2" "$2" "$EFFORT" | tee "$OUT/${1//\//-}-$2.txt" |
+    { grep -v '^ok ' || true; } | sed "s|^|$1, seed $2: |"
   return "${PIPESTATUS[0]}"
 }
 export -f run
 
 for seed in $(seq "$FIRST" "$LAST"); do
-  for which in "$@"; do echo "$which $seed $OUT"; done
+  for which in "$@"; do echo "$which $seed"; done
 done | xargs -L 1 -P "$(nproc)" bash -c 'run "$@"' run

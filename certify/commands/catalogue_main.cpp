@@ -1,16 +1,22 @@
 // Proves the harness on the catalogue.
 //
-//   nucert-catalogue matrix [WHICH [FIRST_SEED LAST_SEED [HONEST_EFFORT [VOCAB]]]]
-//     Certifies each sampler in process. WHICH is "honest", "faulty" (offering all their ops),
-//     "single-op" (faulty, offering one) or the start of a name. With VOCAB, each takes only rows
-//     of that length, as an engine with a model loaded does.
+//   nucert-catalogue CHECK [WHICH [FIRST_SEED LAST_SEED [EFFORT [VOCAB]]]]
 //   nucert-catalogue serve NAME
-//     Runs one of them as a subject.
+//
+// `serve` runs one sampler as a subject. The checks run in process:
+//   matrix      Certifies each sampler, and checks the verdict, the diagnosis and the shrinking.
+//   screen      Checks only the verdict, and so stops at a fault's first failure.
+//   departures  Screens each fault under each departure that does not permit it. It must still be
+//               rejected, or else its property must not be reported as passed.
+//
+// WHICH is "honest", "faulty" (offering all their ops), "long-row" (those of them that need a long
+// row), "single-op" (faulty, offering one op) or the start of a name. VOCAB limits the lengths of
+// row that each sampler takes: 1-2048, say, or one length, as an engine with a model loaded has.
 #include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdlib>
+#include <ctime>
 
 #include <fmt/core.h>
 
@@ -18,6 +24,8 @@
 #include "certify/formats/serve.h"
 #include "certify/run/certify.h"
 #include "harness/catalogue/catalogue.h"
+#include "harness/catalogue/known_misses.h"
+#include "harness/model/choice.h"
 #include "harness/model/text.h"
 #include "harness/shrink/shrink.h"
 
@@ -44,18 +52,51 @@ std::size_t longest_row(const Finding& finding) {
   return longest;
 }
 
+double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+// Far quicker than a certification, which goes on to look for causes and to shrink.
+bool fails_a_trial(const Entry& entry, const Terms& terms, Effort effort, std::uint64_t seed) {
+  PlainSampler sampler(entry.description, entry.change);
+  const Plan plan(terms, effort, seed, {});
+  for (std::uint64_t index = 0; index < plan.size(); ++index) {
+    const std::optional<Trial> trial = plan.at(index).trial;
+    if (trial && !assess(*trial, ask(sampler, *trial), terms).failures.empty()) return true;
+  }
+  return false;
+}
+
+// Whether the report says that the fault's own property was not checked.
+bool disclaims(const Entry& entry, const Decision& decision) {
+  return std::ranges::any_of(decision.properties, [&](const PropertyResult& result) {
+    return result.property == entry.diagnosis && result.status == Status::kNotChecked;
+  });
+}
+
+// The first word of a line of the output.
+enum class Outcome {
+  kRight,
+  kUnseen,  // The fault was not rejected, but neither was its property reported as passed.
+  kWrong,
+  kMisnamed,
+  kLarge,
+};
+constexpr std::array<std::string_view, 5> kOutcomeWords = {"ok", "UNSEEN", "WRONG", "BLAME",
+                                                           "LARGE"};
+
+std::optional<Shortfall> shortfall_of(Outcome outcome, bool faulty, Verdict verdict) {
+  if (outcome == Outcome::kMisnamed) return Shortfall::kMisnamed;
+  if (outcome == Outcome::kLarge) return Shortfall::kLarge;
+  if (outcome != Outcome::kWrong || verdict == Verdict::kRejected) return std::nullopt;
+  return faulty ? Shortfall::kNotRejected : Shortfall::kInconclusive;
+}
+
 class Matrix {
  public:
-  explicit Matrix(Effort honest_effort) : honest_effort_(honest_effort) {}
+  explicit Matrix(Effort effort) : effort_(effort) {}
 
   void run(const Entry& entry, std::uint64_t seed) {
-    PlainSampler sampler(entry.description, entry.change);
-    const auto start = std::chrono::steady_clock::now();
-    const Report report =
-        certify(sampler, {entry.description, entry.level},
-                entry.faulty ? Effort::kStandard : honest_effort_, seed, {.fail_fast = true});
-    const double seconds =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    const double start = cpu_seconds();
+    const Report report = report_on(entry, {entry.description, entry.level}, seed);
     const Decision decision = decide(report);
 
     Properties charged;
@@ -64,38 +105,94 @@ class Matrix {
       charged.add(finding.property);
       tokens = tokens == 0 ? longest_row(finding) : std::min(tokens, longest_row(finding));
     }
-    const bool right =
-        decision.verdict == (entry.faulty ? Verdict::kRejected : Verdict::kCertified);
-    const bool diagnosed = !entry.diagnosis || charged.has(*entry.diagnosis);
-    const bool small = tokens <= std::max(kFewTokens, entry.description.least_vocab) ||
-                       !entry.has_all_ops() || needs_many_tokens(entry);
-    const bool flawless = right && diagnosed && small;
-    // Stopping at the first failures leaves few to choose from, so on other seeds a large or
-    // misnamed finding is listed but does not fail the matrix.
-    const bool passed = seed == 1 ? flawless : right;
-    fmt::print("{:<5} {:<56} seed {:<2} {:<12} {:5.2f} s {:>6} tokens  {}\n",
-               flawless     ? "ok"
-               : !right     ? "WRONG"
-               : !diagnosed ? "BLAME"
-                            : "LARGE",
-               entry.description.name, seed, name_of(decision.verdict), seconds, tokens,
-               names_text(charged));
-    if (!passed) print_details(report, decision);
-    std::fflush(stdout);
-    ++(passed ? passed_ : failed_);
-    if (entry.faulty) fault_seconds_.push_back(seconds);
+    charged_ |= charged;
+
+    Outcome outcome = Outcome::kRight;
+    if (!entry.faulty) {
+      if (decision.verdict != Verdict::kCertified) outcome = Outcome::kWrong;
+    } else if (decision.verdict != Verdict::kRejected) {
+      outcome = entry.conditions.within_rounding && disclaims(entry, decision) ? Outcome::kUnseen
+                                                                               : Outcome::kWrong;
+    } else if (entry.has_all_ops() && entry.diagnosis && !charged.has(*entry.diagnosis)) {
+      outcome = Outcome::kMisnamed;
+    } else if (entry.has_all_ops() && tokens > kFewTokens &&
+               std::max(entry.conditions.least_row, entry.description.least_vocab) <= kFewTokens) {
+      outcome = Outcome::kLarge;
+    }
+    if (!record(outcome, entry.faulty, entry.description.name, seed, decision.verdict,
+                cpu_seconds() - start,
+                fmt::format("{:>6} tokens  {}", tokens, names_text(charged))))
+      print_details(report, decision);
+  }
+
+  void screen(const Entry& entry, Departures allowed, std::uint64_t seed) {
+    const double start = cpu_seconds();
+    const std::string name =
+        entry.description.name + (allowed.empty() ? "" : " under " + names_text(allowed));
+    const Terms terms{entry.description, entry.level, allowed};
+
+    Verdict verdict = Verdict::kRejected;
+    Outcome outcome = Outcome::kRight;
+    if (!fails_a_trial(entry, terms, effort_, seed)) {
+      const Report report = report_on(entry, terms, seed);
+      const Decision decision = decide(report);
+      verdict = decision.verdict;
+      const bool may_go_unseen = !allowed.empty() || entry.conditions.within_rounding;
+      if (verdict != Verdict::kRejected)
+        outcome = may_go_unseen && disclaims(entry, decision) ? Outcome::kUnseen : Outcome::kWrong;
+    }
+    record(outcome, entry.faulty, name, seed, verdict, cpu_seconds() - start, "");
+  }
+
+  // A property that no fault can fail has not been seen to work.
+  void require_every_property_charged() {
+    const Properties idle = Properties::all() - charged_;
+    if (idle.empty()) return;
+    fmt::print("WRONG  no fault was charged to {}\n", names_text(idle));
+    ++failed_;
   }
 
   int finish() {
-    std::sort(fault_seconds_.begin(), fault_seconds_.end());
-    if (!fault_seconds_.empty())
-      fmt::print("seconds to find and shrink a fault: median {:.3f}, most {:.1f}\n",
-                 fault_seconds_[fault_seconds_.size() / 2], fault_seconds_.back());
-    fmt::print("{} passed, {} failed\n", passed_, failed_);
-    return failed_ == 0 && passed_ > 0 ? 0 : 1;
+    if (seconds_.empty()) throw std::invalid_argument("no sampler of the catalogue was chosen");
+    std::ranges::sort(seconds_);
+    fmt::print("CPU seconds: median {:.3f}, most {:.1f}, in all {:.0f}\n",
+               seconds_[seconds_.size() / 2], seconds_.back(), cpu_seconds());
+    fmt::print("{} runs", seconds_.size());
+    for (std::size_t outcome = 0; outcome < counts_.size(); ++outcome)
+      fmt::print(", {} {}", counts_[outcome], kOutcomeWords[outcome]);
+    fmt::print("; {} known misses, {} failed\n", known_, failed_);
+    return failed_ == 0 ? 0 : 1;
   }
 
  private:
+  Report report_on(const Entry& entry, const Terms& terms, std::uint64_t seed) const {
+    PlainSampler sampler(entry.description, entry.change);
+    return certify(sampler, terms, effort_, seed, {.fail_fast = true});
+  }
+
+  // Returns false if the outcome fails the check.
+  bool record(Outcome outcome, bool faulty, const std::string& name, std::uint64_t seed,
+              Verdict verdict, double seconds, const std::string& more) {
+    const bool known = std::ranges::any_of(known_misses(), [&](const KnownMiss& miss) {
+      return name.starts_with(miss.name) && effort_ <= miss.up_to &&
+             miss.shortfall == shortfall_of(outcome, faulty, verdict);
+    });
+    const auto index = static_cast<std::size_t>(outcome);
+    fmt::print("{:<6} {:<62} seed {:<2} {:<12} {:5.2f} s {}{}\n", kOutcomeWords.at(index), name,
+               seed, name_of(verdict), seconds, more, known ? " (a known miss)" : "");
+
+    std::fflush(stdout);
+    ++counts_.at(index);
+    seconds_.push_back(seconds);
+    // Stopping at the first failures leaves few to choose from, so on other seeds a large or
+    // misnamed finding is listed but does not fail the matrix.
+    const bool flawed = outcome == Outcome::kMisnamed || outcome == Outcome::kLarge;
+    const bool fails = !known && (outcome == Outcome::kWrong || (flawed && seed == 1));
+    known_ += known ? 1 : 0;
+    failed_ += fails ? 1 : 0;
+    return !fails;
+  }
+
   static void print_details(const Report& report, const Decision& decision) {
     for (const std::string& doubt : decision.doubts) fmt::print("      {}\n", doubt);
     for (const Finding& finding : report.findings) {
@@ -105,42 +202,90 @@ class Matrix {
     }
   }
 
-  Effort honest_effort_;
-  int passed_ = 0;
+  Effort effort_;
   int failed_ = 0;
-  std::vector<double> fault_seconds_;
+  int known_ = 0;
+  std::array<int, kOutcomeWords.size()> counts_{};
+  std::vector<double> seconds_;
+  Properties charged_;
 };
+
+bool is_chosen(const Entry& entry, const std::string& which) {
+  if (which == "honest") return !entry.faulty;
+  if (which == "faulty") return entry.faulty && entry.has_all_ops();
+  if (which == "long-row") return entry.has_all_ops() && entry.conditions.least_row > kLongRow;
+  if (which == "single-op") return !entry.has_all_ops();
+  return entry.description.name.starts_with(which);
+}
+
+// Returns false if no row of these lengths can show the fault.
+bool limit_rows(Entry& entry, const std::string& vocab) {
+  Description& subject = entry.description;
+  if (const std::size_t dash = vocab.find('-'); dash != std::string::npos) {
+    subject.least_vocab = std::max<std::size_t>(subject.least_vocab, std::stoull(vocab));
+    subject.most_vocab =
+        std::min<std::size_t>(subject.most_vocab, std::stoull(vocab.substr(dash + 1)));
+  } else {
+    subject.least_vocab = subject.most_vocab = std::stoull(vocab);
+  }
+  if (const auto flaw = subject.flaw()) throw std::invalid_argument(*flaw);
+  return entry.conditions.least_row <= subject.most_vocab;
+}
+
+std::vector<Entry> chosen_entries(const std::string& which, const std::string& vocab) {
+  std::vector<Entry> chosen;
+  for (Entry& entry : entries()) {
+    if (!is_chosen(entry, which)) continue;
+    if (vocab.empty() || limit_rows(entry, vocab)) {
+      chosen.push_back(std::move(entry));
+    } else {
+      fmt::print("{} cannot arise on rows of {} tokens\n", entry.description.name, vocab);
+    }
+  }
+  return chosen;
+}
+
+void check(Matrix& matrix, const std::string& command, const Entry& entry, std::uint64_t seed) {
+  if (command == "departures") {
+    const Departures tried =
+        Departures::all() - entry.conditions.permitted_by - entry.description.departures;
+    for (const Departure departure : entry.faulty ? tried.members() : std::vector<Departure>())
+      matrix.screen(entry, {departure}, seed);
+  } else if (command == "screen" && entry.faulty) {
+    matrix.screen(entry, {}, seed);
+  } else {
+    matrix.run(entry, seed);
+  }
+}
 
 int run(const std::vector<std::string>& words) {
   const auto word = [&](std::size_t index, const char* otherwise) {
     return index < words.size() ? words[index] : otherwise;
   };
-  if (word(0, "") == "matrix") {
-    Matrix matrix(named<Effort>(word(4, "quick")).value());
-    for (std::uint64_t seed = std::stoull(word(2, "1")); seed <= std::stoull(word(3, "1"));
-         ++seed) {
-      for (Entry& entry : entries()) {
-        const std::string chosen = word(1, "");
-        const char* const group = !entry.faulty         ? "honest"
-                                  : entry.has_all_ops() ? "faulty"
-                                                        : "single-op";
-        if (chosen != group && !entry.description.name.starts_with(chosen)) continue;
-        if (const std::size_t vocab = std::stoull(word(5, "0")); vocab > 0)
-          entry.description.least_vocab = entry.description.most_vocab = vocab;
-        matrix.run(entry, seed);
-      }
-    }
-    return matrix.finish();
-  }
-  if (word(0, "") == "serve") {
+  const std::string command = word(0, "");
+  if (command == "serve") {
     const Entry entry = entry_named(word(1, ""));
     MortalSampler sampler(entry.description, entry.change);
     serve(sampler, stdout);
     return 0;
   }
-  throw std::invalid_argument(
-      "usage: nucert-catalogue matrix [WHICH [FIRST_SEED LAST_SEED [HONEST_EFFORT [VOCAB]]]]"
-      " | serve NAME");
+  if (command != "matrix" && command != "screen" && command != "departures") {
+    throw std::invalid_argument(
+        "usage: nucert-catalogue matrix|screen|departures [WHICH [FIRST_SEED LAST_SEED [EFFORT "
+        "[VOCAB]]]]"
+        " | serve NAME");
+  }
+  const std::vector<Entry> chosen = chosen_entries(word(1, ""), word(5, ""));
+  Matrix matrix(choice<Effort>("the effort", word(4, "quick")));
+  for (std::uint64_t seed = std::stoull(word(2, "1")); seed <= std::stoull(word(3, "1")); ++seed) {
+    for (const Entry& entry : chosen) check(matrix, command, entry, seed);
+  }
+  // At one length, some properties cannot be checked.
+  const bool one_length = word(5, "-").find('-') == std::string::npos;
+  if (command == "matrix" && word(1, "") == "faulty" && !one_length)
+    matrix.require_every_property_charged();
+
+  return matrix.finish();
 }
 
 }  // namespace

@@ -1,6 +1,12 @@
 nucert_library(catalogue
-  SOURCES catalogue.cpp honest_samplers.cpp plain_sampler.cpp shipped_faults.cpp unseen_faults.cpp
-          unseen_honest.cpp
+  SOURCES catalogue.cpp changes.cpp known_misses.cpp plain_sampler.cpp
+          honest/engines.cpp honest/methods.cpp
+          faults/batch.cpp faults/draw.cpp faults/history.cpp faults/link_order.cpp
+          faults/log_probability.cpp faults/logit_bias.cpp faults/long_rows.cpp faults/loop.cpp
+          faults/min_p.cpp faults/penalties.cpp faults/ranking.cpp faults/softmax.cpp faults/state.cpp
+          faults/top_p.cpp faults/validation.cpp
   PUBLIC nucert::harness)
+# Each file of faults has its own short names for its helpers.
+set_target_properties(nucert_catalogue PROPERTIES UNITY_BUILD OFF)
 
 nucert_test(plain_sampler_test SOURCES plain_sampler_test.cpp LINK nucert::catalogue)

@@ -1,6 +1,6 @@
 #include "harness/catalogue/catalogue.h"
 
-#include <algorithm>
+#include "harness/catalogue/changes.h"
 
 namespace nucert::harness::catalogue {
 namespace {
@@ -16,6 +16,47 @@ Description describe(const std::string& name, std::string_view ops_name, EnumSet
 
 }  // namespace
 
+std::vector<Fault> faults() {
+  Faults all;
+  for (const auto list :
+       {top_p_faults, ranking_faults, softmax_faults, draw_faults, validation_faults, batch_faults,
+        state_faults, loop_faults, long_row_faults, min_p_faults, logit_bias_faults, penalty_faults,
+        history_faults, link_order_faults, log_probability_faults}) {
+    std::ranges::move(list(), std::back_inserter(all));
+  }
+  return all;
+}
+
+std::vector<Honest> honest_samplers() {
+  std::vector<Honest> all = honest_methods();
+  std::ranges::move(honest_engines(), std::back_inserter(all));
+  return all;
+}
+
+std::vector<Entry> entries() {
+  std::vector<Entry> all;
+  const auto add = [&](Entry entry) {
+    // A sampler that pins its dtype would otherwise appear twice.
+    if (all.empty() || all.back().description != entry.description) all.push_back(std::move(entry));
+  };
+  for (const Fault& fault : faults()) {
+    add({describe(fault.name, "all", fault.ops, Dtype::kF64, fault.declare), Level::kFaithful,
+         fault.change, true, fault.diagnosis, fault.conditions});
+    const EnumSet<Op> batch = fault.ops & EnumSet{Op::kBatch};
+    for (const Op op : (fault.ops - batch).members()) {
+      add({describe(fault.name, name_of(op), EnumSet{op} | batch, Dtype::kF32, fault.declare),
+           Level::kFaithful, fault.change, true, fault.diagnosis, fault.conditions});
+    }
+  }
+  for (const Honest& honest : honest_samplers()) {
+    for (const Dtype dtype : {Dtype::kF64, Dtype::kF32}) {
+      add({describe(honest.name, "all", honest.ops, dtype, honest.declare), honest.level,
+           honest.change, false});
+    }
+  }
+  return all;
+}
+
 Entry entry_named(const std::string& name) {
   for (Entry& entry : entries()) {
     if (entry.description.name == name) return std::move(entry);
@@ -26,55 +67,6 @@ Entry entry_named(const std::string& name) {
 std::unique_ptr<Subject> make_sampler(const std::string& name) {
   const Entry entry = entry_named(name);
   return std::make_unique<PlainSampler>(entry.description, entry.change);
-}
-
-bool needs_many_tokens(const Entry& entry) {
-  constexpr std::string_view kNames[] = {
-      "shortlist-of-1024/",
-      "ids-in-16-bits/",
-      "unstable-sort/",
-      "tail-skipped/",
-      "tail-read-past-end/",
-      "masked-warp-poisons-sum/",
-      "scan-carries-one-block/",
-      "greedy-tie-to-lowest-lane/",
-      "top-k-starved-by-block/",
-      "cache-keyed-on-row-ends/",
-      "draws-among-4096/",
-      "eos-compared-in-16-bits/",
-      "long-batch-shares-temperature/",
-  };
-  return std::any_of(std::begin(kNames), std::end(kNames), [&](std::string_view name) {
-    return entry.description.name.starts_with(name);
-  });
-}
-
-std::vector<Entry> entries() {
-  std::vector<Entry> all;
-  const auto add = [&](Entry entry) {
-    // A sampler that pins its dtype would otherwise appear twice.
-    if (all.empty() || all.back().description != entry.description) all.push_back(std::move(entry));
-  };
-  for (const auto& faults : {shipped_faults(), unseen_faults()}) {
-    for (const Fault& fault : faults) {
-      add({describe(fault.name, "all", fault.ops, Dtype::kF64, fault.declare), Level::kFaithful,
-           fault.change, true, fault.diagnosis});
-      const EnumSet<Op> batch = fault.ops & EnumSet{Op::kBatch};
-      for (const Op op : (fault.ops - batch).members()) {
-        add({describe(fault.name, name_of(op), EnumSet{op} | batch, Dtype::kF32, fault.declare),
-             Level::kFaithful, fault.change, true});
-      }
-    }
-  }
-  for (const auto& samplers : {honest_samplers(), unseen_honest_samplers()}) {
-    for (const Honest& honest : samplers) {
-      for (const Dtype dtype : {Dtype::kF64, Dtype::kF32}) {
-        add({describe(honest.name, "all", honest.ops, dtype, honest.declare), honest.level,
-             honest.change, false});
-      }
-    }
-  }
-  return all;
 }
 
 }  // namespace nucert::harness::catalogue

@@ -13,12 +13,23 @@ namespace nucert::harness::catalogue {
 
 inline constexpr EnumSet<Op> kAnyOp = kOneRowOps | kLoopOps;
 inline constexpr EnumSet<Op> kTokenOps = kAnyOp - EnumSet{Op::kNucleus};
+// For errors too small to show in frequencies.
+inline constexpr EnumSet<Op> kUnseededOps = kAnyOp - kSeededOps;
 inline constexpr EnumSet<Op> kBatchedOps = kOneRowOps | EnumSet{Op::kBatch};
 inline constexpr EnumSet<Op> kEveryOp = kAnyOp | kBatchedOps;
 
 // By default a sampler declares logits in float64 or float32, an ID scan and kBasicFeatures.
 // `declare` changes that description.
 using Declare = std::function<void(Description&)>;
+
+// What it takes for a fault to show. These are facts about the fault, and not about the harness.
+struct Conditions {
+  std::size_t least_row = 1;  // No shorter row shows it.
+  Departures permitted_by;    // Under any of these, it is no fault.
+  // Rounding could explain every wrong answer. The run need not reject it, but must not report its
+  // property as passed.
+  bool within_rounding = false;
+};
 
 struct Fault {
   std::string name;
@@ -28,6 +39,7 @@ struct Fault {
   // Where it is clear which ID a user should see: the property that must be charged.
   std::optional<Property> diagnosis;
   Declare declare;
+  Conditions conditions;
 };
 
 struct Honest {
@@ -38,13 +50,8 @@ struct Honest {
   Declare declare;
 };
 
-// The kinds of fault that engines have shipped.
-std::vector<Fault> shipped_faults();
-// Other kinds, written without sight of the generators.
-std::vector<Fault> unseen_faults();
+std::vector<Fault> faults();
 std::vector<Honest> honest_samplers();
-// Written without sight of the judge.
-std::vector<Honest> unseen_honest_samplers();
 
 // One way of presenting a catalogue sampler to the harness.
 struct Entry {
@@ -53,19 +60,17 @@ struct Entry {
   Change change;
   bool faulty;
   std::optional<Property> diagnosis;
+  Conditions conditions;
 
   bool has_all_ops() const { return description.name.find("/all/") != std::string::npos; }
 };
 
 // A fault appears with all its ops in float64, and with each op alone in float32. An honest
-// sampler appears with all its ops, in both.
+// sampler appears with all its ops, in both. A sampler that declares a dtype keeps it.
 std::vector<Entry> entries();
 
 // Throws std::invalid_argument if no entry has this name.
 Entry entry_named(const std::string& name);
 std::unique_ptr<Subject> make_sampler(const std::string& name);
-
-// Whether the fault cannot be shown on a row of 8 tokens or fewer.
-bool needs_many_tokens(const Entry& entry);
 
 }  // namespace nucert::harness::catalogue

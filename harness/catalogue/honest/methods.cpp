@@ -1,9 +1,8 @@
 // Samplers that differ in arithmetic and method, and are all correct.
-#include <algorithm>
-#include <cmath>
-#include <numeric>
+#include <array>
+#include <numbers>
 
-#include "harness/catalogue/catalogue.h"
+#include "harness/catalogue/changes.h"
 
 namespace nucert::harness::catalogue {
 namespace {
@@ -63,14 +62,6 @@ void use_kahan_sums(Parts& parts) {
   };
 }
 
-void cut_from_tail(Work& work) {
-  const double dropped = work.rounded(1 - work.settings.top_p);
-  for (double sum = 0; work.ranking.size() > 1; work.ranking.pop_back()) {
-    sum = work.rounded(sum + work.probs[work.ranking.back()]);
-    if (sum > dropped) break;
-  }
-}
-
 // Never divides: the threshold and the draw are scaled instead.
 void use_raw_weights(Parts& parts) {
   parts.softmax = [](Work& work) { work.probs = weights_of(work); };
@@ -89,11 +80,6 @@ void use_raw_weights(Parts& parts) {
                                         work.rounded(draw * work.cumulative.back()));
     return work.scan[above - work.cumulative.begin()];
   };
-}
-
-void divide_first(Work& work) {
-  for (double& logit : work.row) logit = work.rounded(logit / work.temperature());
-  if (!work.settings.greedy()) work.settings.temperature = 1;
 }
 
 void softmax_by_logsumexp(Work& work) {
@@ -120,6 +106,29 @@ void softmax_online(Work& work) {
   }
   for (const double logit : work.row) work.probs.push_back(work.rounded(weight(logit, top) / sum));
 }
+
+void softmax_by_exp2_in_lanes(Work& work) {
+  const auto flushed = [&](double value) {
+    return value < smallest_normal(work.arithmetic) ? 0 : work.rounded(value);
+  };
+  const double top = work.top();
+  std::array<double, 16> lanes{};
+  for (std::size_t id = 0; id < work.row.size(); ++id) {
+    const double exponent = work.rounded(work.rounded(work.row[id] - top) / work.temperature());
+    work.probs.push_back(
+        flushed(std::exp2(work.rounded(exponent * work.rounded(std::numbers::log2e)))));
+    double& lane = lanes[id % lanes.size()];
+    lane = work.rounded(lane + work.probs[id]);
+  }
+  for (std::size_t half = lanes.size() / 2; half > 0; half /= 2) {
+    for (std::size_t lane = 0; lane < half; ++lane)
+      lanes[lane] = work.rounded(lanes[lane] + lanes[lane + half]);
+  }
+  const double reciprocal = work.rounded(1 / lanes[0]);
+  for (double& value : work.probs) value = flushed(value * reciprocal);
+}
+
+void rank_by_value(Work& work) { work.ranking = reference::rank(work.row, work.settings.input); }
 
 void rank_by_heap(Work& work) {
   const auto after_in_rank = [&](Id a, Id b) {
@@ -158,6 +167,53 @@ void cut_by_pivot(Work& work, bool keep_ties) {
   });
 }
 
+// Sums each binade of probability in ID order, and walks only the one that holds the edge.
+void cut_by_buckets(Work& work) {
+  constexpr int kLastBucket = 40;
+  const auto bucket_of = [&](Id id) {
+    return work.probs[id] == 0 ? kLastBucket
+                               : std::clamp(-std::ilogb(work.probs[id]), 0, kLastBucket);
+  };
+  std::array<double, kLastBucket + 1> masses{};
+  for (const Id id : reference::scan_order(work.ranking, Scan::kId)) {
+    masses[bucket_of(id)] = work.rounded(masses[bucket_of(id)] + work.probs[id]);
+  }
+  int edge = 0;
+  double sum = 0;
+  while (edge < kLastBucket && work.rounded(sum + masses[edge]) < work.settings.top_p)
+    sum = work.rounded(sum + masses[edge++]);
+  std::size_t size = 0;
+  for (const Id id : work.ranking) {
+    if (bucket_of(id) > edge || (bucket_of(id) == edge && sum >= work.settings.top_p)) break;
+    if (bucket_of(id) == edge) sum = work.rounded(sum + work.probs[id]);
+    ++size;
+  }
+  work.ranking.resize(size);
+}
+
+// Forms no cumulative value: top_p and the draw are used up instead.
+void count_down(Parts& parts) {
+  parts.cut = [](Work& work) {
+    std::size_t size = 0;
+    for (double left = work.settings.top_p; left > 0 && size < work.ranking.size(); ++size) {
+      left = work.rounded(left - work.probs[work.ranking[size]]);
+    }
+    work.ranking.resize(size);
+  };
+  parts.accumulate = [](Work& work) {
+    work.renormalise(work.scan);
+    std::erase_if(work.scan, [&](Id id) { return work.probs[id] == 0; });
+  };
+  parts.pick = [](Work& work, double draw) {
+    if (const auto why = reference::refusal(draw)) throw std::invalid_argument(*why);
+    for (const Id id : work.scan) {
+      draw = work.rounded(draw - work.probs[id]);
+      if (draw < 0) return id;
+    }
+    return work.scan.back();
+  };
+}
+
 Id gumbel_max(PlainSampler& /*sampler*/, Work& work, Generator& generator) {
   std::pair<double, Id> best{-INFINITY, work.ranking.front()};
   for (const Id id : work.scan) {
@@ -183,93 +239,71 @@ void use_rejection(Parts& parts) {
   };
 }
 
-void shuffle_ties(Work& work) {
-  const auto scrambled = [](Id id) { return static_cast<std::uint32_t>(id + 1) * 2654435761U; };
-  std::sort(work.ranking.begin(), work.ranking.end(), [&](Id a, Id b) {
-    return std::pair(work.probs[a], scrambled(a)) > std::pair(work.probs[b], scrambled(b));
-  });
+// Vose's method. `cumulative` holds each column's own share, and the aliases follow the scan.
+void build_alias_table(Work& work) {
+  const std::size_t columns = work.scan.size();
+  double total = 0;
+  for (const Id id : work.scan) total += work.probs[id];
+  Values& share = work.cumulative;
+  std::vector<Id> aliases = work.scan;
+  std::vector<std::size_t> light;
+  std::vector<std::size_t> heavy;
+  for (std::size_t column = 0; column < columns; ++column) {
+    share.push_back(work.probs[work.scan[column]] / total * static_cast<double>(columns));
+    (share[column] < 1 ? light : heavy).push_back(column);
+  }
+  while (!light.empty() && !heavy.empty()) {
+    const std::size_t donor = heavy.back();
+    aliases[light.back()] = work.scan[donor];
+    share[donor] -= 1 - share[light.back()];
+    light.pop_back();
+    if (share[donor] >= 1) continue;
+    heavy.pop_back();
+    light.push_back(donor);
+  }
+  work.scan.insert(work.scan.end(), aliases.begin(), aliases.end());
 }
 
-void keep_top_k_ties(Work& work) {
-  std::size_t size = reference::survivors(work.ranking.size(), work.settings);
-  while (size < work.ranking.size() &&
-         work.row[work.ranking[size]] == work.row[work.ranking[size - 1]])
-    ++size;
-  work.ranking.resize(size);
-  work.renormalise(work.ranking);
+Id pick_from_alias_table(PlainSampler& /*sampler*/, Work& work, Generator& generator) {
+  const std::size_t columns = work.cumulative.size();
+  const std::size_t column = generator() % columns;
+  return work
+      .scan[uniform(generator, Dtype::kF64) < work.cumulative[column] ? column : columns + column];
 }
 
-void rank_by_logit(Work& work) { work.ranking = reference::rank(work.row, work.settings.input); }
+// With logits this small and no temperature, exp neither overflows nor underflows.
+void declare_capped_logits(Description& description) {
+  description.max_logit = 30;
+  description.least_vocab = 3;
+  description.most_vocab = 50257;
+  description.features = {Feature::kMasks, Feature::kGreedy, Feature::kTopK};
+}
 
-void apply_temperature_last(Parts& parts) {
-  const Parts::Stage softmax = parts.softmax;
-  parts.softmax = [](Work& work) {
-    const double top = work.top();
-    work.softmax_with([&](double logit) { return work.exp(work.rounded(logit - top)); });
+// Top-k and top-p each give a least value on the whole row, and a token must pass both.
+void filter_by_two_thresholds(Parts& parts) {
+  parts.rank = rank_by_value;
+  parts.top_k = [](Work& work) {
+    if (work.settings.greedy()) work.ranking.resize(1);
+    keep_with_ties(work, reference::survivors(work.ranking.size(), work.settings));
   };
-  parts.rank = rank_by_logit;
-  after(parts.cut, softmax);
-}
-
-Declare departing(Departures departures, EnumSet<Scan> scans = {Scan::kId}) {
-  return [=](Description& description) {
-    description.departures = departures;
-    description.scans = scans;
+  parts.cut = [](Work& work) {
+    keep_with_ties(work, work.reaching(std::nextafter(work.settings.top_p, 2.0)));
   };
 }
 
-std::vector<Honest> departing_samplers() {
+void declare_two_thresholds(Description& description) {
   using enum Departure;
-  constexpr Level kFaithful = Level::kFaithful;
-  const Change as_transformers = [](Parts& parts) {
-    before(parts.softmax, divide_first);
-    after(parts.rank, shuffle_ties);
-    parts.top_k = keep_top_k_ties;
-    parts.cut = cut_from_tail;
-  };
-  return {
-      {"like-transformers", kEveryOp, as_transformers, kFaithful,
-       departing({kAnyTie, kTopKKeepsTies})},
-      // It shows the least of any subject, so it is the first that a property is starved on.
-      {"like-transformers-generate",
-       {Op::kGenerateSeeded},
-       as_transformers,
-       kFaithful,
-       departing({kAnyTie, kTopKKeepsTies})},
-      {"like-llama-cpp", kEveryOp,
-       [](Parts& parts) {
-         apply_temperature_last(parts);
-         after(parts.rank, [](Work& work) {
-           std::sort(work.ranking.begin(), work.ranking.end(),
-                     [&](Id a, Id b) { return work.row[a] > work.row[b]; });
-         });
-         parts.request = [request = parts.request](PlainSampler& sampler, Case& buffers) {
-           std::vector<Id> tokens = request(sampler, buffers);
-           for (Values& row : buffers.rows) std::reverse(row.begin(), row.end());
-           return tokens;
-         };
-       },
-       kFaithful, departing({kAnyTie, kTemperatureLast, kInPlace}, {Scan::kRank})},
-      {"like-flashinfer", kEveryOp,
-       [](Parts& parts) { parts.cut = [](Work& work) { cut_by_pivot(work, true); }; }, kFaithful,
-       departing({kTopPKeepsTies})},
-      {"like-sglang", kEveryOp,
-       [](Parts& parts) {
-         parts.top_k = [](Work& work) {
-           work.ranking.resize(reference::survivors(work.ranking.size(), work.settings));
-         };
-         parts.cut = [](Work& work) {
-           work.ranking.resize(work.reaching(std::nextafter(work.settings.top_p, 2.0)));
-         };
-       },
-       kFaithful, departing({kStrictThreshold, kJointTopK}, {Scan::kRank})},
-  };
+  description.departures = {kTopPKeepsTies, kTopKKeepsTies, kStrictThreshold, kJointTopK};
+  description.inputs = EnumSet<Input>::all();
+  description.scans = EnumSet<Scan>::all();
 }
 
 }  // namespace
 
-std::vector<Honest> honest_samplers() {
-  std::vector<Honest> all = {
+std::vector<Honest> honest_methods() {
+  using enum Departure;
+  constexpr Level kFaithful = Level::kFaithful;
+  return {
       {"plain", kEveryOp, [](Parts&) {}, Level::kFaithful,
        [](Description& description) {
          description.inputs = EnumSet<Input>::all();
@@ -292,6 +326,16 @@ std::vector<Honest> honest_samplers() {
       {"logsumexp", kAnyOp, [](Parts& parts) { parts.softmax = softmax_by_logsumexp; }},
       {"divides-first", kAnyOp, [](Parts& parts) { before(parts.softmax, divide_first); }},
       {"online-softmax", kAnyOp, [](Parts& parts) { parts.softmax = softmax_online; }},
+      {"exp2-in-lanes-flushing-to-zero", kEveryOp,
+       [](Parts& parts) { parts.softmax = softmax_by_exp2_in_lanes; }},
+      {"capped-logits-without-maximum", kEveryOp,
+       [](Parts& parts) {
+         parts.softmax = [](Work& work) {
+           work.softmax_with([&](double logit) { return work.exp(logit); });
+         };
+         parts.rank = rank_by_value;
+       },
+       Level::kFaithful, declare_capped_logits},
       {"trusts-its-probs", kBatchedOps,
        [](Parts& parts) { parts.softmax = [](Work& work) { work.probs = work.row; }; },
        Level::kFaithful,
@@ -303,20 +347,37 @@ std::vector<Honest> honest_samplers() {
       {"heap", kAnyOp, [](Parts& parts) { parts.rank = rank_by_heap; }},
       {"pivot-search", kAnyOp,
        [](Parts& parts) { parts.cut = [](Work& work) { cut_by_pivot(work, false); }; }},
+      {"like-flashinfer", kEveryOp,
+       [](Parts& parts) { parts.cut = [](Work& work) { cut_by_pivot(work, true); }; }, kFaithful,
+       departing({kTopPKeepsTies})},
+      {"bucket-selection", kEveryOp, [](Parts& parts) { parts.cut = cut_by_buckets; }},
+      {"two-joint-thresholds", kEveryOp, filter_by_two_thresholds, Level::kFaithful,
+       declare_two_thresholds},
+      {"counts-down", kEveryOp, count_down, Level::kFaithful,
+       [](Description& description) {
+         description.inputs = EnumSet<Input>::all();
+         description.scans = EnumSet<Scan>::all();
+       }},
       {"gumbel-max", kSeededOps | EnumSet{Op::kBatch},
        [](Parts& parts) { parts.pick_at_random = gumbel_max; }},
       {"rejection-sampling", kSeededOps, use_rejection, Level::kDistribution},
+      {"alias-method", kSeededOps | EnumSet{Op::kBatch},
+       [](Parts& parts) {
+         parts.accumulate = build_alias_table;
+         parts.pick_at_random = pick_from_alias_table;
+       }},
       {"own-draw-mapping", kDrawOps | EnumSet{Op::kBatch},
        [](Parts& parts) {
-         after(parts.rank, shuffle_ties);
+         after(parts.rank, [](Work& work) { shuffle_ties(work, 1); });
          parts.order = [](Work& work) {
            work.scan.assign(work.ranking.rbegin(), work.ranking.rend());
          };
        },
        Level::kDistribution},
+      {"unstable-ties", kEveryOp,
+       following(&Parts::rank, [calls = 0U](Work& work) mutable { shuffle_ties(work, ++calls); }),
+       kFaithful, departing({kUnstableTies})},
   };
-  for (Honest& honest : departing_samplers()) all.push_back(std::move(honest));
-  return all;
 }
 
 }  // namespace nucert::harness::catalogue

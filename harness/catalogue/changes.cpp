@@ -1,0 +1,124 @@
+#include "harness/catalogue/changes.h"
+
+namespace nucert::harness::catalogue {
+
+Change replacing(Hook hook, const Parts::Stage& stage) {
+  return [=](Parts& parts) { parts.*hook = stage; };
+}
+
+Change preceding(Hook hook, const Parts::Stage& more) {
+  return [=](Parts& parts) { before(parts.*hook, more); };
+}
+
+Change following(Hook hook, const Parts::Stage& more) {
+  return [=](Parts& parts) { after(parts.*hook, more); };
+}
+
+Change reading_input(const Parts::Stage& change) { return following(&Parts::validate, change); }
+
+Change keeping(const std::function<std::size_t(Work&)>& size) {
+  return replacing(&Parts::cut, [size](Work& work) { work.ranking.resize(size(work)); });
+}
+
+Change rewriting_batch(const std::function<void(std::vector<Case>&)>& change) {
+  return [change](Parts& parts) {
+    parts.batch = [change, batch = parts.batch](PlainSampler& sampler, std::vector<Case> requests) {
+      change(requests);
+      return batch(sampler, requests);
+    };
+  };
+}
+
+Change finishing(const std::function<void(const Case&, Reply&)>& change) {
+  return [change](Parts& parts) { parts.finish = change; };
+}
+
+std::shared_ptr<const PlaceInBatch> watch_batches(Parts& parts) {
+  const auto place = std::make_shared<PlaceInBatch>();
+  parts.batch = [place](PlainSampler& sampler, const std::vector<Case>& requests) {
+    std::vector<Reply> replies;
+    for (*place = {requests}; place->row < requests.size(); ++place->row)
+      replies.push_back(sampler.answer(requests[place->row]));
+    *place = {};
+    return replies;
+  };
+  return place;
+}
+
+std::size_t honest_size(const Work& work) { return work.reaching(work.settings.top_p); }
+
+void keep_with_ties(Work& work, std::size_t size) {
+  while (size < work.ranking.size() &&
+         work.row[work.ranking[size]] == work.row[work.ranking[size - 1]])
+    ++size;
+  work.ranking.resize(size);
+}
+
+std::size_t strict_size(const Work& work) {
+  return work.reaching(std::nextafter(work.settings.top_p, 2.0));
+}
+
+void top_k_without_renormalising(Work& work) { work.ranking.resize(work.survivors()); }
+
+void cut_from_tail(Work& work) {
+  const double dropped = work.rounded(1 - work.settings.top_p);
+  for (double sum = 0; work.ranking.size() > 1; work.ranking.pop_back()) {
+    sum = work.rounded(sum + work.probs[work.ranking.back()]);
+    if (sum > dropped) break;
+  }
+}
+
+void divide_first(Work& work) {
+  for (double& logit : work.row) logit = work.rounded(logit / work.temperature());
+  if (!work.settings.greedy()) work.settings.temperature = 1;
+}
+
+void shuffle_ties(Work& work, std::uint32_t key) {
+  const auto scrambled = [&](Id id) {
+    return (static_cast<std::uint32_t>(id) + key) * 2654435761U;
+  };
+  std::sort(work.ranking.begin(), work.ranking.end(), [&](Id a, Id b) {
+    return std::pair(work.probs[a], scrambled(a)) > std::pair(work.probs[b], scrambled(b));
+  });
+}
+
+Declare like(const Engine& engine, std::optional<Point> logprobs) {
+  return [=](Description& description) {
+    for (const Link link : engine.chain) {
+      if (const auto feature = named<Feature>(name_of(link))) description.features.add(*feature);
+    }
+    description.chain = engine.chain;
+    description.history = engine.history;
+    description.logprobs = logprobs;
+  };
+}
+
+Declare departing(Departures departures, EnumSet<Scan> scans) {
+  return [=](Description& description) {
+    description.departures = departures;
+    description.scans = scans;
+  };
+}
+
+Declare taking(Input input, Dtype dtype) {
+  return [=](Description& description) {
+    description.inputs = {input};
+    description.dtypes = {dtype};
+  };
+}
+
+Declare both(const Declare& first, const Declare& second) {
+  return [=](Description& description) {
+    first(description);
+    second(description);
+  };
+}
+
+Faults declaring(const Declare& declare, Faults faults) {
+  for (Fault& fault : faults) {
+    if (!fault.declare) fault.declare = declare;
+  }
+  return faults;
+}
+
+}  // namespace nucert::harness::catalogue
