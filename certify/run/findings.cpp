@@ -135,9 +135,12 @@ class Investigator {
     indices_.emplace_back(index);
   }
 
-  // The finding borrows a mistake's counterexample if that breaks the same property.
+  // The finding borrows a mistake's counterexample if that breaks the same property, and shrinks it
+  // unless it is tiny already.
   void show_explained(Finding& finding, const Charge& charge,
                       const std::vector<Examined*>& explained) {
+    constexpr std::size_t kTinyValues = 4;
+    finding = finding_from(*explained.front(), charge.count);
     for (std::size_t i = 0; i < indices_.size(); ++i) {
       const Finding& example = result_.mistakes[i].example;
       const Properties both = charge.common & example.failure.suspects;
@@ -145,9 +148,11 @@ class Investigator {
           std::ranges::count(explained.front()->mistakes, *indices_[i]) == 0)
         continue;
       finding = {likeliest(both), charge.count, example.counterexample, example.failure};
-      return;
+      if (value_count(finding.counterexample) <=
+          std::max(kTinyValues, inquiry_.terms.subject.least_vocab))
+        return;
+      break;
     }
-    finding = finding_from(*explained.front(), charge.count);
     const IsWanted same_mistake = explained_by(explained.front()->mistakes);
     const IsWanted wanted = [&](const Seen& seen) {
       return seen.failure.suspects.has_any(charge.common) && same_mistake(seen);
