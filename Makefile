@@ -32,6 +32,7 @@ test: everything fuzzers package ## Run the tests, replay the fuzz corpus and fu
 	rm -rf build/fuzz/test
 	build/bin/nucert fuzz --time 40 --seed 1 --work build/fuzz/test
 	$(PYTHON) -m pytest -q
+	@tools/llama-server.sh check
 
 test-full: everything fuzzers package ## Also the exhaustive and cross-platform checks (hours; resumes)
 	tools/test-full.sh

@@ -8,6 +8,7 @@
 
 #include "certify/commands/step_flags.h"
 #include "certify/run/report.h"
+#include "certify/server/server_run.h"
 
 namespace nucert::harness {
 
@@ -17,6 +18,7 @@ struct SubjectFlags {
   std::optional<std::string> command;
   std::optional<std::string> plugin;
   std::optional<std::string> descriptors;
+  ServerFlags server;
   SubjectSetup setup;
 };
 

@@ -30,6 +30,8 @@ namespace {
 constexpr unsigned kMostDefaultJobs = 8;
 // A subject that takes longer than this to start is not started again for the sake of more jobs.
 constexpr double kSlowStartSeconds = 5;
+// As many as llama-server has slots by default.
+constexpr unsigned kDefaultRequestsAtATime = 4;
 constexpr double kDefaultTimeout = 30;
 constexpr double kDefaultStartupTimeout = 180;
 
@@ -63,6 +65,7 @@ std::vector<std::string> subject_arguments(const SubjectFlags& flags) {
   if (flags.command) return {"--cmd", *flags.command};
   if (flags.plugin) return {"--plugin", *flags.plugin};
   if (flags.descriptors) return {"--fds", *flags.descriptors};
+  if (flags.server.url) return server_arguments(flags.server);
   return {};
 }
 
@@ -98,6 +101,9 @@ Report blank_report(const JudgeFlags& flags, const CaseFile& inherited) {
   if (given.overlay != Overlay()) setup.overlay = given.overlay;
   if (given.timeout) setup.timeout = given.timeout;
   if (given.startup_timeout) setup.startup_timeout = given.startup_timeout;
+  if (flags.subject.server.url) terms.level = Level::kDistribution;
+  if (flags.subject.server.url && flags.level.value_or(terms.level) != terms.level)
+    throw InputError("a server shows only its tokens, so --url has only the level distribution");
   terms.level = flags.level.value_or(terms.level);
   terms.allowed |= flags.allowed;
   if (flags.max_error) terms.max_error = flags.max_error;
@@ -110,41 +116,65 @@ Report blank_report(const JudgeFlags& flags, const CaseFile& inherited) {
   return report;
 }
 
+void run_plan(Report& report, const JudgeFlags& flags, unsigned jobs, const Plan& plan,
+              Subject& subject, double start_seconds = 0) {
+  StatusLine status(true);
+  const std::uint64_t total =
+      (plan.size() + report.shard.count - report.shard.number) / report.shard.count;
+  const Clock::time_point first_case = Clock::now();
+  JobsResult result =
+      run_jobs(plan, subject, report.shard, jobs,
+               {.waived = flags.waived,
+                .fail_fast = flags.fail_fast,
+                .waived_mistakes = flags.waived_mistakes},
+               [&](std::uint64_t begun) {
+                 if (flags.progress && status.due())
+                   status.show(progress_text(begun, total, seconds_since(first_case)));
+               });
+  report.distinct_rows = result.distinct_rows;
+  report.gaps.insert(report.gaps.end(), result.gaps.begin(), result.gaps.end());
+  report.interrupted = interrupted();
+  if (!result.tally.groups.empty() && flags.progress && status.shown())
+    status.show("diagnosing and shrinking the failures");
+  conclude(report, result.tally, plan, subject, interrupted,
+           {start_seconds, seconds_since(first_case)});
+}
+
+void judge_at_url(Report& report, const JudgeFlags& flags, unsigned jobs,
+                  const std::function<Plan(const Terms&)>& make_plan) {
+  judge_server(
+      {.flags = flags.subject.server,
+       .in_flight = jobs > 0 ? jobs : kDefaultRequestsAtATime,
+       .timeout = report.subject_setup.timeout.value_or(kDefaultTimeout),
+       .make_plan = make_plan,
+       .run_plan = [&](const Plan& plan,
+                       Subject& subject) { run_plan(report, flags, 1, plan, subject); },
+       .announce =
+           [](const std::string& text) { std::cerr << "nucert: " << printable(text) << "\n"; }},
+      report);
+}
+
 // With 0 jobs, it chooses how many.
 int judge(Report report, const JudgeFlags& flags, unsigned jobs,
           const std::function<Plan(const Terms&)>& make_plan) {
   const Clock::time_point start = Clock::now();
   try {
-    const std::unique_ptr<Subject> subject = start_subject(flags.subject, report.subject_setup);
-    const double start_seconds = seconds_since(start);
-    if (jobs == 0)
-      jobs = start_seconds > kSlowStartSeconds ? 1 : std::min(core_count(), kMostDefaultJobs);
-    report.setup.terms.subject = overlaid(subject->description(), report.subject_setup.overlay);
-    const Plan plan = make_plan(report.setup.terms);
-    StatusLine status(true);
-    const std::uint64_t total =
-        (plan.size() + report.shard.count - report.shard.number) / report.shard.count;
-    const Clock::time_point first_case = Clock::now();
-    JobsResult result =
-        run_jobs(plan, *subject, report.shard, jobs,
-                 {.waived = flags.waived,
-                  .fail_fast = flags.fail_fast,
-                  .waived_mistakes = flags.waived_mistakes},
-                 [&](std::uint64_t begun) {
-                   if (flags.progress && status.due())
-                     status.show(progress_text(begun, total, seconds_since(first_case)));
-                 });
-    report.distinct_rows = result.distinct_rows;
-    report.gaps = std::move(result.gaps);
-    report.interrupted = interrupted();
-    if (!result.tally.groups.empty() && flags.progress && status.shown())
-      status.show("diagnosing and shrinking the failures");
-    conclude(report, result.tally, plan, *subject, interrupted,
-             {start_seconds, seconds_since(first_case)});
-    subject->finish();
+    if (flags.subject.server.url) {
+      judge_at_url(report, flags, jobs, make_plan);
+    } else {
+      const std::unique_ptr<Subject> subject = start_subject(flags.subject, report.subject_setup);
+      const double start_seconds = seconds_since(start);
+      if (jobs == 0)
+        jobs = start_seconds > kSlowStartSeconds ? 1 : std::min(core_count(), kMostDefaultJobs);
+      report.setup.terms.subject = overlaid(subject->description(), report.subject_setup.overlay);
+      const Plan plan = make_plan(report.setup.terms);
+      run_plan(report, flags, jobs, plan, *subject, start_seconds);
+      subject->finish();
+    }
   } catch (const Interrupted&) {
     // It came before the subject had described itself.
-    report.setup.terms.subject = {.name = "not started", .ops = {Op::kNucleus}};
+    if (!flags.subject.server.url)
+      report.setup.terms.subject = {.name = "not started", .ops = {Op::kNucleus}};
   }
   report.interrupted = interrupted();
   report.seconds = seconds_since(start);
@@ -157,11 +187,18 @@ int certify_command(const JudgeFlags& judge_flags, const CertifyFlags& flags) {
   catch_interrupts();
   const bool inherited = judge_flags.subject.descriptors.has_value();
   if (inherited && flags.jobs > 1) throw InputError("--fds allows only one job");
+  if (judge_flags.subject.server.url &&
+      (flags.shard != Shard() || !flags.corpus.empty() || !flags.logits.empty()))
+    throw InputError(
+        "--url excludes --shard, --corpus and --logits: a server gets only rows that can be "
+        "forced");
   require_writable(judge_flags.output);
   remove_stale(judge_flags.output, flags.logits);
   Report report = blank_report(judge_flags, {});
-  LoadedMaterial loaded = load_material(flags.corpus.empty() ? default_corpus() : flags.corpus,
-                                        flags.logits, flags.rows);
+  LoadedMaterial loaded;
+  if (!judge_flags.subject.server.url)
+    loaded = load_material(flags.corpus.empty() ? default_corpus() : flags.corpus, flags.logits,
+                           flags.rows);
   report.setup.effort = flags.effort;
   report.setup.seed = flags.seed;
   report.setup.material = loaded.digest;
@@ -193,12 +230,12 @@ int replay_command(const JudgeFlags& judge_flags, const std::vector<std::string>
   if (inherited.terms && subject_arguments(judge_flags.subject).empty() &&
       inherited.terms->subject.name != ProductionSubject().description().name) {
     std::cerr << "nucert: the report is of " << printable(inherited.terms->subject.name)
-              << ", but without --cmd or --plugin its cases go to nucert's own sampler\n";
+              << ", but without --cmd, --plugin or --url its cases go to nucert's own sampler\n";
   }
   catch_interrupts();
-  return judge(blank_report(judge_flags, inherited), judge_flags, 1, [&](const Terms& terms) {
-    return Plan(terms, std::move(trials), std::move(names));
-  });
+  return judge(
+      blank_report(judge_flags, inherited), judge_flags, judge_flags.subject.server.url ? 0 : 1,
+      [&](const Terms& terms) { return Plan(terms, std::move(trials), std::move(names)); });
 }
 
 int merge_command(const OutputFlags& output, const std::vector<std::string>& files) {

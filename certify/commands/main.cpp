@@ -47,6 +47,26 @@ void add_output_flags(CLI::App& command, OutputFlags& flags) {
          [&](Text, Text text) { flags.html.push_back(text); });
 }
 
+// Returns --url.
+CLI::Option* add_server_flags(CLI::App& command, ServerFlags& flags) {
+  auto* url = option(command, "--url", "BASE_URL",
+                     "The subject: an OpenAI-compatible server, as in http://127.0.0.1:8080/v1",
+                     [&](Text, Text text) { flags.url = text; });
+  option(command, "--model", "NAME", "Which of the server's models", [&](Text, Text text) {
+    flags.model = text;
+  })->needs(url);
+  option(command, "--api-key-env", "VARIABLE",
+         "The environment variable that holds the server's key",
+         [&](Text, Text text) { flags.key_variable = text; })
+      ->needs(url);
+  option(command, "--max-requests", "N", "The most requests to send to the server",
+         [&](Text flag, Text text) {
+           flags.max_requests = static_cast<std::uint64_t>(integer_flag(flag, text, 1));
+         })
+      ->needs(url);
+  return url;
+}
+
 void add_judge_flags(CLI::App& command, JudgeFlags& flags) {
   SubjectFlags& subject = flags.subject;
   auto* cmd = option(
@@ -57,10 +77,12 @@ void add_judge_flags(CLI::App& command, JudgeFlags& flags) {
                         "The subject: a library with the ABI of nucert/plugin.h",
                         [&](Text, Text text) { subject.plugin = text; })
                      ->excludes(cmd);
-  option(command, "--fds", "READ,WRITE", "The subject: the host program, on inherited descriptors",
-         [&](Text, Text text) { subject.descriptors = text; })
-      ->excludes(cmd)
-      ->excludes(plugin);
+  auto* fds = option(command, "--fds", "READ,WRITE",
+                     "The subject: the host program, on inherited descriptors",
+                     [&](Text, Text text) { subject.descriptors = text; })
+                  ->excludes(cmd)
+                  ->excludes(plugin);
+  add_server_flags(command, subject.server)->excludes(cmd)->excludes(plugin)->excludes(fds);
   option(command, "--like", "ENGINE",
          "Declare the chain and departures of llama.cpp, vllm, sglang, transformers or mlx-lm",
          [&](Text, Text text) { subject.setup.overlay.like = engine_preset(text).name; });
@@ -114,7 +136,8 @@ void add_certify_flags(CLI::App& command, CertifyFlags& flags) {
          [&](Text flag, Text text) { flags.seed = seed_flag(flag, text); });
   option(command, "--effort", "EFFORT", "smoke, quick, standard (default) or thorough",
          [&](Text flag, Text text) { flags.effort = choice<Effort>(flag, text); });
-  option(command, "--jobs", "N", "Processes to run (default: the cores, up to 8)",
+  option(command, "--jobs", "N",
+         "Processes to run (default: the cores, up to 8), or requests at a time (default 4)",
          [&](Text flag, Text text) {
            flags.jobs = static_cast<unsigned>(integer_flag(flag, text, 1, 256));
          });
@@ -251,8 +274,8 @@ int run(int argc, char** argv) {
   }
   if (dashes != end) {
     SubjectFlags& subject = judge.subject;
-    if (subject.command || subject.plugin || subject.descriptors)
-      throw InputError("a command after -- excludes --cmd, --plugin and --fds");
+    if (subject.command || subject.plugin || subject.descriptors || subject.server.url)
+      throw InputError("a command after -- excludes --cmd, --plugin, --fds and --url");
     if (dashes + 1 == end) throw InputError("the subject's command is missing after --");
     subject.command = posix_words({dashes + 1, end});
   }

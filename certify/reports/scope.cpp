@@ -157,6 +157,7 @@ std::vector<std::string> scope_of(const Report& report, const Decision& decision
                                scope.statistics(), scope.defaults()});
   lines.push_back(scope.share(total.excused, "excused by a waiver"));
   lines.push_back(scope.share(total.unsupported, "unsupported"));
+  lines.insert(lines.end(), report.scope.begin(), report.scope.end());
   std::erase(lines, "");
   return lines;
 }

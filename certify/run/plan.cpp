@@ -42,6 +42,12 @@ Plan::Plan(Terms terms, std::vector<Trial> stored, std::vector<std::string> name
   add(Source::kStored, nullptr, 0, material_.stored.size());
 }
 
+Plan Plan::of_generated(Terms terms, std::vector<Trial> trials) {
+  Plan plan(std::move(terms), std::move(trials));
+  plan.stored_are_generated_ = true;
+  return plan;
+}
+
 void Plan::add(Source source, const Family* family, std::uint64_t early, std::uint64_t count) {
   early = std::min(early, count);
   phases_[0].parts.push_back({source, family, 0, early});
@@ -79,6 +85,7 @@ std::vector<Values> Plan::some_rows(std::size_t most) const {
 }
 
 Planned Plan::stored(std::uint64_t ordinal) const {
+  if (stored_are_generated_) return {Source::kGenerated, material_.stored[ordinal]};
   if (effort_ == Effort::kSmoke)
     ordinal = ordinal * kStoredStrideInSmokeTest + seed_ % kStoredStrideInSmokeTest;
   Planned planned{Source::kStored};

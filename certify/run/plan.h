@@ -41,6 +41,8 @@ class Plan {
   Plan(Terms terms, Effort effort, std::uint64_t seed, Material material);
   // A replay: these trials alone, in order.
   Plan(Terms terms, std::vector<Trial> stored, std::vector<std::string> names = {});
+  // Trials that were generated for these terms elsewhere, in order and as they are.
+  static Plan of_generated(Terms terms, std::vector<Trial> trials);
 
   const Terms& terms() const { return terms_; }
   std::uint64_t size() const { return size_; }
@@ -73,6 +75,7 @@ class Plan {
   Material material_;
   std::array<Phase, 2> phases_;
   std::uint64_t size_ = 0;
+  bool stored_are_generated_ = false;
 };
 
 }  // namespace nucert::harness

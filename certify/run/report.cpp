@@ -55,6 +55,8 @@ PropertyResult result_for(Property property, const Report& report) {
         report.setup.waived.has(property) || finding->excused ? Status::kWaived : Status::kFailed;
     result.cases += finding->failing_cases;
     result.finding = &*finding;
+  } else if (report.unreachable.contains(property)) {
+    result = {property, Status::kNotChecked, 0, 0, report.unreachable.at(property), nullptr};
   } else if (const std::optional<std::string> why = ruled_out(property, report.setup.terms)) {
     result = {property, Status::kNotChecked, 0, 0, *why, nullptr};
   } else if (result.cases == 0 && !about.reported_by.empty()) {
@@ -197,6 +199,8 @@ Report merge(const std::vector<Report>& shards) {
   const std::uint64_t count = shards.front().shard.count;
   std::set<std::uint64_t> seen;
   for (const Report& shard : shards) {
+    if (!shard.subject_arguments.empty() && shard.subject_arguments.front() == "--url")
+      throw std::invalid_argument("a run against a server has no shards to merge");
     std::string mismatch = shard.shard.count != count ? "numbers of shards"
                                                       : mismatch_between(whole.setup, shard.setup);
     if (mismatch.empty() && !same_command(whole.subject_arguments, shard.subject_arguments))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -47,6 +48,9 @@ struct Report {
   SubjectSetup subject_setup;
   std::vector<MistakeFinding> mistakes;  // The one that matters most comes first.
   std::uint64_t examined = 0;            // Failures that were run again for a diagnosis.
+  // For a server: the properties that it cannot show, each with why, and more to say of the scope.
+  std::map<Property, std::string> unreachable;
+  std::vector<std::string> scope;
 };
 
 // What is known of the cause of a finding, in a sentence or two.

@@ -66,6 +66,20 @@ std::optional<Trial> with_more_copies(const Trial& trial, bool new_seeds) {
   return copies;
 }
 
+// A server is sent a case that has a negative seed without any, so it cannot be run again as it
+// was, and would look flaky. Nothing if the trial has no such case.
+std::optional<Trial> with_seeds(const Trial& given) {
+  Trial trial = given;
+  bool changed = false;
+  for (Case& request : trial) {
+    for (Case& member : request.members()) {
+      changed = changed || member.seed < 0;
+      if (member.seed < 0) member.seed = -(member.seed + 1);
+    }
+  }
+  return changed ? std::optional(std::move(trial)) : std::nullopt;
+}
+
 }  // namespace
 
 Reproducer::Reproducer(const Inquiry& inquiry, bool cut_short)
@@ -112,6 +126,15 @@ void Reproducer::pursue(Finding& finding, const Charge& charge, Properties other
   };
   const bool hang = symptom_ == Reply::Kind::kHang;
   if ((hang || symptom_ == Reply::Kind::kCrash) && !subject_.restart()) return;
+  if (std::optional<Trial> seeded = with_seeds(finding.counterexample)) {
+    std::optional<Failure> failure = show(*seeded, Start::kAsItIs);
+    if (!failure) {
+      finding.failure.got += "; that was without a seed, and one try with a seed did not fail";
+      return;
+    }
+    finding.counterexample = std::move(*seeded);
+    finding.failure = std::move(*failure);
+  }
 
   const int reruns = hang ? 1 : kReruns;
   const int failures = failures_in_reruns(finding.counterexample, reruns);

@@ -213,6 +213,54 @@ StepMistakes fit_flip(Prober& prober, Unexplained /*answers*/) {
   return mistakes;
 }
 
+// One token against many that weigh as much together at this temperature.
+constexpr std::size_t kLightTokens = 31;
+Probe one_against_many(double temperature, double top_p, std::size_t tokens) {
+  Values logits(kLightTokens + 1, -temperature * std::log(double{kLightTokens}));
+  logits.front() = 0;
+  return {
+      .logits = logits, .settings = {.top_p = top_p, .temperature = temperature}, .tokens = tokens};
+}
+
+// A temperature that comes after the cuts moves none of them, and shows only in frequencies.
+StepMistakes fit_temperature_of_draw(Prober& prober, Unexplained /*answers*/) {
+  constexpr std::size_t kTokens = 4096;
+  constexpr double kStandardErrors = 3;
+  if (!prober.is_random() || prober.form().input != Input::kLogits) return {};
+  const double top_p = prober.widest_top_p();
+  const std::optional<Probed> probed = prober.ask(one_against_many(1, top_p, kTokens));
+  if (!probed) return {};
+  const std::vector<Id>& tokens = probed->answer.reply.tokens;
+  const auto heavy = static_cast<double>(std::ranges::count(tokens, 0));
+  const double light = static_cast<double>(tokens.size()) - heavy;
+  if (heavy == 0 || light == 0) return {};
+  const double gap = std::log(double{kLightTokens});
+  const double seen_gap = gap + std::log(heavy / light);
+  const double error = kStandardErrors * std::sqrt(1 / heavy + 1 / light);
+  if (seen_gap <= error || std::abs(seen_gap - gap) <= error) return {};
+  const double seen = roundest({gap / (seen_gap + error), gap / (seen_gap - error)});
+
+  StepMistakes mistakes = {scaled_temperature(seen)};
+  const auto add = [&](const std::string& text, double slope, double constant) {
+    mistakes.push_back(
+        {{kWrongTemperature, text, constant}, Stage::kSettings, {}, editing([=](Variant& variant) {
+           variant.settings.temperature =
+               std::max(slope * variant.settings.temperature + constant, 0.0);
+         })});
+  };
+  add("the temperature were always " + number_text(seen), 0, seen);
+  const double shift = roundest({seen - 1 - 1e-9, seen - 1 + 1e-9});
+  add("the temperature were " + number_text(std::abs(shift)) + (shift > 0 ? " higher" : " lower"),
+      1, shift);
+  for (StepMistake& mistake : mistakes) {
+    mistake.aim = [top_p](std::size_t number) {
+      return one_against_many(std::array{1.0, 0.5, 1.25}.at(number % 3), top_p,
+                              number < 6 ? kTokens / 8 : kTokens);
+    };
+  }
+  return mistakes;
+}
+
 StepMistakes fit_hidden_top_p(Prober& prober, Unexplained /*answers*/) {
   // A second token of this weight is kept only if the cut is above the first token's share.
   const auto keeps_both = [&](double share) -> std::optional<bool> {
@@ -241,7 +289,12 @@ StepMistakes fit_hidden_top_p(Prober& prober, Unexplained /*answers*/) {
                  .logits = slope(5 + 2 * (number % 8), 3 + static_cast<double>(number % 3)),
                  .settings = {.top_p = number % 2 == 0 ? widest : std::midpoint(top_p, 1.0)},
                  .tokens = tokens_to_see((1 - top_p) / 4)};
-           }}};
+           }},
+          // A server falls back on its default when the setting is lost on the way.
+          {{kNoCut, "top_p were ignored, and were always " + number_text(top_p)},
+           Stage::kThreshold,
+           {},
+           editing([top_p](Variant& variant) { variant.settings.top_p = top_p; })}};
 }
 
 // The logits shrink with the temperature, so the right answer is the same at each.
@@ -361,9 +414,9 @@ StepMistakes fit_window(Prober& prober, Unexplained answers) {
 
 std::span<const Fitter> fitters() {
   // The cheapest and the likeliest come first.
-  static constexpr std::array<Fitter, 7> kFitters = {
-      fit_flip,   fit_hidden_top_k,      fit_hidden_min_p,       fit_hidden_top_p,
-      fit_window, fit_least_temperature, fit_top_p_taken_for_one};
+  static constexpr std::array<Fitter, 8> kFitters = {
+      fit_flip,         fit_hidden_top_k, fit_temperature_of_draw, fit_hidden_min_p,
+      fit_hidden_top_p, fit_window,       fit_least_temperature,   fit_top_p_taken_for_one};
   return kFitters;
 }
 

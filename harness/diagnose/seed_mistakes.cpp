@@ -123,6 +123,26 @@ bool within_a_stream(const Seen& seen, const Passes& /*passes*/) {
           (answers.size() == 1 && is_constant(answers[0].reply.tokens)));
 }
 
+// A server's stream joins many requests, each with its own seed. If those are ignored it repeats
+// itself, which skews its frequencies too.
+bool in_a_joined_stream(const Seen& seen, const Passes& /*passes*/) {
+  return seen.member().seeded() &&
+         seen.failure.suspects.has_any({Property::kFrequencies, Property::kTokenIndependence});
+}
+
+bool ignores_seed_and_repeats(Bench& bench, std::int64_t seed) {
+  // At least the second half of this many tokens is a repeat, if one request gives up to 256.
+  constexpr std::int64_t kTokens = 640;
+  std::optional<Case> request = stream(bench, seed);
+  if (!request || request->op != Op::kSampleSeeded || !ignores_seed_for_its_own(bench, seed))
+    return false;
+  request->count = kTokens;
+  const Tokens tokens = bench.subject.answer(*request).tokens;
+  if (tokens.size() != kTokens) return false;
+  const auto last = tokens.end() - kStreamTokens;
+  return std::search(tokens.begin(), last, last, tokens.end()) != last;
+}
+
 }  // namespace
 
 RequestMistakes seed_mistakes() {
@@ -133,6 +153,9 @@ RequestMistakes seed_mistakes() {
       {{kSeedIgnored, "the seed were ignored: every seed gives the same tokens"},
        between_streams,
        twice(ignores_seed_for_its_own)},
+      {{kSeedIgnored, "the seed were ignored: every seed gives the same tokens"},
+       in_a_joined_stream,
+       twice(ignores_seed_and_repeats)},
       {{kSeedIgnored, "the seed were ignored: one seed gives other tokens each time"},
        between_streams,
        twice(varies_with_one_seed)},

@@ -70,7 +70,9 @@ bool compare(const Exchange& first, const Exchange& second, std::size_t counts,
   const bool unstable = record.terms.departures().has(Departure::kUnstableTies);
   const bool one_row = !request.generates() || asks_for_stream(request);
   // The same random numbers must give the same tokens from the same kernel, whatever the rounding.
-  const bool same_kernel = (request.seeded() || request.uniform_draws) && !in_batch;
+  // But where ties are unstable and the tolerance is raised, the logits may differ between calls.
+  const bool same_kernel = (request.seeded() || request.uniform_draws) && !in_batch &&
+                           !(unstable && record.terms.least_tolerance > 0);
   if (request.rows.empty() || (!one_row && (unstable || !same_kernel))) return true;
 
   bool differ = before != after;

@@ -1,0 +1,17 @@
+// The trials for a server. A token costs a forward pass there, so the usual families, which ask for
+// millions, would take days. These ask for the fewest tokens with which the judge would see a
+// fault, and there are just enough of them for each property's count.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "certify/server/offer.h"
+#include "harness/model/property.h"
+
+namespace nucert::harness {
+
+std::vector<Trial> server_trials(const Terms& terms, const Offer& offer, Properties unreachable,
+                                 Effort effort, std::uint64_t seed);
+
+}  // namespace nucert::harness

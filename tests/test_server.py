@@ -1,0 +1,115 @@
+"""`nucert certify --url` against a real llama-server, alone and behind proxies that break it."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import gguf
+import numpy as np
+import pytest
+import safetensors.numpy
+import tokenizers
+from conftest import BUILD, ROOT, shell, wait_until
+from servers import forward_to, rewriting, serving
+
+LLAMA_SERVER = Path(os.environ.get("NUCERT_LLAMA_SERVER", BUILD / "llama-server/bin/llama-server"))
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    subprocess.run([sys.executable, ROOT / "python/nucert/tiny_model.py", folder], check=True)
+    return folder
+
+
+@contextmanager
+def llama_server(*flags):
+    if not LLAMA_SERVER.exists():
+        pytest.skip("needs llama-server: run tools/llama-server.sh install")
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    command = [LLAMA_SERVER, "--host", "127.0.0.1", "--port", str(port), "--threads", "1"]
+    with subprocess.Popen([*command, "--cache-ram", "0", "--log-disable", *flags]) as process:
+
+        def ready():
+            assert process.poll() is None
+            with suppress(ConnectionError):
+                return isinstance(forward_to(port)(None), dict)
+
+        try:
+            wait_until(ready)
+            yield port
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def port(models):
+    with llama_server("--model", models / "tiny.gguf") as port:
+        yield port
+
+
+def like_llama(port):
+    return "--url", f"http://127.0.0.1:{port}/v1", "--like", "llama.cpp"
+
+
+def test_both_formats_hold_the_same_model(models):
+    folder = safetensors.numpy.load_file(models / "tiny/model.safetensors")
+    file = {tensor.name: tensor.data for tensor in gguf.GGUFReader(models / "tiny.gguf").tensors}
+    assert len(folder) == len(file)
+    assert np.array_equal(folder["lm_head.weight"], file["output.weight"])
+    assert np.ptp(folder["model.embed_tokens.weight"]) == 0
+    tokenizer = tokenizers.Tokenizer.from_file(str(models / "tiny/tokenizer.json"))
+    assert tokenizer.get_vocab_size() == len(folder["lm_head.weight"])
+    assert tokenizer.decode(tokenizer.encode("Any ASCII text.\n").ids) == "Any ASCII text.\n"
+
+
+def test_llama_server_is_certified(port, certify):
+    outcome = certify(*like_llama(port))
+    assert outcome.code == 0, outcome.text
+    links = "nucleus-minimality temperature greedy top-k min-p link-order logit-bias"
+    penalties = "repetition-penalty presence-penalty frequency-penalty"
+    rest = "seeding batch-invariance batch-independence log-probability eos-stop length-limit"
+    assert set(outcome.status("passed")) >= set(f"{links} {penalties} {rest}".split())
+    assert {"tie-break-order", "long-rows"} <= set(outcome.status("not-checked"))
+    scope = " ".join(outcome.report["scope"])
+    assert "top_k 40; top_p about 0.95; min_p about 0.05" in scope
+    assert "cannot show exact ties" in scope
+
+
+def test_speculation_leaves_the_distribution_alone(models, judge):
+    draft = "--model-draft", models / "draft.gguf", "--spec-type", "draft-simple"
+    with llama_server("--model", models / "tiny.gguf", *draft, "--spec-draft-n-max", "2") as port:
+        outcome = judge("certify", *like_llama(port), "--effort", "smoke")
+    assert "decoded speculatively" in outcome.text
+    assert ", and 0 accepted" not in outcome.text
+    # This build gives a log-probability of 0 to each token that comes from verifying a draft.
+    assert set(outcome.status("failed")) == {"log-probability"}, outcome.text
+
+
+PROXIES = {
+    "drops top_p": (lambda body: body.pop("top_p", None), "no-cut", None),
+    "forces a top-k": (lambda body: body.update(top_k=40), "hidden-top-k", 40),
+    "pins the seed": (lambda body: body.update(seed=7), "seed-ignored", None),
+    "changes the temperature": (
+        lambda body: body.update(temperature=body.get("temperature", 1) * 1.5),
+        "wrong-temperature",
+        1.5,
+    ),
+}
+
+
+@pytest.mark.parametrize(("edit", "mistake", "value"), PROXIES.values(), ids=PROXIES)
+def test_a_proxy_is_rejected_with_its_mistake(port, judge, tmp_path, edit, mistake, value):
+    with serving(rewriting(forward_to(port), edit)) as proxy:
+        outcome = judge("certify", "--url", proxy.url, "--like", "llama.cpp", "--effort", "smoke")
+        assert outcome.code == 1, outcome.text
+        named = {found["id"]: found.get("value") for found in outcome.report["mistakes"]}
+        assert mistake in named, outcome.text
+        assert value is None or named[mistake] == value
+        replay = next(line for line in outcome.text.splitlines() if line.startswith("  replay "))
+        assert "Rejected" in shell(f"! {replay.split(maxsplit=1)[1]}", tmp_path)
+    assert judge("replay", outcome.path, *like_llama(port), name="direct.json").code == 0
