@@ -47,12 +47,13 @@ def faulty(tmp_path, name):
 
 
 def test_finding_is_shrunk_replayed_kept_and_promoted(fuzz, tmp_path):
-    target = faulty(tmp_path, "ties-to-larger-id/all/f64")
+    # Only one property can explain this fault, whichever input shows it first.
+    target = faulty(tmp_path, "overwrites-logits/all/f64")
     result, summary = fuzz(target, "--time", 5, "--jobs", 1)
     assert (result.returncode, summary["findings"]) == (1, 1)
     assert summary["executions"] > 100, "it must go on after a known finding"
     (finding,) = summary["finding_files"]
-    assert finding.endswith("tie-break-order.jsonl")
+    assert finding.endswith("no-input-mutation.jsonl")
     assert (
         subprocess.run(
             re.search(r"replay +(.*)", result.stdout)[1], shell=True, capture_output=True
