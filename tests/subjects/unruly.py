@@ -40,7 +40,7 @@ for calls, line in enumerate(sys.stdin):
     request = json.loads(line)
     reply = answer(request)
     if request["op"] == "describe":
-        reply |= {"vocab": [1, 40], "name": MARKUP}
+        reply |= {"vocab": [1, 40], "name": MARKUP, "binary_rows": False}
     elif HOW == "unsupported" or (HOW == "no-sample" and request["op"] == "sample"):
         reply = {"unsupported": "not today"}
     elif (HOW == "flaky" and random.random() < 0.02) or (HOW == "wears-out" and calls == 40):
