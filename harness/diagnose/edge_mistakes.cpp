@@ -181,7 +181,8 @@ bool confirm_empty_nucleus(Experiment& experiment, StepMistake& mistake) {
   });
   // The values that were tried are up to five decades apart, and other rows round differently.
   mistake.change = emptied_up_to(std::sqrt(largest_top_p) + largest_top_p);
-  return shown;
+  // A sampler that fails whenever one token is left fails at a top_p of 1 too.
+  return shown && experiment.run({.logits = {-200, 0}, .tokens = 16}) != Result::kRefutes;
 }
 
 Variants when_the_sum_ends_short(const Variant& variant) {

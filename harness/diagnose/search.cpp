@@ -147,6 +147,10 @@ class Search {
     for (std::size_t number = kOpeningProbes; number < kOpeningProbes + kUnchosen; ++number) {
       std::vector<Probe> probes = {probe_for(mistake, number)};
       if (!mistake.links.empty() && !mistake.aim) probes.push_back(strengthened(probes.front()));
+      // A sampler that does not normalise its row can look like another mistake on high logits.
+      if (mistake.links.empty() && !mistake.aim) {
+        for (double& logit : probes.emplace_back(Probe(probes.front())).logits) logit -= 6;
+      }
       for (const Probe& probe : probes) {
         const Asked* const asked = ask(probe);
         if (asked != nullptr && !theory.allows(asked->probed.answer)) return false;
