@@ -34,8 +34,10 @@ class Libcurl {
   }
 
 // Each member has the name and the type of the function curl_NAME.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name that is declared.
 #define NUCERT_CURL(name) \
   decltype(&::curl_##name) name = reinterpret_cast<decltype(&::curl_##name)>(find("curl_" #name))
+  // NOLINTEND(bugprone-macro-parentheses)
   NUCERT_CURL(global_init);
   NUCERT_CURL(easy_init);
   NUCERT_CURL(easy_setopt);

@@ -139,6 +139,7 @@ class Survey {
   // Asks for each token in turn, and keeps those that come back as text of their own.
   void identify(const std::vector<Id>& ids, std::vector<Token>& found) {
     std::vector<Completion> requests;
+    requests.reserve(ids.size());
     for (const Id id : ids) requests.push_back(forcing_.single_out(id));
     const std::vector<Outcome> outcomes = client_.complete(requests, Client::Errors::kExpected);
     for (std::size_t index = 0; index < ids.size(); ++index) {
