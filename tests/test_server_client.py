@@ -72,6 +72,16 @@ def test_a_model_that_heeds_its_context_is_judged_on_first_tokens_within_its_noi
     assert "nucert-tiny-model" in unchecked["presence-penalty"]["note"]
 
 
+def test_a_history_longer_than_the_measured_one_is_not_judged():
+    case = {**CASE, "presence_penalty": 1, "prompt_tokens": [1] * 64}
+    with serving(MockEngine()) as server:
+        words = "--url", server.url, "--declare", '{"history":{"presence_penalty":"all"}}'
+        result = run("replay", "-", *words, stdin=json.dumps(case))
+    assert result.returncode == 3
+    assert "unsupported" in result.stdout
+    assert not any(map(is_the_case, server.requests))
+
+
 def test_log_probabilities_from_after_the_bias_are_enough(smoke):
     outcome = smoke(MockEngine("sglang", context_free=True), "sglang")
     assert outcome.code == 0, outcome.text

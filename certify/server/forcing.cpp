@@ -116,7 +116,8 @@ std::optional<ForcedRow> Forcing::force(const Values& row, const Settings& setti
   if (row.size() > offer_.tokens.size() || (in_row(eos) && !offer_.eos) ||
       (!settings.output_tokens.empty() && tells_output_from_prompt(settings)) ||
       !std::all_of(history.begin(), history.end(), in_row) ||
-      (!history.empty() && offer_.neutral.prompt.empty()))
+      (!history.empty() && offer_.neutral.prompt.empty()) ||
+      (history.size() > kLongestMeasuredHistory && !offer_.every_step_is_known()))
     return std::nullopt;
 
   ForcedRow forced{offer_.neutral, {offer_.tokens.begin(), offer_.tokens.begin() + length}, {}};

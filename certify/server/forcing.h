@@ -17,6 +17,10 @@ inline constexpr double kMostBias = 100;
 // On the tiny model a logit of this size takes a bias of kMostBias.
 inline constexpr double kMostForcedLogit = 16;
 
+// On a model that heeds its context, the error is measured with a history of this many tokens. A
+// longer prompt may take another attention kernel, and then errs by more.
+inline constexpr std::size_t kLongestMeasuredHistory = 5;
+
 bool reads_prompt(Link penalty, const HistoryRules& rules);
 
 struct ForcedRow {

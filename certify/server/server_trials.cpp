@@ -186,7 +186,8 @@ class TrialMaker {
     const std::size_t repeats = !in_loop                    ? 0
                                 : edit == kFrequencyPenalty ? random_.between(1, 3)
                                                             : 1;
-    const Draft draft = drafter_.close_race(edit, others, repeats, !in_loop && turn % 8 == 4);
+    const bool long_history = offer_.every_step_is_known() && !in_loop && turn % 8 == 4;
+    const Draft draft = drafter_.close_race(edit, others, repeats, long_history);
     return fitted({in_loop ? loop(draft, repeats + 3) : sample(draft, 1, any_seed())});
   }
 

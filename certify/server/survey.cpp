@@ -358,7 +358,7 @@ class Survey {
     // The tiny model's logits are exact in every type, so any further error is the server's fault.
     if (offer_.model == Model::kTiny) return;
     error += kSafetyFactor * std::max(spread_of_logprobs(offer_.neutral.prompt),
-                                      spread_of_logprobs(prompt_with(5)));
+                                      spread_of_logprobs(prompt_with(kLongestMeasuredHistory)));
     if (error > kMostLogitError) {
       missing("its log-probabilities (logprobs) for one prompt differ by " +
               rounded_text(error / kSafetyFactor) +
