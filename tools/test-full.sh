@@ -29,6 +29,13 @@ mutants() {
   build/venv/bin/python tools/mutation.py --jobs "$(nproc)"
 }
 
+# The PyTorch, JAX and MLX examples, in the engines' environment, which has those packages.
+python_examples() {
+  # shellcheck source=tools/engines-environment.sh
+  source tools/engines-environment.sh
+  engines_python -m pytest -q -o addopts= examples/python
+}
+
 begin_steps build/test-full
 step test make test
 step every-exp env NUCERT_EXHAUSTIVE=1 build/bin/bounds_test
@@ -40,6 +47,7 @@ step aarch64 tools/test-aarch64.sh
 step clusterfuzzlite tools/test-clusterfuzzlite.sh
 step fuzzing-example fuzzing_example
 step pip-from-git pip_from_git
+step python-examples python_examples
 step mutants mutants
 for seed in {1..10}; do
   step "catalogue-$seed" tools/test-catalogue.sh "$seed" "$seed"

@@ -1,0 +1,83 @@
+"""A batched PyTorch sampler with all the links and a seed for each request, gated in pytest."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+import nucert
+
+
+def edit(
+    logits: Tensor,
+    bias: Tensor,
+    prompt_counts: Tensor,
+    output_counts: Tensor,
+    repetition: Tensor,
+    presence: Tensor,
+    frequency: Tensor,
+) -> Tensor:
+    logits = logits + bias
+    penalised = torch.where(logits > 0, logits / repetition[:, None], logits * repetition[:, None])
+    logits = torch.where(prompt_counts + output_counts > 0, penalised, logits)
+    logits = logits - presence[:, None] * (output_counts > 0)
+    return logits - frequency[:, None] * output_counts
+
+
+def sample(
+    logits: Tensor,
+    temperature: Tensor,
+    top_k: Tensor,
+    top_p: Tensor,
+    min_p: Tensor,
+    generators: list[torch.Generator],
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return each row's token, its log-probability among the tokens that stay, and their mask."""
+    ranked, order = logits.sort(descending=True, stable=True)
+    ranked = (ranked - ranked[:, :1]) / temperature[:, None]
+    ranked.masked_fill_(torch.arange(logits.shape[1]) >= top_k[:, None], -torch.inf)
+    probs = ranked.softmax(-1)
+    reached = probs.cumsum(-1) >= torch.where(top_p < 1, top_p, torch.inf)[:, None]
+    ranked[:, 1:].masked_fill_(reached[:, :-1], -torch.inf)
+    ranked.masked_fill_(probs < min_p[:, None] * probs[:, :1], -torch.inf)
+    sums = ranked.softmax(-1).cumsum(-1)
+    draws = torch.stack([torch.rand(1, generator=generator) for generator in generators])
+    ranks = torch.searchsorted(sums, draws * sums[:, -1:])
+    stays = torch.empty_like(reached).scatter_(1, order, ranked > -torch.inf)
+    return order.gather(1, ranks), ranked.log_softmax(-1).gather(1, ranks), stays
+
+
+def adapter(r: nucert.Request) -> tuple[Tensor, ...]:
+    penalties = r.repetition_penalty, r.presence_penalty, r.frequency_penalty
+    logits = edit(r.logits, r.bias, r.prompt_counts, r.output_counts, *penalties)
+    return sample(logits, r.temperature, r.top_k, r.top_p, r.min_p, r.generator)
+
+
+def certify(
+    adapter: Callable[[nucert.Request], object], effort: Literal["smoke", "quick"]
+) -> nucert.Result:
+    edits = ["logit_bias", "repetition_penalty", "presence_penalty", "frequency_penalty"]
+    return nucert.certify(
+        adapter,
+        returns=("token", "logprob", "mask"),
+        arrays="torch",
+        batched="per-row",
+        chain=[*edits, "temperature", "top_k", "top_p", "min_p"],
+        logprobs="final",
+        top_k_off="length",
+        effort=effort,
+    )
+
+
+def test_the_sampler() -> None:
+    assert certify(adapter, "quick")
+
+
+def test_a_seed_that_depends_on_the_batch_slot_is_rejected() -> None:
+    def seed_plus_slot(request: nucert.Request) -> tuple[Tensor, ...]:
+        for slot, generator in enumerate(request.generator):
+            generator.manual_seed(generator.initial_seed() + slot)
+        return adapter(request)
+
+    assert "batch-invariance" in certify(seed_plus_slot, "smoke").failures
