@@ -40,6 +40,7 @@ static inline struct llama_sampler* chain_of(const nucert_request_v2* request) {
       llama_sampler_init_temp((float)settings->temperature)};
   struct llama_sampler* const chain =
       llama_sampler_chain_init(llama_sampler_chain_default_params());
+  /* NOLINTNEXTLINE(modernize-loop-convert): this header is C too. */
   for (size_t i = 0; i < sizeof links / sizeof(struct llama_sampler*); ++i)
     llama_sampler_chain_add(chain, links[i]);
 
