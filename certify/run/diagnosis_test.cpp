@@ -46,8 +46,8 @@ class Watched : public PlainSampler {
   using PlainSampler::PlainSampler;
 
   Reply answer(const Case& request) override {
-    ++requests;
-    tokens += request.tokens_due();
+    // A counterexample is repeated for a fifth of a second, which a slow subject would not fit in.
+    if (request != std::exchange(last_, request)) tokens += request.tokens_due();
     return PlainSampler::answer(request);
   }
   bool restart() override {
@@ -55,9 +55,11 @@ class Watched : public PlainSampler {
     return PlainSampler::restart();
   }
 
-  std::size_t requests = 0;
   std::size_t tokens = 0;
   int restarts = 0;
+
+ private:
+  Case last_;
 };
 
 Report report_on(Op op, const Change& change, const TrialOptions& options = {},
