@@ -36,6 +36,14 @@ void sum_ends_short(const Slot& slot) {
                  .seed = slot.recipe.seed};
 }
 
+// The plainest case: a few tokens of like weight, with top_p halfway through one of them.
+void cut_inside_token(const Slot& slot) {
+  slot.recipe = {.length = slot.in_turn<std::uint32_t>({3, 4, 6, 9}),
+                 .threshold = Threshold::kMidToken,
+                 .draws = 96,
+                 .seed = slot.recipe.seed};
+}
+
 }  // namespace
 
 PropertyRules nucleus_minimality() {
@@ -53,6 +61,7 @@ PropertyRules nucleus_minimality() {
       .tested_by = tests_minimality,
       .explains = explained_by_minimality,
       .families = {
+          {"cut-inside-token", {40, 80, 200, 2000}, FamilySize::kFixed, cut_inside_token},
           {"sum-ends-short", {10, 120, 400, 4000}, FamilySize::kFixed, sum_ends_short, always}}};
 }
 

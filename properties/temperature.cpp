@@ -7,19 +7,34 @@ namespace {
 
 bool is_tempered(const Settings& settings) { return settings.final_temperature() != 1; }
 
+// After every cut it changes only how often each token comes, which a kept set cannot show.
+bool moves_a_cut(const Terms& terms) {
+  return terms.subject.chain.value_or(Chain()).precedes(Link::kTemperature, Link::kTopP) &&
+         terms.subject.offers(Link::kTopP) && !terms.departures().has(Departure::kTemperatureLast);
+}
+
 void needs_for_temperature(Needs& needs) {
   needs.link(Link::kTemperature);
-  // After every cut it changes only how often each token comes, which a kept set cannot show.
-  const Chain chain = needs.terms.subject.chain.value_or(Chain());
-  const bool moves_a_cut =
-      chain.precedes(Link::kTemperature, Link::kTopP) && needs.terms.subject.offers(Link::kTopP);
-  if (moves_a_cut && !needs.terms.departures().has(Departure::kTemperatureLast)) return;
+  if (moves_a_cut(needs.terms)) return;
   if (needs.terms.level != Level::kDistribution && needs.terms.subject.row_ops().has_any(kDrawOps))
     return;
   needs.op(kDrawOps | kSeededOps,
            "sample, generate or a seeded form, since temperature may come after the cuts");
   if (Needs(needs.terms).many_tokens(Op::kSample, Op::kGenerate).unmet())
     needs.many_tokens(Op::kSampleSeeded, Op::kGenerateSeeded);
+}
+
+void tempered_rows(const Slot& slot) {
+  focus_on_link(slot, Link::kTemperature);
+  if (slot.ordinal % 2 == 1 || moves_a_cut(slot.terms)) return;
+  const EnumSet<Op> ops = slot.terms.subject.row_ops();
+  const bool chosen_draws = slot.terms.level != Level::kDistribution && ops.has_any(kDrawOps);
+  const EnumSet<Op> telling = ops & (chosen_draws ? kDrawOps : kDrawOps | kSeededOps);
+  if (telling.empty()) return;
+  slot.recipe.op = telling.members().front();
+  slot.recipe.threshold = Threshold::kOne;
+  // As in focus_on_link, a change of weights takes some hundreds of tokens to show.
+  slot.recipe.draws = 640;
 }
 
 void greedy_rows(const Slot& slot) {
@@ -61,7 +76,7 @@ PropertyRules temperature() {
       .families = {{"tempered-rows",
                     {12, 320, 1000, 10000},
                     FamilySize::kShortRows,
-                    [](const Slot& slot) { focus_on_link(slot, Link::kTemperature); },
+                    tempered_rows,
                     [](const Terms& terms) { return terms.subject.offers(Link::kTemperature); }}}};
 }
 

@@ -32,6 +32,10 @@ namespace {
 // A replay or a shard has only some of a run's cases, so the minimum counts do not apply to it.
 bool is_whole_run(const Report& report) { return report.setup.effort && report.shard.count == 1; }
 
+// Even a smoke test must check top-p.
+constexpr Properties kAlwaysDemanded = {Property::kReferenceAgreement,
+                                        Property::kNucleusMinimality};
+
 // Half-precision arithmetic leaves many cases too loose to count, through no fault of the subject.
 // The properties that it starves are then reported as not checked.
 bool only_rounding_starves(const Report& report) {
@@ -74,7 +78,7 @@ PropertyResult result_for(Property property, const Report& report) {
     result.starved = !report.setup.waived.has(property) &&
                      (report.counts.has_coverage || property < Property::kMinP) &&
                      ((demands_coverage(report) && !only_rounding_starves(report)) ||
-                      property == Property::kReferenceAgreement);
+                      kAlwaysDemanded.has(property));
   } else {
     result.status = Status::kPassed;
   }
