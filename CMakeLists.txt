@@ -6,6 +6,7 @@ option(NUCERT_HARNESS "Build the harness as well as the sampler" ${PROJECT_IS_TO
 option(NUCERT_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(NUCERT_INSTALL "Add the rules for cmake --install" ${PROJECT_IS_TOP_LEVEL})
 option(NUCERT_WERROR "Treat compiler warnings as errors" OFF)
+option(NUCERT_UNITY "Compile each target's sources in batches, which is quicker from scratch" ON)
 
 if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

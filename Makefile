@@ -6,8 +6,9 @@ PYTHON := build/venv/bin/python
 VENV := build/venv/installed
 
 # $(call build,PRESET,FOLDER,FLAGS): configures the first time, then builds.
+# CCACHE_BASEDIR lets the wheel share its objects with the default build, where ccache is in use.
 build = { test -f $(2)/Makefile -o -f $(2)/build.ninja || cmake --preset $(1); } && \
-	MAKEFLAGS=--no-print-directory cmake --build $(2) --parallel $(JOBS) $(3)
+	CCACHE_BASEDIR="$(CURDIR)/$(2)" MAKEFLAGS=--no-print-directory cmake --build $(2) --parallel $(JOBS) $(3)
 
 .PHONY: nucert install wheel engines real-bugs certify test test-full fuzz coverage bench lint help everything fuzzers package
 .NOTPARALLEL:
@@ -21,8 +22,8 @@ install: nucert ## Install them under PREFIX
 
 wheel: $(VENV) ## Build the Python wheel, in build/wheel/dist
 	rm -rf build/wheel/dist
-	$(PYTHON) -m pip wheel --quiet --no-deps --no-build-isolation --wheel-dir build/wheel/dist \
-		--config-settings build-dir=build/wheel .
+	CCACHE_BASEDIR="$(CURDIR)/build/wheel" $(PYTHON) -m pip wheel --quiet --no-deps \
+		--no-build-isolation --wheel-dir build/wheel/dist --config-settings build-dir=build/wheel .
 
 certify: nucert ## Certify the production sampler
 	build/bin/nucert certify

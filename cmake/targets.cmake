@@ -13,10 +13,17 @@ endmacro()
 function(nucert_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF POSITION_INDEPENDENT_CODE ON)
+  # Most of a source's compile time goes on its headers. With these batches, the names that are
+  # local to a file must be unique within its target.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${NUCERT_UNITY} UNITY_BUILD_BATCH_SIZE 30)
   target_include_directories(${target} PRIVATE "${nucert_SOURCE_DIR}")
   # Contraction would fuse multiplies and adds behind the back of the error bounds.
   target_compile_options(${target} PRIVATE -ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow
     -Wno-missing-field-initializers $<$<BOOL:${NUCERT_WERROR}>:-Werror>)
+  if(NUCERT_UNITY)
+    # GCC takes the sources of a batch for headers.
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+  endif()
 endfunction()
 
 # nucert_library(name SOURCES ... [PUBLIC ...] [PRIVATE ...]) makes nucert_name and nucert::name.

@@ -2,6 +2,9 @@ nucert_require(libhwy-dev hwy 1.0)
 nucert_require(libboost-dev Boost 1.74)
 find_package(Threads REQUIRED)
 
+# Every link has functions of the same names, so these files cannot be compiled in batches.
+set(NUCERT_UNITY OFF)
+
 set(headers "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 
 nucert_library(sampler

@@ -29,6 +29,8 @@ test pkg-config pkg-config
 test chromium chromium
 test poppler-utils pdftotext
 lint git git
+lint ccache ccache
+lint ninja-build ninja
 lint clang-format clang-format
 lint clang-tidy clang-tidy
 lint shellcheck shellcheck

@@ -18,20 +18,6 @@ if ! command -v actionlint >/dev/null && command -v micromamba >/dev/null; then
 fi
 if command -v actionlint >/dev/null; then actionlint "${workflows[@]}"; else echo "actionlint is not installed."; fi
 
-# Each source is checked once, with the flags of the first build that compiles it.
-mkdir -p build/lint
-build/venv/bin/python - <<'END'
-import json
-from pathlib import Path
-
-folders = ("build", "build/fuzz", "build/wheel")
-builds = [json.loads(Path(folder, "compile_commands.json").read_text()) for folder in folders]
-entries = {entry["file"]: entry for build in reversed(builds) for entry in build}
-Path("build/lint/compile_commands.json").write_text(json.dumps(list(entries.values())))
-END
 # The llama.cpp examples need its header, so `make engines` lints them.
-# The analyzer's default budget goes mostly on Boost, JSON and GoogleTest internals.
-tracked '*.c' '*.cpp' ':!examples/engines' | xargs -0 -n 1 -P "$(nproc)" clang-tidy --quiet -p build/lint \
-  --extra-arg=-Xclang --extra-arg=-analyzer-config --extra-arg=-Xclang --extra-arg=max-nodes=10000 \
-  2>&1 | { grep --line-buffered -v ' warnings\? generated\.$' || true; }
+tracked '*.c' '*.cpp' ':!examples/engines' | xargs -0 build/venv/bin/python tools/tidy.py
 echo "Lint passed."

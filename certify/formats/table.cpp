@@ -9,7 +9,6 @@
 namespace nucert::harness {
 namespace {
 
-constexpr std::size_t kNone = std::string_view::npos;
 constexpr const char* kOpenQuote = "a quote in this line is not closed where its cell ends";
 
 bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words) {
@@ -22,7 +21,7 @@ bool is_value_like(std::string_view cell) {
   const bool starts_as_number =
       cell.find_first_of("0123456789") < cell.find_first_not_of("(+-.0123456789");
   return cell_number(cell) || starts_with_error_cell(cell) || wide_digit ||
-         (starts_as_number && cell.find(' ') == kNone) ||
+         (starts_as_number && cell.find(' ') == std::string_view::npos) ||
          is_one_of(cell, {"NA", "N/A", "n/a", "null", "NULL", "None", "-", "?"});
 }
 
@@ -55,7 +54,8 @@ struct Line {
         ++unnamed;
       counted = cell == std::to_string(counted) ? counted + 1 : cell == "0" ? 1 : 0;
       values += is_value_like(cell) ? 1 : 0;
-      fractions = fractions || (cell.find_first_of(".,") != kNone && cell_number(cell));
+      fractions =
+          fractions || (cell.find_first_of(".,") != std::string_view::npos && cell_number(cell));
       negatives = negatives || cell.starts_with('-');
       ++cells;
     });
@@ -95,11 +95,11 @@ class TableReader {
   bool skip_blank_or_comment() {
     std::string_view rest = rest_;
     const std::string_view text = trimmed(take_line(rest));
-    const bool blank = text.find_first_not_of(",;\t \"") == kNone &&
+    const bool blank = text.find_first_not_of(",;\t \"") == std::string_view::npos &&
                        std::count(text.begin(), text.end(), '"') % 2 == 0;
     const bool comment = (text.starts_with('#') || text.starts_with("//")) && is_comment(text);
     if (!blank && !comment) return false;
-    const bool error = starts_with_error_cell(text) && text.find(' ') == kNone;
+    const bool error = starts_with_error_cell(text) && text.find(' ') == std::string_view::npos;
     if (text == "\"\"" || (error && !options_.comments)) gap_ = std::min(gap_, line_);
     rest_ = rest;
     return true;
@@ -110,7 +110,8 @@ class TableReader {
     if (options_.comments) return *options_.comments;
     const Line line(text, delimiter_);
     const std::string& first = line.names[0];
-    if (!line.whole || text == first || first.find(' ') != kNone || !line.values_follow_first())
+    if (!line.whole || text == first || first.find(' ') != std::string_view::npos ||
+        !line.values_follow_first())
       return true;
     if (index_columns_ == 0) return !starts_with_error_cell(first);
     if (rows_.count() > 0 && whole_first_) return true;
@@ -144,7 +145,7 @@ class TableReader {
     if (pandas && options_.index_column != false)
       index_columns_ = std::max(index_columns_, std::min(line.unnamed, line.cells - 1));
     headed_ = headed_ || pandas || !words;
-    gap_ = kNone;  // Above a header, it shifts nothing.
+    gap_ = std::string_view::npos;  // Above a header, it shifts nothing.
     heading_ = line;
     ++heading_lines_;
     rest_ = line.rest;
@@ -156,8 +157,8 @@ class TableReader {
     const bool whole = take_record(rest_, delimiter_, [&](std::string_view cell) {
       if (column == 0 && rows_.count() == 0) first_number_ = cell == "1" ? 1 : 0;
       if (column == 0) {
-        whole_first_ =
-            whole_first_ && !cell.empty() && cell.find_first_not_of("-0123456789") == kNone;
+        whole_first_ = whole_first_ && !cell.empty() &&
+                       cell.find_first_not_of("-0123456789") == std::string_view::npos;
         counts_rows_ = counts_rows_ && cell == std::to_string(first_number_ + rows_.count());
       }
       if (++column > index_columns_) add_number(cell, column);
@@ -181,7 +182,7 @@ class TableReader {
                                            "\", is not a number that a double holds";
       if (cell_number(cell, true))
         why += "; if its commas separate thousands, pass --decimal-point";
-      if (delimiter_ == ',' && cell.find(' ') != kNone)
+      if (delimiter_ == ',' && cell.find(' ') != std::string_view::npos)
         why += "; if commas are decimal marks, pass --decimal-comma";
       if (line_ == start_ && !headed_) why += "; if this line is a header, pass --header";
       if (line_ == start_ && column == 1)
@@ -191,12 +192,12 @@ class TableReader {
     }
     if (rows_.open_length() == kMostTokens) fail(line_, row_limit_text());
     rows_.add(*value);
-    const bool comma = cell.find(',') != kNone && options_.decimal_comma != false;
+    const bool comma = cell.find(',') != std::string_view::npos && options_.decimal_comma != false;
     commas_ = commas_ || comma;
     sure_comma_ = sure_comma_ || (comma && !cell_number(cell, true));
-    points_ = points_ || cell.find('.') != kNone;
-    later_whole_ =
-        later_whole_ || (line_ != start_ && cell.find_first_not_of("-0123456789") == kNone);
+    points_ = points_ || cell.find('.') != std::string_view::npos;
+    later_whole_ = later_whole_ || (line_ != start_ && cell.find_first_not_of("-0123456789") ==
+                                                           std::string_view::npos);
     if (points_ && (commas_ || options_.decimal_comma == true))
       fail(line_,
            "numbers have both commas and points; use one decimal mark, or pass "
@@ -220,7 +221,7 @@ class TableReader {
   // Each of these files has two readings, which give different tokens.
   void refuse_doubts() const {
     const bool several = rows_.count() > 1;
-    if (longest_ == 1 && gap_ != kNone)
+    if (longest_ == 1 && gap_ != std::string_view::npos)
       fail(gap_,
            "an empty cell or an error in a column would shift the IDs of the tokens below it; if "
            "this is a comment, pass --comments");
@@ -263,7 +264,7 @@ class TableReader {
   // Where lines start: the one being read, the first row, and the first that holds no value.
   std::size_t line_ = 0;
   std::size_t start_ = 0;
-  std::size_t gap_ = kNone;
+  std::size_t gap_ = std::string_view::npos;
 
   std::size_t index_columns_;
   std::size_t heading_lines_ = 0;

@@ -10,7 +10,7 @@ namespace {
 
 // Every candidate is judged on every witness, at a cost in proportion to its row.
 constexpr std::size_t kMostWitnesses = 64;
-constexpr std::size_t kShortRow = 256;
+constexpr std::size_t kLongestCheapWitness = 256;
 constexpr std::size_t kMostLongWitnesses = 3;
 // A subject with several ops or types is searched through at most this many of its forms.
 constexpr std::size_t kMostForms = 3;
@@ -168,12 +168,13 @@ void Diagnosis::study_steps(std::vector<Seen>& unexplained) {
     searched.push_back(*form);
 
     // Short rows come first, and among the long ones the shortest.
-    std::ranges::stable_sort(
-        wrong, {}, [](const auto& one) { return std::max(one.second.row().size(), kShortRow); });
+    std::ranges::stable_sort(wrong, {}, [](const auto& one) {
+      return std::max(one.second.row().size(), kLongestCheapWitness);
+    });
     std::vector<Answer> witnesses;
     std::size_t long_ones = 0;
     for (auto& [seen, answer] : wrong) {
-      const bool is_long = answer.row().size() > kShortRow;
+      const bool is_long = answer.row().size() > kLongestCheapWitness;
       if (is_long ? long_ones++ < kMostLongWitnesses : witnesses.size() < kMostWitnesses)
         witnesses.push_back(std::move(answer));
     }

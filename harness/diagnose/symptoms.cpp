@@ -13,7 +13,7 @@ namespace {
 
 // With fewer failures than this, what they share may be chance.
 constexpr std::size_t kLeastForPattern = 8;
-constexpr std::size_t kShortRow = 8;
+constexpr std::size_t kShortRowInPattern = 8;
 constexpr std::size_t kMostListed = 3;
 
 std::string symptom_of_step(const Answer& answer, const Variant& right) {
@@ -60,7 +60,7 @@ Symptom symptom_of(const Seen& seen, const Terms& terms) {
   const Case& member = seen.member();
   Symptom symptom{
       symptom_text(seen.failure), member.longest_row(), {}, seen.request().op == Op::kBatch};
-  if (symptom.row_length <= terms.subject.length_near(kShortRow)) symptom.row_length = 0;
+  if (symptom.row_length <= terms.subject.length_near(kShortRowInPattern)) symptom.row_length = 0;
   for (const Link link : links_on(member.settings).members())
     symptom.links.add_if(link, link != Link::kTopP && !terms.subject.forces(link));
   if (symptom.text != symptom_text({})) return symptom;

@@ -1,0 +1,61 @@
+"""Runs clang-tidy on the given sources, each with the flags of the first build that compiles it.
+
+Most of clang-tidy's time goes on headers. So sources that a build compiles together, as one unity
+file, are checked together too.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+BUILDS = ("build", "build/fuzz", "build/wheel")
+WORK = Path("build/lint").resolve()
+# The analyzer's default budget goes mostly on Boost, JSON and GoogleTest internals.
+ANALYZER = ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000")
+
+
+def units_for(sources: set[str]) -> tuple[list[dict[str, str]], list[str]]:
+    """Return a compilation database, and files that between them hold every source."""
+    database, units, left = [], [], set(sources)
+    for build in BUILDS:
+        for entry in json.loads(Path(build, "compile_commands.json").read_text()):
+            file = entry["file"]
+            is_unity = "/Unity/" in file
+            held = re.findall('#include "(.*)"', Path(file).read_text()) if is_unity else [file]
+            if left.isdisjoint(held):
+                continue
+            left -= set(held)
+            if is_unity:
+                # The analyzer looks into included sources only if the file has this name.
+                unit = WORK / f"UnifiedSource-{len(units)}.cpp"
+                unit.write_text("".join(f'#include "{source}"  // NOLINT\n' for source in held))
+                entry |= {"file": str(unit), "command": entry["command"].replace(file, str(unit))}
+            database.append(entry)
+            units.append(entry["file"])
+    return database, units + sorted(left)
+
+
+def is_clean(unit: str) -> bool:
+    extra = [f"--extra-arg={word}" for word in ANALYZER]
+    command = ["clang-tidy", "--quiet", "-p", str(WORK), *extra, unit]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode != 0:
+        print(result.stdout, result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    WORK.mkdir(parents=True, exist_ok=True)
+    database, units = units_for({str(Path(source).resolve()) for source in sys.argv[1:]})
+    (WORK / "compile_commands.json").write_text(json.dumps(database))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(is_clean, units))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
