@@ -68,6 +68,8 @@ def test_commands_run(block, type_in):
 def test_sessions_print_what_they_show(block, type_in):
     for step in re.split(r"^\$ ", block.text, flags=re.MULTILINE)[1:]:
         command, *shown = step.splitlines()
+        if " || " not in command and (command.startswith("diff") or "Rejected" in step):
+            command = f"code=0; {command} || code=$?; test $code = 1"
         printed = iter(type_in(command).splitlines())
         for line in shown:
             assert line == "..." or line in printed
