@@ -11,8 +11,8 @@ namespace {
 
 // Each input earns this many row values, and a longer row must be paid for. So rows of any length
 // are run, but long ones take a bounded share of the time.
-constexpr std::int64_t kValuesEarned = 3;
-constexpr std::uint32_t kFreeLength = 24;
+constexpr std::int64_t kValuesEarnedByRecipe = 3;
+constexpr std::uint32_t kFreeRecipeLength = 24;
 
 std::uint64_t boundary_length(Random& random) {
   const std::size_t width = random.pick<std::size_t>({2, 3})
@@ -74,14 +74,14 @@ Bytes RecipeMutator::child_of(const Bytes& parent, const MutationTools& tools) {
   if (change == kLinks) change_links(header, random);
   if (change == kSeed) header.seed = random.next();
 
-  credit_ = std::min(credit_ + kValuesEarned, kValuesEarned * 1000);
-  if (row_length(header) > kFreeLength && credit_ < 0)
-    header.length = random.between(1, kFreeLength);
+  credit_ = std::min(credit_ + kValuesEarnedByRecipe, kValuesEarnedByRecipe * 1000);
+  if (row_length(header) > kFreeRecipeLength && credit_ < 0)
+    header.length = random.between(1, kFreeRecipeLength);
   // Half of what is spent on long rows goes to the lengths that the subject itself looks for.
   const std::span<const std::uint32_t> compared = tools.compared_lengths;
-  if (row_length(header) > kFreeLength && !compared.empty() && random.one_in(2))
+  if (row_length(header) > kFreeRecipeLength && !compared.empty() && random.one_in(2))
     header.length = compared[random.below(compared.size())] + random.pick({0, 0, 0, 1, -1});
-  if (row_length(header) > kFreeLength) credit_ -= row_length(header);
+  if (row_length(header) > kFreeRecipeLength) credit_ -= row_length(header);
   // Costly structures are rich in coverage, and would otherwise take over the campaign.
   if (random.one_in(2)) header.structure = static_cast<std::uint8_t>(random.next());
   std::memcpy(child.data(), &header, sizeof header);

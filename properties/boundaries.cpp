@@ -13,6 +13,8 @@ void needs_for_threshold(Needs& needs) {
              "needs a range of top_p that holds 0.5");
   // The rows on which nothing rounds are all ties, and keeping those hides a strict comparison.
   if (needs.terms.level != Level::kExact) needs.no(Departure::kTopPKeepsTies);
+  // So does a choice among them that may change from one random token to the next.
+  if (sees_only_tokens(needs.terms)) needs.no(Departure::kUnstableTies);
 }
 
 bool has_draw_on_boundary(StepJudge& judge, const Observation& seen) {

@@ -150,6 +150,15 @@ def test_a_temperature_of_0_is_sent_only_with_the_feature_greedy(certify, tmp_pa
     assert 0 < min(case.get("temperature", 1) for case in sent) < 0.1
 
 
+@pytest.mark.parametrize(("strict", "code"), [(False, 0), (True, 1)])
+def test_random_tokens_show_the_threshold_even_if_any_tie_may_stay(certify, strict, code):
+    declared = '{"features": [], "ops": ["sample_seeded"], "vocab": [1, 20], "dtype": "f64"}'
+    raised = """sed -u 's/"top_p":0.5,/"top_p":0.5000000000000001,/' | """
+    command = raised * strict + SERVE[1]
+    outcome = certify("--cmd", command, "--declare", declared, "--allow", "any-tie")
+    assert (outcome.code, "inclusive-threshold" in outcome.status("passed")) == (code, not strict)
+
+
 def test_like_demands_the_engines_order(judge):
     declared = json.dumps({"features": ["temperature", "top_k"], "vocab": [1, 40]})
     words = ("certify", "--effort", "smoke", "--declare", declared, "--like", "llama.cpp")

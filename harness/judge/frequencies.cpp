@@ -57,11 +57,30 @@ std::optional<Mismatch> misfit(const RankedRow& row, const CountTest& test, cons
   return std::nullopt;
 }
 
+// Any of several tied tokens may stay, so their counts alone cannot show that too many did. But
+// unless ties are unstable the choice is a fixed one, and no more tokens can come than are kept.
+static std::optional<Mismatch> too_many_different(const StepJudge& judge,
+                                                  const std::vector<std::uint64_t>& hits) {
+  if (judge.terms().level == Level::kDistribution ||
+      judge.terms().departures().has(Departure::kUnstableTies))
+    return std::nullopt;
+  std::size_t most = 0;
+  for (const Reading& reading : judge.readings()) most = std::max(most, reading.sizes().most);
+  const auto seen = static_cast<std::size_t>(
+      std::count_if(hits.begin(), hits.end(), [](std::uint64_t count) { return count > 0; }));
+  const auto is_settled = [](const Reading& reading) { return reading.is_settled(); };
+  if (seen <= most || !std::all_of(judge.readings().begin(), judge.readings().end(), is_settled))
+    return std::nullopt;
+  return Mismatch{"tokens from one nucleus of " + std::to_string(most),
+                  std::to_string(seen) + " different tokens"};
+}
+
 // A subject needs to fit just one of the nuclei, so trying them all costs no false alarms.
 std::optional<Mismatch> misfit_of_every_nucleus(const StepJudge& judge, const CountTest& test,
                                                 const std::vector<std::uint64_t>& hits,
                                                 std::uint64_t draws) {
-  std::optional<Mismatch> first;
+  std::optional<Mismatch> first = too_many_different(judge, hits);
+  if (first) return first;
   for (const Reading& reading : judge.readings()) {
     const Sizes sizes = reading.sizes();
     std::vector<Sizes> choices;
