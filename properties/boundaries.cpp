@@ -17,6 +17,13 @@ void needs_for_threshold(Needs& needs) {
   if (sees_only_tokens(needs.terms)) needs.no(Departure::kUnstableTies);
 }
 
+void needs_for_strict_draw(Needs& needs) {
+  needs.mapped_draws().unrounded_rows();
+  // The rows on which nothing rounds are all ties, and a rank scan may take those in any order.
+  if (needs.terms.level != Level::kExact && !needs.terms.subject.scans.has(Scan::kId))
+    needs.no(Departure::kAnyTie).no(Departure::kUnstableTies);
+}
+
 bool has_draw_on_boundary(StepJudge& judge, const Observation& seen) {
   // The aimed draws come first.
   const auto draws = seen.draws.first(std::min<std::size_t>(seen.draws.size(), 24));
@@ -95,7 +102,7 @@ PropertyRules strict_draw() {
               "the draw is passed over.",
           .specificity = 15,
           .least_cases = kLeastExposingCases,
-          .needs = [](Needs& needs) { needs.mapped_draws().unrounded_rows(); },
+          .needs = needs_for_strict_draw,
           .tested_by = tests_strict_draw,
           .explains = explains_by_inclusive_draw};
 }

@@ -110,6 +110,29 @@ void wide_nucleus_by_counts(const Slot& slot) {
                  .nucleus = slot.in_turn<std::uint32_t>({1040, 1040, 4200})};
 }
 
+// The grid's widest class is open above, so this spreads nuclei over it, at the most usual top_p.
+void very_wide_nuclei(const Slot& slot) {
+  Random random(slot.recipe.seed);
+  const double least = slot.in_turn({20000.0, 50000.0});
+  slot.recipe = {.structure = Structure::kEveryday,
+                 .length = slot.in_turn<std::uint32_t>({262144, 151936, 200019}),
+                 .threshold = Threshold::kEveryday,
+                 .draws = 32,
+                 .seed = random.next(),
+                 .nucleus = static_cast<std::uint32_t>(random.log_uniform(least, 2 * least))};
+}
+
+// Servers send real vocabularies in batches, and batches often have a kernel of their own.
+void everyday_batches(const Slot& slot) {
+  slot.recipe = {.structure = Structure::kEveryday,
+                 .length = slot.in_turn<std::uint32_t>({128256, 50257, 262144}),
+                 .temperature = slot.in_turn({TemperatureKind::kNone, TemperatureKind::kTempered}),
+                 .draws = 96,
+                 .seed = slot.recipe.seed,
+                 .nucleus = slot.in_turn<std::uint32_t>({3000, 200, 20, 9000}),
+                 .batch_size = slot.in_turn<std::uint32_t>({2, 3})};
+}
+
 // From 8,191 to 49,153 tokens.
 void large_block_widths(const Slot& slot) {
   slot.recipe.length = length_around_width(
@@ -171,6 +194,20 @@ PropertyRules long_rows() {
             wide_nucleus_by_counts,
             [](const Terms& terms) {
               return gives_random_tokens(terms) && sees_only_tokens(terms);
+            }},
+           {"very-wide-nuclei",
+            {0, 2, 3, 24},
+            FamilySize::kFixed,
+            very_wide_nuclei,
+            [](const Terms& terms) {
+              return widest_nucleus(terms.subject.length_near(151936), terms) >= 100000;
+            }},
+           {"everyday-batches",
+            {0, 2, 4, 36},
+            FamilySize::kFixed,
+            everyday_batches,
+            [](const Terms& terms) {
+              return !terms.subject.batch_ops().empty() && terms.subject.most_vocab >= kLongRow;
             }},
            {"large-block-widths", {0, 4, 36, 360}, FamilySize::kFixed, large_block_widths},
            {"real-vocabularies", {1, 3, 21, 210}, FamilySize::kFixed, real_vocabularies},

@@ -22,6 +22,19 @@ void tied_with_best(const Slot& slot) {
   slot.recipe.threshold = Threshold::kOne;
 }
 
+// A kernel finds the largest probability block by block, so it must be sought in every block.
+void min_p_on_long_rows(const Slot& slot) {
+  slot.recipe = {
+      .length = slot.in_turn<std::uint32_t>({2049, 4097, 9000, 1500, 50257, 20000, 128256}),
+      .shape = Shape::kSparse,
+      .order = slot.in_turn({Order::kShuffled, Order::kHeavyAtEdges, Order::kAscending}),
+      .threshold =
+          slot.in_turn({Threshold::kOne, Threshold::kOne, Threshold::kEveryday, Threshold::kOne}),
+      .draws = 64,
+      .seed = slot.recipe.seed,
+      .links = {Link::kMinP}};
+}
+
 }  // namespace
 
 PropertyRules min_p() {
@@ -38,8 +51,10 @@ PropertyRules min_p() {
       .tested_by = link_matters<Link::kMinP>,
       .explains = link_was_on<Link::kMinP>,
       .remove = remove_link<Link::kMinP>,
-      .families = {{"min-p-rows", {16, 400, 1500, 15000}, FamilySize::kShortRows, min_p_rows},
-                   {"tied-with-best", {2, 40, 120, 1200}, FamilySize::kFixed, tied_with_best}}};
+      .families = {
+          {"min-p-rows", {16, 400, 1500, 15000}, FamilySize::kShortRows, min_p_rows},
+          {"tied-with-best", {2, 40, 120, 1200}, FamilySize::kFixed, tied_with_best},
+          {"min-p-on-long-rows", {0, 14, 42, 420}, FamilySize::kFixed, min_p_on_long_rows}}};
 }
 
 }  // namespace nucert::harness

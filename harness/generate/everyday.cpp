@@ -119,6 +119,8 @@ class EverydayStep {
     Values choices = everyday_top_p(subject_);
     if (choices.empty()) return 1;
     const double highest = choices.back();
+    if (recipe_.threshold == Threshold::kEveryday)
+      return std::min(random_.pick({0.9, 0.95}), highest);
     const double sharp =
         lowest ? INFINITY : std::max(kSharpHeavyTokens, 1.5 * static_cast<double>(nucleus));
     std::erase_if(choices, [&](double top_p) {
@@ -217,6 +219,16 @@ EnumSet<Op> ops_for(const Recipe& recipe, const Terms& terms) {
   return offered.has_any(kOneRowOps) ? kOneRowOps : kLoopOps;
 }
 
+Case everyday_batch(const Recipe& recipe, const Form& form, bool aimed, Random& random) {
+  Case batch{.op = Op::kBatch};
+  while (batch.requests.size() < form.terms->subject.batch_size_near(recipe.batch_size)) {
+    const Step step = EverydayStep(recipe, form, random).make();
+    batch.requests.push_back(aimed ? request_with_draws(step, form)
+                                   : request_at_random(step, recipe.draws, form, random));
+  }
+  return batch;
+}
+
 }  // namespace
 
 Trial make_everyday(const Recipe& recipe, const Terms& terms, Random& random) {
@@ -224,6 +236,8 @@ Trial make_everyday(const Recipe& recipe, const Terms& terms, Random& random) {
   const Step step = EverydayStep(recipe, form, random).make();
   const bool aimed =
       form.op == Op::kNucleus || (kDrawOps.has(form.op) && terms.level != Level::kDistribution);
+  if (recipe.batch_size > 0 && terms.subject.batch_ops().has(form.op))
+    return {everyday_batch(recipe, form, aimed, random)};
   if (aimed) return {request_with_draws(step, form)};
   // A loop is sent the row again for each token.
   if (kLoopOps.has(form.op))
