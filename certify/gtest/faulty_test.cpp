@@ -25,9 +25,7 @@ constexpr std::size_t kShort = 200;
 
 NUCERT_TESTS(Ties, ties_to_larger_id, {.most_vocab = kShort});
 NUCERT_TESTS(AllowedTies, ties_to_larger_id, {.departures = {"any-tie"}, .most_vocab = kShort});
-// Only rows of ties test the threshold exactly, so with ties waived it goes unchecked.
-NUCERT_TESTS(WaivedTies, ties_to_larger_id,
-             {.waive = {"tie-break-order", "inclusive-threshold"}, .most_vocab = kShort});
+NUCERT_TESTS(WaivedTies, ties_to_larger_id, {.waive = {"tie-break-order"}, .most_vocab = kShort});
 NUCERT_TESTS(Misspelt, ties_to_larger_id, {.departures = {"any_tie"}});
 
 NUCERT_TESTS(Writes,

@@ -32,10 +32,6 @@ namespace {
 // A replay or a shard has only some of a run's cases, so the minimum counts do not apply to it.
 bool is_whole_run(const Report& report) { return report.setup.effort && report.shard.count == 1; }
 
-// Even a smoke test must check top-p.
-constexpr Properties kAlwaysDemanded = {Property::kReferenceAgreement,
-                                        Property::kNucleusMinimality};
-
 // Half-precision arithmetic leaves many cases too loose to count, through no fault of the subject.
 // The properties that it starves are then reported as not checked.
 bool only_rounding_starves(const Report& report) {
@@ -43,6 +39,30 @@ bool only_rounding_starves(const Report& report) {
   const SourceCounts total = report.counts.total();
   return (arithmetic == Dtype::kF16 || arithmetic == Dtype::kBf16) &&
          total.unsupported + total.failed == 0;
+}
+
+// The user has accepted a named fault, and so that the cases which it spoils check nothing. A
+// waived symptom, such as valid-reply, names no fault.
+bool a_waived_fault_starves(const Report& report) {
+  return report.counts.total().unsupported == 0 &&
+         std::any_of(report.findings.begin(), report.findings.end(), [&](const Finding& finding) {
+           return finding.excused || (report.setup.waived.has(finding.property) &&
+                                      info(finding.property).kind != PropertyRules::Kind::kSymptom);
+         });
+}
+
+// Whether too few cases for this property make the run inconclusive.
+bool must_be_reached(Property property, const Report& report) {
+  // Reports of version 0.1 had only the properties before this one.
+  if (!report.counts.has_coverage && property >= Property::kMinP) return false;
+  // Every right answer counts for these, so no run is certified without some.
+  if (property == Property::kReferenceAgreement ||
+      info(property).kind == PropertyRules::Kind::kSymptom)
+    return true;
+  if (report.setup.waived.has(property) || a_waived_fault_starves(report)) return false;
+  // Even a smoke test must check top-p.
+  return property == Property::kNucleusMinimality ||
+         (demands_coverage(report) && !only_rounding_starves(report));
 }
 
 PropertyResult result_for(Property property, const Report& report) {
@@ -74,11 +94,7 @@ PropertyResult result_for(Property property, const Report& report) {
                             std::to_string(about.least_draws) + " draws that it needs"
                       : "only " + std::to_string(result.cases) + " of the " +
                             std::to_string(about.least_cases) + " cases that it needs";
-    // Excused cases prove nothing, so a property that they starve must be waived as well.
-    result.starved = !report.setup.waived.has(property) &&
-                     (report.counts.has_coverage || property < Property::kMinP) &&
-                     ((demands_coverage(report) && !only_rounding_starves(report)) ||
-                      kAlwaysDemanded.has(property));
+    result.starved = must_be_reached(property, report);
   } else {
     result.status = Status::kPassed;
   }

@@ -38,7 +38,7 @@ Case random_loop(Generator& generator) {
   std::vector<Link> links(all.begin(), all.end());
   std::ranges::shuffle(links, generator);
   links.resize(links.size() - below(3));
-  std::ranges::stable_partition(links, reference::is_edit);
+  std::stable_partition(links.begin(), links.end(), reference::is_edit);
   std::vector<Point> points = {Point::kRaw, Point::kFinal};
   for (const Link link : links) {
     request.settings.chain.add(link);
