@@ -66,10 +66,6 @@ PropertyRules inclusive_threshold() {
       .id = Property::kInclusiveThreshold,
       .kind = PropertyKind::kLaw,
       .statement = "A prefix whose mass equals top_p is enough.",
-      .likely_mistake =
-          "The cut compares with > where the contract has >=: a prefix that equals top_p is "
-          "enough. "
-          "An epsilon in the sum or the threshold looks the same.",
       .specificity = 16,
       .least_cases = kLeastExposingCases,
       .needs = needs_for_threshold,
@@ -97,9 +93,6 @@ PropertyRules strict_draw() {
   return {.id = Property::kStrictDraw,
           .kind = PropertyKind::kLaw,
           .statement = "A draw selects the first token whose cumulative value is above it.",
-          .likely_mistake =
-              "The scan compares with >= where the contract has >: a cumulative value that equals "
-              "the draw is passed over.",
           .specificity = 15,
           .least_cases = kLeastExposingCases,
           .needs = needs_for_strict_draw,

@@ -42,8 +42,6 @@ PropertyRules renormalisation() {
   return {.id = Property::kRenormalisation,
           .kind = PropertyKind::kLaw,
           .statement = "The draw is compared with probabilities that are rescaled to the nucleus.",
-          .likely_mistake =
-              "The draw is compared with probabilities that were not rescaled to the nucleus.",
           .specificity = 5,
           .least_cases = kLeastExposingCases,
           .needs = [](Needs& needs) { needs.mapped_draws().link(Link::kTopP).tokens(3); },
@@ -62,7 +60,6 @@ PropertyRules scan_order() {
   return {.id = Property::kScanOrder,
           .kind = PropertyKind::kLaw,
           .statement = "The nucleus is scanned in the declared order.",
-          .likely_mistake = "The nucleus is scanned in the other order than the one declared.",
           .specificity = 6,
           .least_cases = kLeastExposingCases,
           .needs = [](Needs& needs) { needs.mapped_draws(); },

@@ -31,13 +31,11 @@ void batches(const Slot& slot) {
 
 template <Link kLink>
 PropertyRules edit_property(Property id, std::string_view statement,
-                            std::string_view likely_mistake,
                             const std::array<std::string_view, 3>& family_names) {
   constexpr TrialCounts kFewer = {3, 60, 200, 2000};
   return {.id = id,
           .kind = PropertyKind::kCircumstance,
           .statement = statement,
-          .likely_mistake = likely_mistake,
           .specificity = 14,
           .least_cases = kLeastExposingCases,
           .needs = [](Needs& needs) { needs.link(kLink); },
@@ -59,7 +57,6 @@ PropertyRules logit_bias() {
   return edit_property<Link::kLogitBias>(
       Property::kLogitBias,
       "Each bias is added to its token's logit, before temperature and the cuts.",
-      "Add each bias to its token's logit, once, before anything is ranked or divided.",
       {"biased-rows", "biased-loops", "biased-batches"});
 }
 
@@ -68,15 +65,12 @@ PropertyRules repetition_penalty() {
       Property::kRepetitionPenalty,
       "Each token of the history has a positive logit divided by the penalty, and any other "
       "multiplied by it, once.",
-      "Divide a positive logit and multiply any other, once for each distinct token of the "
-      "declared history.",
       {"repetition-rows", "repetition-loops", "repetition-batches"});
 }
 
 PropertyRules presence_penalty() {
   return edit_property<Link::kPresencePenalty>(
       Property::kPresencePenalty, "The penalty is subtracted once from each token of the history.",
-      "Subtract the penalty once for each distinct token of the declared history.",
       {"presence-rows", "presence-loops", "presence-batches"});
 }
 
@@ -84,7 +78,6 @@ PropertyRules frequency_penalty() {
   return edit_property<Link::kFrequencyPenalty>(
       Property::kFrequencyPenalty,
       "The penalty is subtracted once for each time that a token is in the history.",
-      "Subtract the penalty times the token's count in the declared history.",
       {"frequency-rows", "frequency-loops", "frequency-batches"});
 }
 

@@ -30,7 +30,6 @@ PropertyRules eos_stop() {
   return {.id = Property::kEosStop,
           .kind = PropertyKind::kLaw,
           .statement = "A loop returns the EOS token, and nothing after it.",
-          .likely_mistake = "Append the token first, then stop if it equals eos_token_id.",
           .specificity = 20,
           .needs = [](Needs& needs) { needs.loop(); },
           .tested_by = passes<Check::kStopAtEos>,

@@ -59,8 +59,6 @@ PropertyRules frequencies() {
       .id = Property::kFrequencies,
       .kind = PropertyKind::kLaw,
       .statement = "Random tokens come in proportion to their probability within the nucleus.",
-      .likely_mistake =
-          "Tokens are not drawn in proportion to their probability within the nucleus.",
       .specificity = 2,
       .least_cases = 1,
       .least_draws = kLeastFrequencyDraws,

@@ -21,9 +21,6 @@ PropertyRules token_independence() {
   return {.id = Property::kTokenIndependence,
           .kind = PropertyKind::kLaw,
           .statement = "The tokens of one seed are independent of each other.",
-          .likely_mistake =
-              "Successive tokens are correlated: the generator is reseeded, reused or has a short "
-              "period.",
           .specificity = 23,
           .least_cases = 1,
           .least_draws = kLeastSuccessiveTokens,
@@ -40,8 +37,6 @@ PropertyRules seeding() {
           .kind = PropertyKind::kLaw,
           .statement =
               "One seed gives one sequence of tokens, and different seeds give unrelated ones.",
-          .likely_mistake =
-              "One seed must give one sequence of tokens, and different seeds unrelated ones.",
           .specificity = 25,
           .least_cases = 1,
           .least_draws = kLeastPairs,
@@ -63,8 +58,6 @@ PropertyRules batch_independence() {
   return {.id = Property::kBatchIndependence,
           .kind = PropertyKind::kLaw,
           .statement = "Rows of a batch that have different seeds get unrelated tokens.",
-          .likely_mistake =
-              "Rows of a batch share their randomness: each needs noise from its own seed.",
           .specificity = 24,
           .least_cases = 1,
           .least_draws = kLeastPairs,

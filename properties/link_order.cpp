@@ -85,9 +85,6 @@ PropertyRules link_order() {
   return {.id = Property::kLinkOrder,
           .kind = PropertyKind::kLaw,
           .statement = "The links run in the declared order.",
-          .likely_mistake =
-              "The links run in another order than the declared chain. Change the order, or "
-              "declare the real one.",
           .specificity = 21,
           .least_cases = kLeastExposingCases,
           .needs =

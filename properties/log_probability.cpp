@@ -26,10 +26,6 @@ PropertyRules log_probability() {
       .statement =
           "Each log-probability is that of its token, normalised over the tokens that are left at "
           "the declared point.",
-      .likely_mistake =
-          "A log-probability must be a natural logarithm, taken at the declared point of the chain "
-          "and "
-          "normalised over the tokens that are left there.",
       .specificity = 22,
       .reported_by = "logprobs",
       .needs =

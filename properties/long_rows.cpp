@@ -167,9 +167,6 @@ PropertyRules long_rows() {
       .id = Property::kLongRows,
       .kind = PropertyKind::kCircumstance,
       .statement = "The contract holds for rows of more than 1,024 tokens.",
-      .likely_mistake =
-          "Only long rows go wrong: look for a shortlist, a fixed buffer, a narrow index or a "
-          "narrow running sum.",
       .specificity = 10,
       // The coverage grid is what demands enough of these, cell by cell.
       .least_cases = 20,

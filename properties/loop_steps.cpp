@@ -31,8 +31,6 @@ PropertyRules length_limit() {
       .id = Property::kLengthLimit,
       .kind = PropertyKind::kLaw,
       .statement = "Without EOS, a loop ends at max_new_tokens, or when its rows or draws run out.",
-      .likely_mistake =
-          "The loop must end at max_new_tokens, or when rows or draws run out, and no sooner.",
       .specificity = 19,
       .needs = [](Needs& needs) { needs.loop(); },
       .tested_by = passes<Check::kStopAtLimit>,
@@ -43,9 +41,6 @@ PropertyRules draw_per_step() {
   return {.id = Property::kDrawPerStep,
           .kind = PropertyKind::kLaw,
           .statement = "Step t of a loop uses row t and draw t.",
-          .likely_mistake =
-              "Only later steps go wrong: step t must use row t and draw t, and nothing else from "
-              "earlier steps.",
           .specificity = 9,
           .least_cases = kLeastExposingCases,
           .needs = [](Needs& needs) { needs.loop().tokens(2); },

@@ -35,9 +35,6 @@ PropertyRules masks() {
   return {.id = Property::kMasks,
           .kind = PropertyKind::kCircumstance,
           .statement = "A masked token is never ranked or drawn, and changes nothing else.",
-          .likely_mistake =
-              "Rows with masked tokens go wrong: a masked token is never ranked, kept or drawn, "
-              "and must not turn into NaN.",
           .specificity = 11,
           .needs = [](Needs& needs) { needs.feature(Feature::kMasks).tokens(2); },
           .tested_by =

@@ -42,9 +42,6 @@ PropertyRules min_p() {
       .id = Property::kMinP,
       .kind = PropertyKind::kCircumstance,
       .statement = "Min-p keeps each token whose probability is at least min_p times the largest.",
-      .likely_mistake =
-          "Min-p compares each probability with min_p times the largest, at the temperature of its "
-          "place in the chain.",
       .specificity = 14,
       .least_cases = kLeastExposingCases,
       .needs = [](Needs& needs) { needs.link(Link::kMinP); },

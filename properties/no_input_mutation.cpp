@@ -8,7 +8,6 @@ PropertyRules no_input_mutation() {
   return {.id = Property::kNoInputMutation,
           .kind = PropertyKind::kLaw,
           .statement = "The caller's logits and draws are left as they were, bit for bit.",
-          .likely_mistake = "The sampler writes to the caller's logits or draws: work on a copy.",
           .specificity = 30,
           .reported_by = "input_changed",
           .needs = [](Needs& needs) { needs.no(Departure::kInPlace); },

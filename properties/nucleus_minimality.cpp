@@ -51,10 +51,6 @@ PropertyRules nucleus_minimality() {
       .id = Property::kNucleusMinimality,
       .kind = PropertyKind::kLaw,
       .statement = "The kept set is the shortest prefix of the ranking that reaches top_p.",
-      .likely_mistake =
-          "The cut keeps the wrong number of tokens. Check that the token that reaches top_p "
-          "stays, "
-          "and the ends where no prefix or every prefix qualifies.",
       .specificity = 3,
       .least_cases = kLeastExposingCases,
       .needs = [](Needs& needs) { needs.link(Link::kTopP); },

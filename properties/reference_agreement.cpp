@@ -53,7 +53,6 @@ PropertyRules reference_agreement() {
       .id = Property::kReferenceAgreement,
       .kind = PropertyKind::kLaw,
       .statement = "Each answer is the reference's, or one that the level's tolerance allows.",
-      .likely_mistake = "The answer is further from the exact one than the level allows.",
       .specificity = 4,
       .tested_by = passes<Check::kStep>,
       .explains = explained_by_disagreement,

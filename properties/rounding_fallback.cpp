@@ -40,9 +40,6 @@ PropertyRules rounding_fallback() {
           .statement =
               "When rounding leaves no cumulative value above the draw, the last kept token of the "
               "scan is returned.",
-          .likely_mistake =
-              "When rounding leaves the running sum at or below the draw, return the last kept "
-              "token of the scan.",
           .specificity = 17,
           .needs = needs_for_fallback,
           .tested_by = tests_fallback,

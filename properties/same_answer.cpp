@@ -72,8 +72,6 @@ PropertyRules call_independence() {
       .id = Property::kCallIndependence,
       .kind = PropertyKind::kLaw,
       .statement = "A request gets the same answer whatever was asked before it.",
-      .likely_mistake =
-          "The answer depends on earlier calls: clear scratch memory and cached settings.",
       .specificity = 29,
       .least_cases = kLeastExposingCases,
       .tested_by = passes<Check::kSameLater>,
@@ -90,10 +88,6 @@ PropertyRules repeatability() {
   return {.id = Property::kRepeatability,
           .kind = PropertyKind::kLaw,
           .statement = "A request that is sent twice gets one answer.",
-          .likely_mistake =
-              "The subject is flaky: one request gets different answers. Look for a race, "
-              "uninitialised "
-              "memory, a global generator or something kept from an earlier call.",
           .specificity = 30,
           .least_cases = kLeastExposingCases,
           .tested_by = passes<Check::kSameAgain>,
@@ -106,9 +100,6 @@ PropertyRules batch_invariance() {
   return {.id = Property::kBatchInvariance,
           .kind = PropertyKind::kLaw,
           .statement = "A row gets the same answer alone and at any place in a batch of any size.",
-          .likely_mistake =
-              "A row answers differently in a batch: each row needs its own settings, order and "
-              "stride.",
           .specificity = 18,
           .least_cases = kLeastExposingCases,
           .needs =

@@ -36,9 +36,6 @@ PropertyRules stability() {
       .id = Property::kStability,
       .kind = PropertyKind::kCircumstance,
       .statement = "The contract holds for logits of large magnitude.",
-      .likely_mistake =
-          "Only logits of large magnitude go wrong: subtract the true maximum before exp, and use "
-          "no finite value as a mask.",
       .specificity = 8,
       .needs =
           [](Needs& needs) {

@@ -7,7 +7,6 @@ PropertyRules valid_reply() {
   return {.id = Property::kValidReply,
           .kind = PropertyKind::kSymptom,
           .statement = "A valid request gets an answer of the right form.",
-          .likely_mistake = "A valid request got an error, or a reply that is not an answer to it.",
           .specificity = 1,
           .tested_by = passes<Check::kStep>,
           .explains = [](const Miss& miss) {
@@ -21,7 +20,6 @@ PropertyRules no_crash() {
   return {.id = Property::kNoCrash,
           .kind = PropertyKind::kSymptom,
           .statement = "No valid request kills the subject.",
-          .likely_mistake = "The sampler died on a valid request.",
           .specificity = 1,
           .tested_by = passes<Check::kStep>,
           .explains = [](const Miss& miss) {
@@ -33,9 +31,6 @@ PropertyRules no_hang() {
   return {.id = Property::kNoHang,
           .kind = PropertyKind::kSymptom,
           .statement = "Every valid request is answered in time.",
-          .likely_mistake =
-              "The sampler did not answer in time: look for a search that stops narrowing, or "
-              "output that is not flushed.",
           .specificity = 30,
           .tested_by = passes<Check::kStep>,
           .explains = [](const Miss& miss) {

@@ -56,9 +56,6 @@ PropertyRules temperature() {
       .id = Property::kTemperature,
       .kind = PropertyKind::kCircumstance,
       .statement = "Later links and the draw see the logits divided by the temperature.",
-      .likely_mistake =
-          "Logits must be divided by the temperature once, at its place in the chain: by default "
-          "before top-k and top-p.",
       .specificity = 13,
       .least_cases = kLeastExposingCases,
       .needs = needs_for_temperature,
@@ -84,7 +81,6 @@ PropertyRules greedy() {
   return {.id = Property::kGreedy,
           .kind = PropertyKind::kCircumstance,
           .statement = "Temperature 0 gives the first-ranked token.",
-          .likely_mistake = "Temperature 0 must return the first-ranked token.",
           .specificity = 14,
           .least_cases = kLeastExposingCases,
           .needs =

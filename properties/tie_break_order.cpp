@@ -34,9 +34,6 @@ PropertyRules tie_break_order() {
   return {.id = Property::kTieBreakOrder,
           .kind = PropertyKind::kLaw,
           .statement = "Of tokens with equal logits, the smaller ID ranks first.",
-          .likely_mistake =
-              "Equal logits must rank by smaller ID: use a stable descending sort, or compare IDs "
-              "when values are equal.",
           .specificity = 7,
           .least_cases = kLeastExposingCases,
           .needs =

@@ -37,8 +37,6 @@ PropertyRules top_k() {
       .id = Property::kTopK,
       .kind = PropertyKind::kCircumstance,
       .statement = "Top-k keeps exactly the first k tokens, and later links work on those.",
-      .likely_mistake =
-          "Top-k keeps exactly the first k tokens, and top-p then works on those, renormalised.",
       .specificity = 12,
       .least_cases = kLeastExposingCases,
       .needs = [](Needs& needs) { needs.link(Link::kTopK); },

@@ -18,7 +18,6 @@ PropertyRules validation() {
       .id = Property::kValidation,
       .kind = PropertyKind::kLaw,
       .statement = "Invalid input is answered with an error.",
-      .likely_mistake = "Invalid input must be answered with an error.",
       .specificity = 30,
       .needs = [](Needs& needs) { needs.feature(Feature::kValidation); },
       .tested_by = passes<Check::kRefusal>,

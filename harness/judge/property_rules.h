@@ -75,7 +75,6 @@ struct PropertyRules {
   Property id;
   Kind kind;
   std::string_view statement;
-  std::string_view likely_mistake;
   // Of two properties that explain the same failures, the more specific is charged.
   int specificity;
   std::uint64_t least_cases = kLeastCases;
