@@ -20,7 +20,9 @@ ANALYZER = ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000")
 
 def units_for(sources: set[str]) -> tuple[list[dict[str, str]], list[str]]:
     """Return a compilation database, and files that between them hold every source."""
-    database, units, left = [], [], set(sources)
+    database = []
+    units: list[str] = []
+    left = set(sources)
     for build in BUILDS:
         for entry in json.loads(Path(build, "compile_commands.json").read_text()):
             file = entry["file"]
