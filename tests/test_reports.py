@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+import shutil
 import subprocess
 from html.parser import HTMLParser
 
@@ -196,6 +197,11 @@ def in_chromium(page, *flags):
     return subprocess.run(words, capture_output=True, text=True, timeout=300, check=True).stdout
 
 
+# Ubuntu has Chromium only as a snap, so `make test` does not install it.
+@pytest.mark.skipif(
+    not (shutil.which("chromium") and shutil.which("pdftotext")),
+    reason="needs `tools/dependencies.sh browser`",
+)
 def test_the_page_in_light_dark_and_print(certify, tmp_path):
     page, picture, printed = tmp_path / "report.html", tmp_path / "page.png", tmp_path / "page.pdf"
     outcome = certify(*DROPS, "--effort", "smoke", "--html", page)

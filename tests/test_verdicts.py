@@ -159,6 +159,15 @@ def test_random_tokens_show_the_threshold_even_if_any_tie_may_stay(certify, stri
     assert (outcome.code, "inclusive-threshold" in outcome.status("passed")) == (code, not strict)
 
 
+def test_a_greedy_subject_with_no_top_p_is_not_blamed_on_its_cut(judge):
+    declared = {"features": [], "ops": ["sample"], "vocab": [1, 20], "ranges": {"top_p": [1, 1]}}
+    command = f"""sed -u 's/"top_p":1.0,/"top_p":1e-9,/' | {SERVE[1]}"""
+    outcome = judge(
+        "certify", "--effort", "smoke", "--cmd", command, "--declare", json.dumps(declared)
+    )
+    assert [mistake["id"] for mistake in outcome.report["mistakes"]] == ["always-greedy"]
+
+
 def test_like_demands_the_engines_order(judge):
     declared = json.dumps({"features": ["temperature", "top_k"], "vocab": [1, 40]})
     words = ("certify", "--effort", "smoke", "--declare", declared, "--like", "llama.cpp")

@@ -26,8 +26,6 @@ test llvm llvm-cov
 test python3-venv python3
 test python3-dev python3
 test pkg-config pkg-config
-test chromium chromium
-test poppler-utils pdftotext
 lint git git
 lint ccache ccache
 lint ninja-build ninja
@@ -37,6 +35,8 @@ lint shellcheck shellcheck
 lint libc++-dev clang++
 lint libc++abi-dev clang++
 lint zip zip
+browser chromium chromium
+browser poppler-utils pdftotext
 cross g++-aarch64-linux-gnu aarch64-linux-gnu-g++
 cross qemu-user qemu-aarch64
 "

@@ -52,8 +52,13 @@ class Search {
     for (const StepMistakes& some :
          {suspects, cut_mistakes(), draw_mistakes(prober_), link_mistakes(prober_),
           arithmetic_mistakes(prober_), edge_mistakes(prober_)}) {
-      for (const StepMistake& mistake : some)
+      for (const StepMistake& mistake : some) {
+        // If top_p is always 1, no case can tell a cut at 1 - top_p from greedy decoding.
+        if (mistake.cause.id == Mistake::kCutAtOneMinusP &&
+            !prober_.terms().subject.offers(Link::kTopP))
+          continue;
         (mistake.confirm ? edges_ : candidates_).push_back(mistake);
+      }
     }
     // An edge permits much, so it comes after every mistake that foretells its answers.
     std::span<const Fitter> unfitted = fitters();
