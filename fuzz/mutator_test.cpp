@@ -94,7 +94,8 @@ TEST_F(Mutator, RawDescendantsReachEveryLinkAndLongRows) {
   EnumSet<Link> links;
   bool other_chain = false;
   std::size_t longest = 0;
-  for (int made = 0; made < kChildren; ++made) {
+  // A row of 2^16 tokens is paid for by about 10,000 short ones.
+  for (int made = 0; made < 100'000; ++made) {
     input = mutator.child_of(input, terms, tools);
     input.resize(std::min(input.size(), tools.capacity));
     const std::optional<Case> request = case_of(read_raw(input), terms);

@@ -211,7 +211,7 @@ void expect_reliable_reproducers(Op op, const std::function<void(Parts&, std::mt
   PlainSampler sampler(offering(op), [&](Parts& parts) { change(parts, generator); });
   const Terms terms{sampler.description()};
   const Report report =
-      certify(sampler, terms, Effort::kSmoke, 1, {.waived = waived, .fail_fast = true});
+      certify(sampler, terms, Effort::kQuick, 1, {.waived = waived, .fail_fast = true});
   ASSERT_EQ(decide(report).verdict, Verdict::kRejected);
   for (const Finding& finding : report.findings) {
     if (waived.has(finding.property)) continue;

@@ -132,10 +132,10 @@ TEST(Judge, HonoursEachDepartureAndNothingMore) {
       SCOPED_TRACE(name_of(example.departure));
       EXPECT_TRUE(allows(example.request, example.departed, terms_for(level, {example.departure})));
       EXPECT_FALSE(allows(example.request, example.wrong, terms_for(level, {example.departure})));
-      EXPECT_FALSE(allows(
-          example.request, example.departed,
-          terms_for(level, Departures::all() -
-                               Departures{example.departure, kTopPKeepsTies, kTopKKeepsTies})));
+      EXPECT_FALSE(
+          allows(example.request, example.departed,
+                 terms_for(level, Departures::all() - Departures{example.departure, kTopPKeepsTies,
+                                                                 kTopKKeepsTies, kUnstableTies})));
     }
   }
 }
@@ -264,7 +264,10 @@ TEST(Shrinking, SuppressesTheTokensOfARowThatCannotGetShorter) {
 
 Report report_on(const std::string& name, Properties waived = {}) {
   const std::unique_ptr<Subject> sampler = catalogue::make_sampler(name);
-  return certify(*sampler, {sampler->description()}, Effort::kQuick, 1, {.waived = waived});
+  // These tests are of verdicts, and long rows would take nine tenths of their time.
+  Terms terms{sampler->description()};
+  terms.subject.most_vocab = 2048;
+  return certify(*sampler, terms, Effort::kQuick, 1, {.waived = waived});
 }
 
 TEST(HeadlineProperties, EachFailsAloneOnItsOwnFault) {

@@ -6,7 +6,5 @@ nucert_library(catalogue
           faults/min_p.cpp faults/penalties.cpp faults/ranking.cpp faults/softmax.cpp faults/state.cpp
           faults/top_p.cpp faults/validation.cpp
   PUBLIC nucert::harness)
-# Each file of faults has its own short names for its helpers.
-set_target_properties(nucert_catalogue PROPERTIES UNITY_BUILD OFF)
 
 nucert_test(plain_sampler_test SOURCES plain_sampler_test.cpp LINK nucert::catalogue)

@@ -4,5 +4,5 @@ nucert_library(diagnose
           loop_mistakes.cpp mistake.cpp prober.cpp request_mistake.cpp search.cpp seed_mistakes.cpp
           step_mistake.cpp symptoms.cpp variant.cpp
   PUBLIC nucert::harness)
-# Each file of mistakes has its own short names for its helpers.
-set_target_properties(nucert_diagnose PROPERTIES UNITY_BUILD OFF)
+# No fuzzer links it, so the fuzz build leaves it out.
+set_target_properties(nucert_diagnose PROPERTIES EXCLUDE_FROM_ALL ${NUCERT_FUZZ})

@@ -118,6 +118,12 @@ class EverydayStep {
   double choose_top_p(const Head& head, std::size_t nucleus, std::size_t room, bool lowest) {
     Values choices = everyday_top_p(subject_);
     if (choices.empty()) return 1;
+    // Without masks, float16 probabilities cannot make a long tail weightless. A top_p that
+    // reached into it would keep far more tokens than are wanted.
+    const double least_tail = form_.input == Input::kProbs
+                                  ? static_cast<double>(length_) * smallest_positive(form_.dtype)
+                                  : 0;
+    while (choices.size() > 1 && 1 - choices.back() < 10 * least_tail) choices.pop_back();
     const double highest = choices.back();
     if (recipe_.threshold == Threshold::kEveryday)
       return std::min(random_.pick({0.9, 0.95}), highest);
