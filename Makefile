@@ -7,6 +7,7 @@ VENV := build/venv/installed
 
 # $(call build,PRESET,FOLDER,FLAGS): configures the first time, then builds.
 # CCACHE_BASEDIR lets the wheel share its objects with the default build, where ccache is in use.
+# For that the two folders must lie at the same depth.
 build = { test -f $(2)/Makefile -o -f $(2)/build.ninja || cmake --preset $(1); } && \
 	CCACHE_BASEDIR="$(CURDIR)/$(2)" MAKEFLAGS=--no-print-directory cmake --build $(2) --parallel $(JOBS) $(3)
 
@@ -22,8 +23,8 @@ install: nucert ## Install them under PREFIX
 
 wheel: $(VENV) ## Build the Python wheel, in build/wheel/dist
 	rm -rf build/wheel/dist
-	CCACHE_BASEDIR="$(CURDIR)/build/wheel" $(PYTHON) -m pip wheel --quiet --no-deps \
-		--no-build-isolation --wheel-dir build/wheel/dist --config-settings build-dir=build/wheel .
+	CCACHE_BASEDIR="$(CURDIR)/build-wheel" $(PYTHON) -m pip wheel --quiet --no-deps \
+		--no-build-isolation --wheel-dir build/wheel/dist --config-settings build-dir=build-wheel .
 
 certify: nucert ## Certify the production sampler
 	build/bin/nucert certify

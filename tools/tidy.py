@@ -12,7 +12,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-BUILDS = ("build", "build/fuzz", "build/wheel")
+BUILDS = ("build", "build/fuzz", "build-wheel")
 WORK = Path("build/lint").resolve()
 # The analyzer's default budget goes mostly on Boost, JSON and GoogleTest internals.
 ANALYZER = ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000")
