@@ -13,8 +13,10 @@ void needs_for_threshold(Needs& needs) {
              "needs a range of top_p that holds 0.5");
   // The rows on which nothing rounds are all ties, and keeping those hides a strict comparison.
   if (needs.terms.level != Level::kExact) needs.no(Departure::kTopPKeepsTies);
-  // So does a choice among them that may change from one random token to the next.
-  if (sees_only_tokens(needs.terms)) needs.no(Departure::kUnstableTies);
+  // So does a choice among them, unless it is a fixed one and several tokens show it together.
+  const EnumSet<Op> ops = needs.terms.subject.row_ops();
+  if (!ops.has(Op::kNucleus)) needs.no(Departure::kUnstableTies);
+  if (ops == EnumSet{Op::kGenerate}) needs.no(Departure::kAnyTie);
 }
 
 void needs_for_strict_draw(Needs& needs) {

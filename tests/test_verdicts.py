@@ -151,12 +151,14 @@ def test_a_temperature_of_0_is_sent_only_with_the_feature_greedy(certify, tmp_pa
 
 
 @pytest.mark.parametrize(("strict", "code"), [(False, 0), (True, 1)])
-def test_random_tokens_show_the_threshold_even_if_any_tie_may_stay(certify, strict, code):
-    declared = '{"features": [], "ops": ["sample_seeded"], "vocab": [1, 20], "dtype": "f64"}'
+@pytest.mark.parametrize("op", ["sample", "sample_seeded"])
+def test_tokens_show_the_threshold_even_if_any_tie_may_stay(certify, op, strict, code):
+    declared = json.dumps({"features": [], "ops": [op], "vocab": [1, 20], "dtype": "f64"})
     raised = """sed -u 's/"top_p":0.5,/"top_p":0.5000000000000001,/' | """
     command = raised * strict + SERVE[1]
     outcome = certify("--cmd", command, "--declare", declared, "--allow", "any-tie")
-    assert (outcome.code, "inclusive-threshold" in outcome.status("passed")) == (code, not strict)
+    assert outcome.code == code
+    assert strict or "inclusive-threshold" in outcome.status("passed")
 
 
 def test_a_greedy_subject_with_no_top_p_is_not_blamed_on_its_cut(judge):

@@ -96,7 +96,10 @@ class TrialMaker {
   // that, it gives up, and the verdict says that too few cases reached the property.
   void fill(Property property, const std::function<MaybeTrial(std::size_t turn)>& make_one) {
     if (unreachable_.has(property) || ruled_out(property, terms_)) return;
-    const std::size_t wanted = scaled(static_cast<double>(info(property).least_cases));
+    const auto least = static_cast<double>(info(property).least_cases);
+    // Even a smoke test must check top-p, so that gets at least a quick run's share.
+    const double floor = property == Property::kNucleusMinimality ? kShareOfNeed[1] * least : 0;
+    const std::size_t wanted = std::max(scaled(least), static_cast<std::size_t>(std::ceil(floor)));
     std::size_t have = 0;
     for (std::size_t turn = 0; have < wanted && turn < 8 * wanted; ++turn) {
       if (add([&] { return make_one(turn); }) && tested_by(trials_.back()).has(property)) ++have;

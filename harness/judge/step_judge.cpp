@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <set>
 
 #include "harness/model/property.h"
 #include "harness/model/text.h"
@@ -22,10 +23,21 @@ Rules rules_for(const Settings& settings, const Terms& terms) {
   return rules;
 }
 
+// Under any-tie each draw may fit some choice among the ties, while no one choice fits them all.
+bool needs_several_choices(const Reading& reading, const Observation& seen) {
+  const Departures departures = reading.rules().departures;
+  if (seen.kind != Observation::Kind::kDraws || !departures.has(Departure::kAnyTie) ||
+      departures.has(Departure::kUnstableTies) || seen.tokens.size() <= reading.sizes().most)
+    return false;
+  const std::set<Id> different(seen.tokens.begin(), seen.tokens.end());
+  return different.size() > reading.sizes().most && reading.is_settled();
+}
+
 // A departure permits a behaviour and does not demand it, so the best reading counts.
 Fit best_fit(const std::vector<Reading>& readings, const Observation& seen) {
   Fit best{false, std::numeric_limits<Mass>::infinity()};
   for (const Reading& reading : readings) {
+    if (needs_several_choices(reading, seen)) continue;
     Fit fit = seen.kind == Observation::Kind::kKept    ? reading.fit_kept(seen.tokens)
               : seen.kind == Observation::Kind::kDraws ? reading.fit_draws(seen.draws, seen.tokens)
                                                        : reading.fit_support(seen.tokens);
