@@ -43,6 +43,8 @@ nucert_link_fuzzer(catalogue_fuzzer)
 
 # Only the code under test guides the fuzzer. The judge has the sanitizers but no counters.
 nucert_guide_fuzzer(nucert_formats)
+# RapidJSON 1.1 adds to a null pointer to learn that its empty stack must grow.
+target_compile_options(nucert_formats PRIVATE -fno-sanitize=pointer-overflow)
 nucert_guide_fuzzer(nucert_catalogue)
 # These two compare integers mostly in loops, where tracing would double the time and teach nothing.
 nucert_guide_fuzzer(nucert_sampler -fno-sanitize-coverage=trace-cmp)

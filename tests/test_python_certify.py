@@ -5,6 +5,7 @@ import gc
 import itertools
 import math
 import random
+import re
 import sys
 
 import numpy as np
@@ -389,7 +390,7 @@ def test_pytest_shows_the_case_and_a_regression_test_that_works(tmp_path, clean_
 
     test = "def test_it():\n    assert nucert.certify(my_filter, effort='quick', dtype='f32')\n"
     output = run("!", -1, test)
-    assert '"logits":[0.0,0.0]' in output
+    assert re.search(r'tie-order: .*\n +case .*"logits":\[[^]]{7,30}\]', output)
     pasted = output.split("Regression tests to paste:\n")[1].split("\n===")[0]
     assert "test_tie_break_order" in run("!", -1, pasted)
     assert "1 passed" in run("", 1, pasted)

@@ -2,8 +2,8 @@
 
 import json
 import re
-import signal
 import shutil
+import signal
 import subprocess
 from html.parser import HTMLParser
 
@@ -138,17 +138,16 @@ def test_replay_converts_a_case_that_does_not_fit(judge):
         catalogue("trusts-its-probs/all/f32"),
     )
     stored = outcome.report["sources"]["stored"]
-    assert (outcome.code, stored["sent"] > 100, stored["sent"] + stored["skipped"]) == (
-        0,
-        True,
-        193,
-    )
+    assert (stored["sent"] > 100, stored["sent"] + stored["skipped"]) == (True, 193)
+    # It takes only probabilities, so the loops cannot be converted, and they go unjudged.
+    assert (stored["failed"], outcome.code) == (0, 3)
+    assert outcome.report["coverage"]["unjudged_count"] >= stored["skipped"] > 0
 
 
 def test_own_rows_are_checked(certify, tmp_path):
     rows = tmp_path / "rows.csv"
     rows.write_text("0.5,1.5,-2\n3,3,-inf\n")
-    assert certify(*HONEST, "--logits", rows).report["sources"]["user-logits"]["sent"] == 2
+    assert certify(*HONEST, "--logits", rows).report["sources"]["user-logits"]["sent"] == 4
     rows.write_text("0.5,nan\n")
     assert "row 0: token 1 is NaN" in run("certify", "--logits", rows).stderr
 

@@ -188,6 +188,7 @@ void Aimer::lay_out_scan() {
 
   scan_ = reference::scan_order(std::span(row.ranking).first(size), form_.scan);
   std::vector<Mass> weights;
+  weights.reserve(scan_.size());
   for (const Id id : scan_)
     weights.push_back(aimed.basis().for_draw->weights[row.place_of(id).value_or(0)]);
   edges_ = reference::running_sums(weights);

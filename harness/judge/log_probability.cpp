@@ -59,6 +59,16 @@ Interval mass_of(StepJudge& judge, const Reading& reading, const std::vector<Id>
   return {reading.least_mass(reading.sizes().least), weighed.sums[reading.sizes().most]};
 }
 
+Mismatch mismatch_at(const Settings& settings, Id id, Interval allowed, double got) {
+  const std::string token = " for token " + std::to_string(id);
+  const std::string point(name_of(settings.logprobs.value_or(Point::kFinal)));
+  return {"a log-probability of " +
+              rounded_text(static_cast<double>((allowed.low + allowed.high) / 2), 9) + token +
+              " at the point " + point + ", within " +
+              rounded_text(static_cast<double>((allowed.high - allowed.low) / 2), 2),
+          "a log-probability of " + exact_text(got) + token};
+}
+
 }  // namespace
 
 LogProbabilityResult check_log_probabilities(StepJudge& judge, std::span<const Id> tokens,
@@ -85,14 +95,7 @@ LogProbabilityResult check_log_probabilities(StepJudge& judge, std::span<const I
       hull = {std::min(hull.low, allowed.low), std::max(hull.high, allowed.high)};
     }
     result.sharp = result.sharp || (hull.high < -kSharp && hull.high - hull.low < kSharp);
-    if (fits) continue;
-    const std::string token = " for token " + std::to_string(tokens[index]);
-    const std::string point_name(name_of(judge.settings().logprobs.value_or(Point::kFinal)));
-    return {Mismatch{"a log-probability of " +
-                         rounded_text(static_cast<double>((hull.low + hull.high) / 2), 9) + token +
-                         " at the point " + point_name + ", within " +
-                         rounded_text(static_cast<double>((hull.high - hull.low) / 2), 2),
-                     "a log-probability of " + exact_text(logprobs[index]) + token}};
+    if (!fits) return {mismatch_at(judge.settings(), tokens[index], hull, logprobs[index])};
   }
   return result;
 }

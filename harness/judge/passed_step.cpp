@@ -89,7 +89,7 @@ bool PassedStep::would_fail(const Step& step) {
   };
   if (strays >= kLeastStrayTokens) return true;
   if (strays > 0) {
-    const std::vector<Id> kept = step.nucleus();
+    const std::vector<Id>& kept = step.nucleus();
     return std::all_of(kept.begin(), kept.end(), is_stray);
   }
   return seen.random_tokens >= kLeastDraws &&
