@@ -42,6 +42,7 @@ Property likeliest(Properties suspects) {
 // each failure alone, and is the same however the run was divided.
 std::vector<Charge> charges_for(const Tally& tally, Properties waived) {
   std::vector<const FailureGroup*> left;
+  left.reserve(tally.groups.size());
   for (const auto& [suspects, group] : tally.groups) left.push_back(&group);
   std::vector<Charge> charges;
   while (!left.empty()) {

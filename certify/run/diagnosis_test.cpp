@@ -70,6 +70,7 @@ Report report_on(Op op, const Change& change, const TrialOptions& options = {},
 
 std::vector<std::string_view> ids(const Report& report) {
   std::vector<std::string_view> names;
+  names.reserve(report.mistakes.size());
   for (const MistakeFinding& mistake : report.mistakes) names.push_back(name_of(mistake.cause.id));
   return names;
 }

@@ -29,7 +29,7 @@ bool allows(const Case& request, std::vector<Id> tokens,
 }
 
 Case filter(Values row, Settings settings, Dtype dtype = Dtype::kF64) {
-  return {Op::kNucleus, settings, dtype, {std::move(row)}};
+  return {Op::kNucleus, std::move(settings), dtype, {std::move(row)}};
 }
 
 TEST(Judge, HasNoToleranceWhereNothingRounds) {

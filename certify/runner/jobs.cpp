@@ -126,6 +126,7 @@ JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jo
 
   subject.restart();
   std::vector<Job> running;
+  running.reserve(jobs);
   for (unsigned job = 0; job < jobs; ++job) {
     running.push_back(start_job([&] {
       Tally tally = run_job(job);

@@ -189,6 +189,7 @@ void Diagnosis::study_steps(std::vector<Seen>& unexplained) {
                  }))
                return;
              std::vector<Trial> trials;
+             trials.reserve(examples.size());
              for (const Case& example : examples) trials.push_back({example});
              steps_.push_back({mistake, name(mistake.cause, std::move(trials), true)});
            });

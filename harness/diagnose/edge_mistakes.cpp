@@ -204,7 +204,7 @@ bool confirm_threshold_never_reached(Experiment& experiment, StepMistake& /*mist
   // To end more than one unit short, a sum needs more terms.
   for (std::size_t number = 0; number < kRowsForShortSum; ++number) {
     Random random(number);
-    Probe& probe = probes.emplace_back(Probe(probes.back()));
+    Probe& probe = probes.emplace_back(probes.back());
     probe.logits.resize(32);
     for (double& logit : probe.logits) logit = random.normal();
   }

@@ -95,7 +95,8 @@ StepMistakes fit_hidden_top_k(Prober& prober, Unexplained answers) {
     // Random tokens come near the end of a row that is not cut, but need not reach it.
     if (!depth || *depth > length - length / 8) continue;
     if (prober.is_random()) {
-      probe.tokens = tokens_to_see(1 / static_cast<double>(*depth + *depth / 4));
+      const std::size_t deeper = *depth + *depth / 4;
+      probe.tokens = tokens_to_see(1 / static_cast<double>(deeper));
       depth = std::max(depth, prober.depth(probe));
     }
     // A shorter row would have shown so small a k, if it applied there.

@@ -154,7 +154,7 @@ class Search {
       if (!mistake.links.empty() && !mistake.aim) probes.push_back(strengthened(probes.front()));
       // A sampler that does not normalise its row can look like another mistake on high logits.
       if (mistake.links.empty() && !mistake.aim) {
-        for (double& logit : probes.emplace_back(Probe(probes.front())).logits) logit -= 6;
+        for (double& logit : probes.emplace_back(probes.front()).logits) logit -= 6;
       }
       for (const Probe& probe : probes) {
         const Asked* const asked = ask(probe);

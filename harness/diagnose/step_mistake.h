@@ -101,7 +101,7 @@ struct Pair {
 // A change that edits its variant in place.
 template <class Edit>
 std::function<Variants(Variant)> editing(Edit edit) {
-  return [edit](Variant variant) {
+  return [edit = std::move(edit)](Variant variant) {
     edit(variant);
     return Variants{std::move(variant)};
   };
