@@ -33,7 +33,7 @@ def units_for(sources: set[str]) -> tuple[list[dict[str, str]], list[str]]:
             left -= set(held)
             if is_unity:
                 # The analyzer looks into included sources only if the file has this name.
-                unit = WORK / f"UnifiedSource-{len(units)}.cpp"
+                unit = WORK / f"UnifiedSource-{len(units)}{Path(held[0]).suffix}"
                 unit.write_text("".join(f'#include "{source}"  // NOLINT\n' for source in held))
                 entry |= {"file": str(unit), "command": entry["command"].replace(file, str(unit))}
             database.append(entry)

@@ -33,7 +33,7 @@ struct Flag {
 
 // These write to their argument when they are taken.
 std::vector<Flag> row_file_flags(RowFileOptions& options);
-std::vector<Flag> step_flags(StepFlags& flags);
+std::vector<Flag> step_flags(StepFlags& step);
 
 // The flag that overrides a key of a request.
 std::string flag_for(std::string key);

@@ -72,7 +72,8 @@ class Http::Transfer {
   }
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
-  ~Transfer() {
+  // The constructor has loaded the library, so curl() cannot throw here.
+  ~Transfer() {  // NOLINT(bugprone-exception-escape)
     curl().multi_remove_handle(multi_, handle_);
     curl().easy_cleanup(handle_);
     curl().slist_free_all(headers_);
