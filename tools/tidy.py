@@ -7,12 +7,14 @@ file, are checked together too.
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 BUILDS = ("build", "build/fuzz", "build-wheel")
+PUBLIC_HEADERS = ("src/include", "certify/include", "certify/gtest/include")
 WORK = Path("build/lint").resolve()
 # The analyzer's default budget goes mostly on Boost, JSON and GoogleTest internals.
 ANALYZER = ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000")
@@ -38,6 +40,12 @@ def units_for(sources: set[str]) -> tuple[list[dict[str, str]], list[str]]:
                 entry |= {"file": str(unit), "command": entry["command"].replace(file, str(unit))}
             database.append(entry)
             units.append(entry["file"])
+    # No build here compiles the rest. They are programs that use the public headers.
+    includes = " ".join(f"-I{folder}" for folder in PUBLIC_HEADERS)
+    for file in sorted(left):
+        compiler = "cc" if file.endswith(".c") else "c++ -std=c++20"
+        command = f"{compiler} {includes} -c {shlex.quote(file)}"
+        database.append({"directory": str(Path.cwd()), "file": file, "command": command})
     return database, units + sorted(left)
 
 
