@@ -18,6 +18,8 @@ PUBLIC_HEADERS = ("src/include", "certify/include", "certify/gtest/include")
 WORK = Path("build/lint").resolve()
 # The analyzer's default budget goes mostly on Boost, JSON and GoogleTest internals.
 ANALYZER = ("-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000")
+# The builds judge compiler warnings, and some of their flags are GCC's alone.
+WARNINGS = ("-Wno-error", "-Wno-unknown-warning-option")
 
 
 def units_for(sources: set[str]) -> tuple[list[dict[str, str]], list[str]]:
@@ -50,7 +52,7 @@ def units_for(sources: set[str]) -> tuple[list[dict[str, str]], list[str]]:
 
 
 def is_clean(unit: str) -> bool:
-    extra = [f"--extra-arg={word}" for word in ANALYZER]
+    extra = [f"--extra-arg={word}" for word in (*ANALYZER, *WARNINGS)]
     command = ["clang-tidy", "--quiet", "-p", str(WORK), *extra, unit]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode != 0:
