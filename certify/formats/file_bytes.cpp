@@ -40,7 +40,9 @@ FileBytes read_stream(int descriptor, const std::string& name) {
 
 // RapidJSON reads the byte-order mark, and knows UTF-16 without one.
 std::string to_utf8(const FileBytes& file) {
-  rapidjson::MemoryStream bytes(file.bytes.data(), file.bytes.size());
+  const char* const start = file.bytes.data();
+  if (start == nullptr) return {};  // The file is empty.
+  rapidjson::MemoryStream bytes(start, file.bytes.size());
   rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> input(bytes);
   if (input.GetType() == rapidjson::kUTF8)
     return std::string(file.bytes.substr(input.HasBOM() ? 3 : 0));
