@@ -21,7 +21,7 @@ add_test(NAME catalogue_long_rows COMMAND nucert-catalogue screen long-row)
 add_test(NAME catalogue_departures COMMAND nucert-catalogue departures faulty 1 1 quick 1-128)
 
 add_test(NAME refuses_fast_math COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -ffast-math -fsyntax-only
-  "-I${nucert_SOURCE_DIR}" "${nucert_SOURCE_DIR}/src/kernels.cpp")
+  "-I${nucert_SOURCE_DIR}" "-I${nucert_SOURCE_DIR}/src/include" "${nucert_SOURCE_DIR}/src/kernels.cpp")
 set_tests_properties(refuses_fast_math PROPERTIES PASS_REGULAR_EXPRESSION "cannot be compiled with -ffast-math")
 
 # The sampler is compiled again for this, since ThreadSanitizer must see all of it.
