@@ -188,7 +188,9 @@ def test_a_file_that_is_easily_misread_gives_its_tokens_or_names_the_flag(case):
     ("text", "flag", "tokens"),
     [
         ("1,2\n4,3\n", "--decimal-point", [1, 0]),
-        ("-1,607\t1,085\n", "--decimal-comma", [1]),
+        ("-1,607\t2\n", "--decimal-comma", [1]),
+        ("-10,000\t-1,250\n", "--decimal-point", [1]),
+        ("t0\n1,15\n4,38\n", "--decimal-comma", [1]),
         ("-1,000.5;-2\n", "--decimal-point", [1]),
         ("n,t0,t1\n10,3,4\n", "--index-column", [1]),
         (" t0 t1\n0 -3 -4\n", "--index-column", [0]),
@@ -221,6 +223,22 @@ def test_flags_never_cost_a_row(text, tokens):
     result = run("sample", "-", *flags, stdin=text)
     assert json.loads(result.stdout or "null") == tokens
     assert tokens or "--header would drop" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "tokens"),
+    [
+        ("-1,607\t1,085\t-inf\n", (), [1]),
+        ("#TODO\n0.5\n2.5\n", (), [1]),
+        ('"\t" "a"\n6.5 3.5\n', (), [0]),
+        ("#seed 1\nstep a b\n100 0.5 2.5\n", ("--index-column",), [1]),
+        ("x,1.5,0.5\n#1,2\n", ("--index-column",), [0]),
+    ],
+    ids=["three decimals", "a to-do", "a blank token", "a comment on top", "a short comment"],
+)
+def test_a_table_with_one_likely_reading_is_read(text, flags, tokens):
+    result = run("sample", "-", "--top-p", 0.01, "--seed", 1, *flags, stdin=text)
+    assert json.loads(result.stdout) == tokens
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])

@@ -26,8 +26,10 @@ struct Record {
 
   static void on_cell(void* text, std::size_t size, void* self) {
     Record& record = *static_cast<Record*>(self);
-    if (text != nullptr || csv_get_delim(&record.parser) != ' ')
-      record.cells.emplace_back(trimmed({static_cast<const char*>(text), size}));
+    if (text == nullptr && csv_get_delim(&record.parser) == ' ') return;
+    const std::string_view cell(static_cast<const char*>(text), size);
+    // A blank in quotes is a token's name, and not a name left out.
+    record.cells.emplace_back(size > 0 && trimmed(cell).empty() ? " " : trimmed(cell));
   }
   static void on_end(int /*terminator*/, void* self) { static_cast<Record*>(self)->ended = true; }
   ~Record() { csv_free(&parser); }
@@ -65,7 +67,8 @@ bool take_record(std::string_view& text, char delimiter,
   Record record;
   csv_init(&record.parser, CSV_REPALL_NL | CSV_EMPTY_IS_NULL | (quotes ? CSV_STRICT : 0));
   csv_set_delim(&record.parser, static_cast<unsigned char>(delimiter));
-  for (std::size_t at = 0, empty_cells = 0; !record.ended;) {
+  std::vector<bool> blanks;  // Whether each of the cells that wait for a later one is a space.
+  for (std::size_t at = 0; !record.ended;) {
     if (at > line.size()) {  // The line ended inside quotes.
       if (text.empty()) return false;
       line = take_line(text);
@@ -77,11 +80,12 @@ bool take_record(std::string_view& text, char delimiter,
                   &record) != piece.size())
       return false;
     for (const std::string& cell : record.cells) {
-      if (cell.empty()) {
-        ++empty_cells;
+      if (cell.empty() || cell == " ") {
+        blanks.push_back(!cell.empty());
         continue;
       }
-      for (; empty_cells > 0; --empty_cells) use("");
+      for (const bool space : blanks) use(space ? " " : "");
+      blanks.clear();
       use(cell);
     }
     record.cells.clear();
@@ -129,6 +133,7 @@ std::optional<double> cell_number(std::string_view cell, bool decimal_point) {
 bool starts_with_error_cell(std::string_view text) {
   const std::string_view cell = text.substr(0, text.find_first_of(";\t|, "));
   return cell.size() > 2 && cell[0] == '#' && static_cast<unsigned char>(cell[1]) >= 'A' &&
+         cell != "#TODO" && cell != "#FIXME" && cell != "#NOTE" &&
          cell.find_first_of(":abcdefghijklmnopqrstuvwxyz") == kNone;
 }
 

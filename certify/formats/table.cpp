@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cmath>
 
 #include "certify/formats/cells.h"
 #include "certify/formats/text_rows.h"
@@ -78,6 +79,8 @@ class TableReader {
       line_ = text_.size() - rest_.size();
       if (!skip_blank_or_comment() && (rows_.count() > 0 || !skip_heading())) read_row();
     }
+    if (label_ != std::string_view::npos)
+      fail(label_, "this may be a comment or a row's label; pass --comments or --no-comments");
     if (rows_.count() == 0) return {};
     refuse_doubts();
     if (options_.note) options_.note(summary());
@@ -106,7 +109,7 @@ class TableReader {
   }
 
   // A line that starts with # may also start with an error cell, or with the label of a token.
-  bool is_comment(std::string_view text) const {
+  bool is_comment(std::string_view text) {
     if (options_.comments) return *options_.comments;
     const Line line(text, delimiter_);
     const std::string& first = line.names[0];
@@ -114,9 +117,12 @@ class TableReader {
         !line.values_follow_first())
       return true;
     if (index_columns_ == 0) return !starts_with_error_cell(first);
-    if (rows_.count() > 0 && whole_first_) return true;
+    if (rows_.count() > 0 &&
+        (whole_first_ || (!ragged_ && line.cells != longest_ + index_columns_)))
+      return true;
     if (first == "#" && delimiter_ != ' ' && line.counted < 2) return false;
-    fail(line_, "this may be a comment or a row's label; pass --comments or --no-comments");
+    label_ = std::min(label_, line_);
+    return true;
   }
 
   bool skip_heading() {
@@ -137,7 +143,8 @@ class TableReader {
       headed_ = headed;
       numbered_start_ = numbered && !headed && !options_.header ? line.counted : 0;
       if (headed || !options_.header) return false;
-      if (line_ > 0 && line.values_follow_first() && (line.fractions || line.negatives))
+      if (line_ > 0 && line.values_follow_first() &&
+          (line.fractions || line.negatives || (heading_.cells == 1 && line.cells == 2 && !numbered)))
         fail(line_, "--header would drop this line of values; leave it out if the header is above");
     }
     if (pandas && line.names[1].empty() && !options_.index_column)
@@ -145,7 +152,7 @@ class TableReader {
     if (pandas && options_.index_column != false)
       index_columns_ = std::max(index_columns_, std::min(line.unnamed, line.cells - 1));
     headed_ = headed_ || pandas || !words;
-    gap_ = std::string_view::npos;  // Above a header, it shifts nothing.
+    gap_ = label_ = std::string_view::npos;  // No row stands above a header.
     heading_ = line;
     ++heading_lines_;
     rest_ = line.rest;
@@ -195,6 +202,9 @@ class TableReader {
     const bool comma = cell.find(',') != std::string_view::npos && options_.decimal_comma != false;
     commas_ = commas_ || comma;
     sure_comma_ = sure_comma_ || (comma && !cell_number(cell, true));
+    // Thousands need a smaller number or a round mask beside them. Logits are not all over 1,000.
+    thousands_ = thousands_ || (comma ? cell.ends_with("0,000") || cell.ends_with("1,000")
+                                      : std::isfinite(*value));
     points_ = points_ || cell.find('.') != std::string_view::npos;
     later_whole_ = later_whole_ || (line_ != start_ && cell.find_first_not_of("-0123456789") ==
                                                            std::string_view::npos);
@@ -236,7 +246,7 @@ class TableReader {
            "the first column seems to hold token IDs, steps or another index; pass "
            "--index-column to leave it out, or --no-index-column");
     const bool halves = several && longest_ == 2 && lines_are_numbers_ && heading_.cells != 2;
-    if (!options_.decimal_comma && (halves || (commas_ && !sure_comma_ && delimiter_ != ';')))
+    if (!options_.decimal_comma && (halves || (commas_ && thousands_ && !sure_comma_ && delimiter_ != ';')))
       fail(start_, std::string("the commas may be decimal marks, or separate ") +
                        (halves ? "cells" : "thousands") +
                        "; pass --decimal-comma or --decimal-point");
@@ -261,10 +271,12 @@ class TableReader {
   char delimiter_;
   TextRows rows_;
 
-  // Where lines start: the one being read, the first row, and the first that holds no value.
+  // Where lines start: the one being read, the first row, the first that holds no value, and the
+  // first comment that could be a labelled row.
   std::size_t line_ = 0;
   std::size_t start_ = 0;
   std::size_t gap_ = std::string_view::npos;
+  std::size_t label_ = std::string_view::npos;
 
   std::size_t index_columns_;
   std::size_t heading_lines_ = 0;
@@ -283,6 +295,7 @@ class TableReader {
   bool points_ = false;
   bool commas_ = false;
   bool sure_comma_ = false;  // A comma stands where it cannot separate thousands.
+  bool thousands_ = false;   // Some number makes it likely that they do.
 };
 
 }  // namespace
