@@ -32,7 +32,7 @@ certify: nucert ## Certify the production sampler
 test: everything fuzzers package ## Run the tests, replay the fuzz corpus and fuzz briefly
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
 	rm -rf build/fuzz/test
-	build/bin/nucert fuzz --time 40 --timeout 300 --seed 1 --work build/fuzz/test
+	build/bin/nucert fuzz --time 40 --seed 1 --work build/fuzz/test
 	$(PYTHON) -m pytest -q
 	@tools/llama-server.sh check
 

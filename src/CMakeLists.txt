@@ -18,8 +18,6 @@ target_include_directories(nucert_sampler PUBLIC ${headers})
 set_source_files_properties(kernels.cpp PROPERTIES COMPILE_DEFINITIONS HWY_COMPILE_ALL_ATTAINABLE)
 
 if(NUCERT_FUZZ)
-  # Under the sanitizers, Clang takes many minutes to optimise the unrolled kernels.
-  set_source_files_properties(kernels.cpp PROPERTIES COMPILE_OPTIONS -O0)
   return()
 endif()
 

@@ -18,8 +18,15 @@
 #include "src/kernels.h"
 #include "src/weight_bounds.h"
 
+#if HWY_IS_ASAN
+// Under the sanitizers, Clang takes many minutes to optimise kernels that are inlined and unrolled.
+#define NUCERT_LAMBDA HWY_ATTR
+#define NUCERT_UNROLL(times)
+#else
 // Without this GCC makes a call for each group of vectors, and loads every constant again.
 #define NUCERT_LAMBDA HWY_ATTR __attribute__((always_inline))
+#define NUCERT_UNROLL(times) HWY_PRAGMA(GCC unroll times)
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace nucert::detail::HWY_NAMESPACE {
@@ -91,7 +98,7 @@ HWY_INLINE void for_each_vector_reaching(std::span<const T> keys, const T* block
                               NUCERT_LAMBDA { visit(at, start + offset); });
         return;
       }
-#pragma GCC unroll 8
+      NUCERT_UNROLL(8)
       for (std::size_t offset = 0; offset < kBlock; offset += hn::Lanes(Tag<T>()))
         visit(keys.data() + start + offset, start + offset);
     }
@@ -112,7 +119,7 @@ HWY_INLINE Vector<T> exponential(Vector<T> keys, T top, T scale, T least_differe
   const auto fraction = hn::MulSub(difference, hn::Set(tag, scale), hn::Sub(shifted, rounder));
   constexpr auto& kCoefficients = Exp2<T>::kCoefficients;
   auto power = hn::Set(tag, kCoefficients.back());
-#pragma GCC unroll 16
+  NUCERT_UNROLL(16)
   for (std::size_t k = 2; k <= kCoefficients.size(); ++k) {
     power = hn::MulAdd(power, fraction, hn::Set(tag, kCoefficients[kCoefficients.size() - k]));
   }  // Exp2<T>::kError
@@ -201,7 +208,7 @@ HWY_INLINE Survey<T> survey_with(std::span<const T> keys, T* block_tops, T* copy
   const auto survey_block = [&](const T* at, std::size_t start) NUCERT_LAMBDA {
     auto block_top = hn::Set(tag, -kInfinity<T>);
     auto block_sum = hn::Zero(tag);
-#pragma GCC unroll 8
+    NUCERT_UNROLL(8)
     for (std::size_t offset = 0; offset < kBlock; offset += 2 * lanes) {
       const auto left = hn::LoadU(tag, at + offset);
       const auto right = hn::LoadU(tag, at + offset + lanes);
@@ -222,7 +229,7 @@ HWY_INLINE Survey<T> survey_with(std::span<const T> keys, T* block_tops, T* copy
   std::size_t start = 0;
   for (; start + kBlock <= keys.size(); start += kBlock) {
     const T* const ahead = keys.data() + std::min(start + kAhead, keys.size() - kBlock);
-#pragma GCC unroll 16
+    NUCERT_UNROLL(16)
     for (std::size_t line = 0; line < kBlock; line += 64 / sizeof(T)) hwy::Prefetch(ahead + line);
     survey_block(keys.data() + start, start);
   }

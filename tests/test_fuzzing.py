@@ -49,7 +49,7 @@ def faulty(tmp_path, name):
 def test_finding_is_shrunk_replayed_kept_and_promoted(fuzz, tmp_path):
     # Only one property can explain this fault, whichever input shows it first.
     target = faulty(tmp_path, "overwrites-logits/all/f64")
-    result, summary = fuzz(target, "--time", 30, "--jobs", 1)
+    result, summary = fuzz(target, "--time", 5, "--jobs", 1)
     assert (result.returncode, summary["findings"]) == (1, 1)
     assert summary["executions"] > 100, "it must go on after a known finding"
     (finding,) = summary["finding_files"]
