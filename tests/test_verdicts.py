@@ -157,8 +157,7 @@ def test_tokens_show_the_threshold_even_if_any_tie_may_stay(certify, op, strict,
     raised = """sed -u 's/"top_p":0.5,/"top_p":0.5000000000000001,/' | """
     command = raised * strict + SERVE[1]
     outcome = certify("--cmd", command, "--declare", declared, "--allow", "any-tie")
-    assert outcome.code == code
-    assert strict or "inclusive-threshold" in outcome.status("passed")
+    assert (outcome.code, "inclusive-threshold" in outcome.status("passed")) == (code, not strict)
 
 
 def test_a_greedy_subject_with_no_top_p_is_not_blamed_on_its_cut(judge):

@@ -144,7 +144,8 @@ class TableReader {
       numbered_start_ = numbered && !headed && !options_.header ? line.counted : 0;
       if (headed || !options_.header) return false;
       if (line_ > 0 && line.values_follow_first() &&
-          (line.fractions || line.negatives || (heading_.cells == 1 && line.cells == 2 && !numbered)))
+          (line.fractions || line.negatives ||
+           (heading_.cells == 1 && line.cells == 2 && !numbered)))
         fail(line_, "--header would drop this line of values; leave it out if the header is above");
     }
     if (pandas && line.names[1].empty() && !options_.index_column)
@@ -246,7 +247,8 @@ class TableReader {
            "the first column seems to hold token IDs, steps or another index; pass "
            "--index-column to leave it out, or --no-index-column");
     const bool halves = several && longest_ == 2 && lines_are_numbers_ && heading_.cells != 2;
-    if (!options_.decimal_comma && (halves || (commas_ && thousands_ && !sure_comma_ && delimiter_ != ';')))
+    if (!options_.decimal_comma &&
+        (halves || (commas_ && thousands_ && !sure_comma_ && delimiter_ != ';')))
       fail(start_, std::string("the commas may be decimal marks, or separate ") +
                        (halves ? "cells" : "thousands") +
                        "; pass --decimal-comma or --decimal-point");

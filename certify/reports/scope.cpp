@@ -75,7 +75,7 @@ class Scope {
             ? fmt::format("logits up to {:g} in magnitude", subject_.max_logit)
         : checked_.has(Property::kStability) ? "logits of any magnitude"
                                              : "logits of ordinary magnitude only";
-    const bool half = subject_.arithmetic == Dtype::kF16 || subject_.arithmetic == Dtype::kBf16;
+    const bool half = subject_.has_half_arithmetic();
     return fmt::format("Rows had {} tokens in {}, with {}.{} {}", lengths,
                        names_text(subject_.dtypes), magnitudes,
                        half ? fmt::format(" The rounding of {} arithmetic was allowed.",

@@ -6,6 +6,7 @@
 #include <rapidcheck.h>
 
 #include "harness/links/links.h"
+#include "harness/model/hash.h"
 #include "properties/properties.h"
 
 namespace nucert::harness {
@@ -72,12 +73,10 @@ rc::Gen<Recipe> any_recipe() {
       gen::set(&Recipe::seed, gen::arbitrary<std::uint64_t>()));
 }
 
-// A family is seeded by its name, so adding one changes no other. The hash is FNV-1a.
+// A family is seeded by its name, so adding one changes no other.
 Recipe draw_recipe(std::string_view family, std::uint64_t ordinal, std::uint64_t seed) {
   static const rc::Gen<Recipe> generator = gen::noShrink(any_recipe());
-  std::uint64_t hash = 0xCBF29CE484222325;
-  for (const char letter : family)
-    hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001B3;
+  const std::uint64_t hash = stable_hash(family);
   return generator(rc::Random(rc::Random::Key{seed, hash, ordinal, 0}), kGeneratorSize).value();
 }
 

@@ -35,10 +35,8 @@ bool is_whole_run(const Report& report) { return report.setup.effort && report.s
 // Half-precision arithmetic leaves many cases too loose to count, through no fault of the subject.
 // The properties that it starves are then reported as not checked.
 bool only_rounding_starves(const Report& report) {
-  const std::optional<Dtype> arithmetic = report.setup.terms.subject.arithmetic;
   const SourceCounts total = report.counts.total();
-  return (arithmetic == Dtype::kF16 || arithmetic == Dtype::kBf16) &&
-         total.unsupported + total.failed == 0;
+  return report.setup.terms.subject.has_half_arithmetic() && total.unsupported + total.failed == 0;
 }
 
 // The user has accepted a named fault, and so that the cases which it spoils check nothing. A

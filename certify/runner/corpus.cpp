@@ -7,6 +7,7 @@
 #include "certify/formats/case_file.h"
 #include "certify/formats/input_error.h"
 #include "certify/runner/child_process.h"
+#include "harness/model/hash.h"
 
 namespace nucert::harness {
 namespace {
@@ -25,11 +26,10 @@ std::vector<std::string> files_in(const fs::path& folder, std::string_view exten
 
 class Loader {
  public:
-  // The digest is FNV-1a over every file, in order.
+  // The digest covers every file, in order.
   FileBytes open(const std::string& path) {
     FileBytes file = open_file(path);
-    for (const char byte : file.bytes)
-      digest_ = (digest_ ^ static_cast<unsigned char>(byte)) * 0x100000001B3;
+    digest_ = stable_hash(file.bytes, digest_);
     return file;
   }
 
@@ -56,7 +56,7 @@ class Loader {
   std::string digest() const { return std::to_string(digest_); }
 
  private:
-  std::uint64_t digest_ = 0xCBF29CE484222325;
+  std::uint64_t digest_ = kHashOfNothing;
 };
 
 }  // namespace

@@ -16,7 +16,7 @@ using Kind = Reply::Kind;
 
 // Up to this many tokens are each the first of a completion, which engines sample apart from the
 // rest. Only so few come with log-probabilities, which are slow and change the kernel.
-constexpr std::size_t kFewTokens = 16;
+constexpr std::size_t kMostSingleTokens = 16;
 // It fits any context, and a lag of this much is among those that the judge tests.
 constexpr std::size_t kLongestCompletion = 64;
 // A few times the largest planned case, so that no single case spends the whole budget.
@@ -66,7 +66,7 @@ struct ServerSubject::Exchanges {
 
 std::vector<Completion> ServerSubject::divide(const Case& request, const Completion& model) const {
   const std::size_t due = request.tokens_due();
-  const bool later_tokens_count = offer_.every_step_is_known() && due > kFewTokens &&
+  const bool later_tokens_count = offer_.every_step_is_known() && due > kMostSingleTokens &&
                                   !reference::reads_history(request.settings);
   const std::size_t length = request.generates()  ? due
                              : later_tokens_count ? kLongestCompletion
@@ -131,8 +131,8 @@ std::optional<ServerSubject::Exchanges> ServerSubject::prepare(const Case& reque
       settings.logprobs &&
       (*settings.logprobs >= Point::kRaw ||
        !settings.chain.precedes(static_cast<Link>(*settings.logprobs), Link::kLogitBias));
-  forced->request.logprobs =
-      known_point && due <= kFewTokens && (offer_.every_step_is_known() || !request.generates());
+  forced->request.logprobs = known_point && due <= kMostSingleTokens &&
+                             (offer_.every_step_is_known() || !request.generates());
   return Exchanges{*forced, divide(request, forced->request), {}};
 }
 

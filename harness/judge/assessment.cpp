@@ -32,8 +32,11 @@ class TrialCheck {
 
   Assessment finish() {
     const Properties by_single_steps = record_.result.reached;
-    if (record_.result.failures.empty()) compare_answers(answered_, record_);
+    if (!record_.result.failures.empty()) return std::move(record_.result);
+    compare_answers(answered_, record_);
     if (record_.result.failures.empty()) check_streams(answered_, record_);
+    // Answers that are wrong together prove nothing one by one.
+    if (!record_.result.failures.empty()) record_.result.reached = {};
     // Answers that show nothing one by one may still show something together.
     if (record_.result.reached != by_single_steps) record_.result.too_loose = 0;
     return std::move(record_.result);

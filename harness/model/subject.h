@@ -89,6 +89,9 @@ struct Description {
   Dtype arithmetic_for(Dtype dtype) const {
     return arithmetic.value_or(dtype == Dtype::kF64 ? Dtype::kF64 : Dtype::kF32);
   }
+  bool has_half_arithmetic() const {
+    return arithmetic == Dtype::kF16 || arithmetic == Dtype::kBf16;
+  }
   // The ops that take rows. Generation is defined on logits only.
   EnumSet<Op> row_ops() const;
   // The ops that a batch may hold.
