@@ -20,6 +20,7 @@
 
 #include <fmt/core.h>
 
+#include "certify/commands/allocator.h"
 #include "certify/formats/protocol.h"
 #include "certify/formats/serve.h"
 #include "certify/run/certify.h"
@@ -292,6 +293,7 @@ int run(const std::vector<std::string>& words) {
 }  // namespace nucert::harness::catalogue
 
 int main(int argc, char** argv) {
+  nucert::harness::keep_freed_memory();
   try {
     return nucert::harness::catalogue::run({argv + 1, argv + argc});
   } catch (const std::exception& error) {

@@ -1,6 +1,5 @@
 // The command line of `nucert`.
 #include <fcntl.h>
-#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "certify/commands/allocator.h"
 #include "certify/commands/commands.h"
 #include "certify/commands/flag_values.h"
 #include "certify/formats/engine_presets.h"
@@ -303,12 +303,7 @@ int main(int argc, char** argv) {
   for (int stream = 0; stream <= STDERR_FILENO; ++stream) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
   }
-#ifdef M_MMAP_THRESHOLD
-  // Each long case needs some arrays of a few megabytes. By default glibc gives them back to the
-  // kernel every time, and faulting them in again takes a sixth of the run.
-  mallopt(M_MMAP_THRESHOLD, 16 << 20);
-  mallopt(M_TRIM_THRESHOLD, 128 << 20);
-#endif
+  keep_freed_memory();
   try {
     const int code = run(argc, argv);
     if (!std::cout.flush() || std::fflush(stdout) != 0 || std::ferror(stdout) != 0)

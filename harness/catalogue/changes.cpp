@@ -77,9 +77,12 @@ void shuffle_ties(Work& work, std::uint32_t key) {
   const auto scrambled = [&](Id id) {
     return (static_cast<std::uint32_t>(id) + key) * 2654435761U;
   };
-  std::sort(work.ranking.begin(), work.ranking.end(), [&](Id a, Id b) {
-    return std::pair(work.probs[a], scrambled(a)) > std::pair(work.probs[b], scrambled(b));
-  });
+  const auto end = work.ranking.end();
+  for (auto first = work.ranking.begin(), last = first; first != end; first = last) {
+    last =
+        std::find_if(first + 1, end, [&](Id id) { return work.probs[id] != work.probs[*first]; });
+    std::sort(first, last, [&](Id a, Id b) { return scrambled(a) > scrambled(b); });
+  }
 }
 
 Declare like(const Engine& engine, std::optional<Point> logprobs) {

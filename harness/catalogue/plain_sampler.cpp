@@ -134,13 +134,13 @@ void rank_by_probability(Work& work) {
     return;
   }
   const double mask = reference::mask_value(work.settings.input);
-  for (std::size_t id = 0; id < work.row.size(); ++id) {
-    if (work.row[id] != mask) work.ranking.push_back(static_cast<Id>(id));
+  Values keys = work.probs;
+  for (std::size_t id = 0; id < keys.size(); ++id) {
+    // A faulty softmax may give NaN, which must not break the sort's ordering.
+    if (!(keys[id] >= 0)) keys[id] = -1;
+    if (work.row[id] == mask) keys[id] = -INFINITY;
   }
-  // A faulty softmax may give NaN, which must not break the sort's ordering.
-  const auto key = [&](Id id) { return std::isnan(work.probs[id]) ? -1 : work.probs[id]; };
-  std::stable_sort(work.ranking.begin(), work.ranking.end(),
-                   [&](Id a, Id b) { return key(a) > key(b); });
+  work.ranking = reference::rank(keys, Input::kLogits);
 }
 
 void keep_top_p(Work& work) {

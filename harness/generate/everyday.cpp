@@ -18,6 +18,11 @@ namespace {
 constexpr double kSharpHeavyTokens = 5000;
 constexpr std::size_t kMostTokensOnLongRow = 400;
 
+bool is_aimed(const Form& form) {
+  return form.op == Op::kNucleus ||
+         (kDrawOps.has(form.op) && form.terms->level != Level::kDistribution);
+}
+
 // The weights of the tokens that matter, in rank order.
 class Head {
  public:
@@ -123,7 +128,13 @@ class EverydayStep {
     const double least_tail = form_.input == Input::kProbs
                                   ? static_cast<double>(length_) * smallest_positive(form_.dtype)
                                   : 0;
-    while (choices.size() > 1 && 1 - choices.back() < 10 * least_tail) choices.pop_back();
+    // Random tokens show nothing if rounding could keep the whole row. A sum may err by three
+    // roundings for each heavy token, and the cut stays twice that far from the end.
+    const double rounding = is_aimed(form_) || form_.exact()
+                                ? 0
+                                : 3 * static_cast<double>(nucleus) * roundoff(form_.arithmetic());
+    while (choices.size() > 1 && 1 - choices.back() < std::max(10 * least_tail, 2 * rounding))
+      choices.pop_back();
     const double highest = choices.back();
     if (recipe_.threshold == Threshold::kEveryday)
       return std::min(random_.pick({0.9, 0.95}), highest);
@@ -225,12 +236,12 @@ EnumSet<Op> ops_for(const Recipe& recipe, const Terms& terms) {
   return offered.has_any(kOneRowOps) ? kOneRowOps : kLoopOps;
 }
 
-Case everyday_batch(const Recipe& recipe, const Form& form, bool aimed, Random& random) {
+Case everyday_batch(const Recipe& recipe, const Form& form, Random& random) {
   Case batch{.op = Op::kBatch};
   while (batch.requests.size() < form.terms->subject.batch_size_near(recipe.batch_size)) {
     const Step step = EverydayStep(recipe, form, random).make();
-    batch.requests.push_back(aimed ? request_with_draws(step, form)
-                                   : request_at_random(step, recipe.draws, form, random));
+    batch.requests.push_back(is_aimed(form) ? request_with_draws(step, form)
+                                            : request_at_random(step, recipe.draws, form, random));
   }
   return batch;
 }
@@ -240,11 +251,9 @@ Case everyday_batch(const Recipe& recipe, const Form& form, bool aimed, Random& 
 Trial make_everyday(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = choose_form(terms, ops_for(recipe, terms), Input::kLogits, random);
   const Step step = EverydayStep(recipe, form, random).make();
-  const bool aimed =
-      form.op == Op::kNucleus || (kDrawOps.has(form.op) && terms.level != Level::kDistribution);
   if (recipe.batch_size > 0 && terms.subject.batch_ops().has(form.op))
-    return {everyday_batch(recipe, form, aimed, random)};
-  if (aimed) return {request_with_draws(step, form)};
+    return {everyday_batch(recipe, form, random)};
+  if (is_aimed(form)) return {request_with_draws(step, form)};
   // A loop is sent the row again for each token.
   if (kLoopOps.has(form.op))
     return {request_at_random(step, std::clamp<std::size_t>(kMostWork / 8 / step.row.size(), 1, 64),

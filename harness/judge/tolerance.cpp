@@ -19,6 +19,12 @@ constexpr Mass kSums = 3;
 // 1 - top_p, scaling a threshold or a draw, and two more normalisations.
 constexpr Mass kFinalRoundings = 6;
 
+// The tail of a long row is mostly runs of one value, whose errors need be worked out only once.
+bool repeats(const RankedRow& row, std::size_t place) {
+  return place > 1 && row.logits[place] == row.logits[place - 1] &&
+         row.logits[place] != row.logits[0] && row.edit_error(place) == row.edit_error(place - 1);
+}
+
 }  // namespace
 
 // A logit may be rounded at full magnitude when divided by T, when its base is changed, and when
@@ -44,22 +50,26 @@ Mass RoundingModel::cumulative_error(const RankedRow& row, const Weighed& weighe
   const Mass top_magnitude = std::abs(row.logits[0]) / weighed.temperature;
   Mass weight_errors = 0;
   Mass sum_error = 0;
+  Mass share = 0;
+  Mass weight_error = 0;
   for (std::size_t place = 0; place < count; ++place) {
-    const Mass share = weighed.weights[place] / total;
-    const Mass depth = (row.logits[0] - row.logits[place]) / weighed.temperature;
-    // Tokens that equal the top one round as it does, so their magnitude does them no harm.
-    const Mass magnitudes = !row.surely_tied(0, place)
-                                ? std::abs(row.logits[place]) / weighed.temperature + top_magnitude
-                                : 0;
-    const Mass error =
-        unit_ * (kWeightRoundings + kExponentRoundings * (depth + log_total) +
-                 magnitude_roundings_ * magnitudes) +
-        (place > 0 ? (row.edit_error(place) + row.edit_error(0)) / weighed.temperature : 0);
-    if (error < 1) {
-      weight_errors += share * (error + error * error);  // At least share * expm1(error).
-    } else if (error - depth > -100) {
-      weight_errors += std::exp(std::min<Mass>(error - depth, 0)) / total;
+    if (!repeats(row, place)) {
+      share = weighed.weights[place] / total;
+      const Mass depth = (row.logits[0] - row.logits[place]) / weighed.temperature;
+      // Tokens that equal the top one round as it does, so their magnitude does them no harm.
+      const Mass magnitudes =
+          !row.surely_tied(0, place)
+              ? std::abs(row.logits[place]) / weighed.temperature + top_magnitude
+              : 0;
+      const Mass error =
+          unit_ * (kWeightRoundings + kExponentRoundings * (depth + log_total) +
+                   magnitude_roundings_ * magnitudes) +
+          (place > 0 ? (row.edit_error(place) + row.edit_error(0)) / weighed.temperature : 0);
+      weight_error = error < 1 ? share * (error + error * error)  // At least share * expm1(error).
+                     : error - depth > -100 ? std::exp(std::min<Mass>(error - depth, 0)) / total
+                                            : 0;
     }
+    weight_errors += weight_error;
     sum_error += std::min(unit_, share);
   }
   sum_error *= 1 + 2 * unit_ * static_cast<Mass>(count);
@@ -82,8 +92,9 @@ std::vector<Window> near_places(const RankedRow& row, const Weighed& weighed,
   // Both fall along the ranking, even where an edited token errs far more than its neighbours.
   std::vector<Mass> lowest(row.size());
   std::vector<Mass> highest(row.size());
+  Mass error = 0;
   for (std::size_t place = 0; place < row.size(); ++place) {
-    const Mass error = rounding.logit_error(row, weighed, place) + granted;
+    if (!repeats(row, place)) error = rounding.logit_error(row, weighed, place) + granted;
     lowest[place] = std::min(row.logits[place] - error, place > 0 ? lowest[place - 1] : INFINITY);
     highest[place] = row.logits[place] + error;
   }
