@@ -52,10 +52,10 @@ bench: $(VENV) ## Measure the sampler; LLAMA=PREFIX and BENCH_PYTHON=PYTHON add 
 	@$(call build,default,build,--target nucert-bench)
 	$(or $(BENCH_PYTHON),$(PYTHON)) bench/run.py build/bin/nucert-bench build/bench-results
 
-engines: nucert ## Install real engines and certify them; ONLY=NAME picks some
+engines: nucert wheel ## Install real engines and certify them; ONLY=NAME picks some
 	tools/engines.sh $(ONLY)
 
-real-bugs: nucert ## Certify published samplers with known bugs, and their fixes
+real-bugs: nucert wheel ## Certify published samplers with known bugs, and their fixes
 	tools/real-bugs.sh $(ONLY)
 
 lint: $(VENV) ## Check formatting, and run the linters and the type checker

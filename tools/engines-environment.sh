@@ -16,11 +16,10 @@ if [[ $wanted != "$(cat "$ENV/installed" 2>/dev/null)" ]]; then
   "$ENV/bin/python" -m pip install --quiet --no-deps -r examples/engines/requirements.txt
   echo "$wanted" >"$ENV/installed"
 fi
-"$ENV/bin/python" -m pip install --quiet --no-deps --force-reinstall \
-  --config-settings "build-dir=$PWD/build/engines/wheel" .
-
-# When ggml aborts it would start a debugger, which takes seconds.
-export GGML_NO_BACKTRACE=1
+# The wheel that `make wheel` built is for the system's Python, which may be another version.
+"$ENV/bin/python" -m pip install --quiet --no-deps --force-reinstall build/wheel/dist/*.whl 2>/dev/null ||
+  "$ENV/bin/python" -m pip install --quiet --no-deps --force-reinstall \
+    --config-settings "build-dir=$PWD/build/engines/wheel" .
 
 # Runs that environment's Python. PyTorch needs its C++ library, whatever is imported first.
 engines_python() {

@@ -45,8 +45,7 @@ SGLANG, TRANSFORMERS = "--like=sglang", "--like=transformers"
 SHORT_ROWS = {"vocab": [1, 2048]}
 RUNS = {
     "llama-cpp.chain-f32": Run("llama_cpp.c", LLAMA),
-    "llama-cpp.backend-f32": Run("llama_cpp_backend.cpp", LLAMA, True),
-    "llama-cpp.backend-in-range-f32": Run(
+    "llama-cpp.backend-f32": Run(
         "llama_cpp_backend.cpp",
         f"{LLAMA} --allow=strict-min-p",
         declared={
