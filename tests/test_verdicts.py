@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from conftest import NUCERT, ROOT, run
+from conftest import NUCERT, ROOT, catalogue, run
 
 SERVE = ("--cmd", f"{shlex.quote(NUCERT)} serve")
 
@@ -158,6 +158,16 @@ def test_tokens_show_the_threshold_even_if_any_tie_may_stay(certify, op, strict,
     command = raised * strict + SERVE[1]
     outcome = certify("--cmd", command, "--declare", declared, "--allow", "any-tie")
     assert (outcome.code, "inclusive-threshold" in outcome.status("passed")) == (code, not strict)
+
+
+@pytest.mark.parametrize("op", ["nucleus", "sample", "sample_seeded"])
+def test_keeping_ties_does_not_hide_a_strict_threshold(certify, op):
+    strict = catalogue(f"strict-threshold-keeping-ties/{op}/f32")
+    words = ("--cmd", strict, "--declare", '{"vocab": [1, 20]}')
+    outcome = certify(*words)
+    assert (outcome.code, "> in place of >= is likelier" in outcome.text) == (3, True)
+    assert "inclusive-threshold" in outcome.status("not-checked")
+    assert certify(*words, "--allow", "strict-threshold").code == 0
 
 
 def test_a_greedy_subject_with_no_top_p_is_not_blamed_on_its_cut(judge):

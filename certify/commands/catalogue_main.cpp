@@ -73,6 +73,12 @@ bool disclaims(const Entry& entry, const Decision& decision) {
   });
 }
 
+// A fault that rounding could explain cannot be rejected, but must not be certified.
+bool is_doubted(const Entry& entry, const Decision& decision) {
+  return entry.conditions.within_rounding && decision.verdict == Verdict::kInconclusive &&
+         disclaims(entry, decision);
+}
+
 // The first word of a line of the output.
 enum class Outcome {
   kRight,
@@ -112,7 +118,7 @@ class Matrix {
     if (!entry.faulty) {
       if (decision.verdict != Verdict::kCertified) outcome = Outcome::kWrong;
     } else if (decision.verdict != Verdict::kRejected) {
-      outcome = entry.conditions.within_rounding && disclaims(entry, decision) ? Outcome::kUnseen
+      outcome = is_doubted(entry, decision) ? Outcome::kUnseen
                                                                                : Outcome::kWrong;
     } else if (entry.has_all_ops() && entry.diagnosis && !charged.has(*entry.diagnosis)) {
       outcome = Outcome::kMisnamed;
@@ -138,9 +144,8 @@ class Matrix {
       const Report report = report_on(entry, terms, seed);
       const Decision decision = decide(report);
       verdict = decision.verdict;
-      const bool may_go_unseen = !allowed.empty() || entry.conditions.within_rounding;
-      if (verdict != Verdict::kRejected)
-        outcome = may_go_unseen && disclaims(entry, decision) ? Outcome::kUnseen : Outcome::kWrong;
+      const bool unseen = allowed.empty() ? is_doubted(entry, decision) : disclaims(entry, decision);
+      if (verdict != Verdict::kRejected) outcome = unseen ? Outcome::kUnseen : Outcome::kWrong;
     }
     record(outcome, entry.faulty, name, seed, verdict, cpu_seconds() - start, "");
   }

@@ -43,6 +43,8 @@ Json from_coverage(const Counts& counts) {
                  {"longest_unsupported", counts.longest_unsupported},
                  {"largest_batch", counts.largest_batch},
                  {"smallest_bias_on_long_rows", from_bias(counts.smallest_bias_on_long_rows)},
+                 {"halved_rows", counts.halved.answered},
+                 {"halved_rows_that_kept_more", counts.halved.kept_more},
                  {"unjudged_count", counts.unjudged_count},
                  {"unjudged", counts.unjudged},
                  {"unsupported_by_length", Json::array()},
@@ -70,6 +72,7 @@ void read_coverage(const Json& object, Counts& counts) {
   counts.longest_unsupported = count_at(object, "longest_unsupported");
   counts.largest_batch = count_at(object, "largest_batch");
   counts.smallest_bias_on_long_rows = bias_at(object, "smallest_bias_on_long_rows");
+  counts.halved = {count_at(object, "halved_rows"), count_at(object, "halved_rows_that_kept_more")};
   counts.unjudged_count = count_at(object, "unjudged_count");
   for (const Json& name : to_list(required_key(object, "unjudged"), "unjudged"))
     counts.unjudged.push_back(to_text(name, "unjudged"));

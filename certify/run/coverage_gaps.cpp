@@ -52,6 +52,14 @@ std::vector<std::string> coverage_gaps(const Report& report) {
     gaps.push_back("every case with rows of " + *lengths +
                    " tokens was unsupported; declare only the lengths that the subject takes");
   }
+  if (counts.halved.suggest_strict_threshold() &&
+      !report.setup.waived.has(Property::kInclusiveThreshold)) {
+    gaps.push_back("a top_p of 0.5 kept more than a token that has half of the mass, in " +
+                   std::to_string(counts.halved.kept_more) + " of " +
+                   std::to_string(counts.halved.answered) +
+                   " cases. Rounding could explain that, but > in place of >= is likelier; if it "
+                   "is intended, allow strict-threshold");
+  }
   std::vector<std::string> cells;
   for (const Cell cell : starved_cells(report)) cells.push_back(cell.text());
   if (demands_coverage(report) && !cells.empty())

@@ -43,6 +43,7 @@ void Counts::add(Source source, const Trial& trial, const Assessment& assessment
   }
   SourceCounts& from = sources[static_cast<std::size_t>(source)];
   ++from.sent;
+  halved.add(assessment.halved);
   from.failed += assessment.failures.empty() ? 0 : 1;
   smallest_bias = std::min(smallest_bias, assessment.smallest_bias);
   smallest_bias_on_long_rows =
@@ -88,6 +89,7 @@ void Counts::add(const Counts& other) {
   longest_answered = std::max(longest_answered, other.longest_answered);
   longest_unsupported = std::max(longest_unsupported, other.longest_unsupported);
   largest_batch = std::max(largest_batch, other.largest_batch);
+  halved.add(other.halved);
   unjudged_count += other.unjudged_count;
   unjudged.insert(unjudged.end(), other.unjudged.begin(), other.unjudged.end());
   unjudged.resize(std::min(unjudged.size(), kMostNamed));

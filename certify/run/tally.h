@@ -59,6 +59,7 @@ struct Counts {
   std::uint64_t longest_answered = 0;
   std::uint64_t longest_unsupported = 0;
   std::uint64_t largest_batch = 0;
+  HalvedRows halved;
   std::uint64_t unjudged_count = 0;
   std::vector<std::string> unjudged;
 

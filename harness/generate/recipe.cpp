@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "harness/generate/aim.h"
 #include "harness/generate/rows.h"
 #include "harness/generate/steps.h"
 #include "harness/generate/stored.h"
 #include "harness/generate/structures.h"
+#include "harness/judge/halved_rows.h"
 #include "harness/links/links.h"
 #include "reference/plain.h"
 
@@ -44,12 +46,36 @@ Trial make_single(const Recipe& recipe, const Terms& terms, Random& random) {
   return {request_for(std::move(step), recipe.draws, form, random)};
 }
 
+// Turns four equal tokens into shares of 1/2, 1/4, 1/8 and 1/8, or with a weightless one to spare,
+// of 1/2, 1/4 and 1/4. Returns false if the row has not four.
+bool halve(Values& row, const Form& form, Random& random) {
+  const auto [least, most] = std::ranges::minmax(row);
+  if (std::ranges::count(row, most) != 4) return false;
+  std::vector<int> halvings = {0, 1, 2, 2};
+  if (least < most && random.one_in(2)) halvings = {0, 1, 1, -1};
+  random.shuffle(halvings);
+  auto next = halvings.begin();
+  for (double& value : row) {
+    if (value != most) continue;
+    const int times = *next++;
+    value = times < 0                    ? least
+            : form.input == Input::kProbs ? std::ldexp(0.5, -times)
+                                          : round_to(form.dtype, -times * std::numbers::ln2);
+  }
+  return true;
+}
+
 Trial make_unrounded(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = random.one_in(2) ? choose_form(terms, kDrawOps, recipe.input, random)
                                      : form_for(recipe, terms, random);
   Step step{make_unrounded_row(recipe, form, random),
             {.input = form.input, .scan = form.scan},
             {0, 0.25, 0.5, 0.75}};
+  if (hides_strict_threshold(terms) && random.one_in(2) && halve(step.row, form, random)) {
+    step.settings.top_p = kHalvedTopP;
+    step.draws = {0.125, 0.375, 0.625, 0.875};
+    return {request_for(std::move(step), recipe.draws, form, random)};
+  }
   step.settings.top_p = random.pick({0.25, 0.5, 0.5, 0.5, 1.0, 1.0});
   // The whole row is for placing draws on boundaries, which these ops do not take.
   if (step.settings.top_p == 1 && !kDrawOps.has(form.op) && !random.one_in(4))

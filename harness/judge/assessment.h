@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "harness/judge/coverage.h"
+#include "harness/judge/halved_rows.h"
 #include "harness/judge/property_rules.h"
 
 namespace nucert::harness {
@@ -38,6 +39,7 @@ struct Assessment {
   double smallest_bias = 1;
   double smallest_bias_on_long_rows = 1;
   std::vector<CellPassed> cells;
+  HalvedRows halved;
   std::size_t unsupported = 0;
   std::size_t too_loose = 0;  // Requests to which the terms allow so much that they show nothing.
 };

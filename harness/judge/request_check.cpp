@@ -79,6 +79,9 @@ class RequestCheck {
     record_.result.cells.insert(record_.result.cells.end(), passed_.result.cells.begin(),
                                 passed_.result.cells.end());
     if (passed_.result.reached.empty()) ++record_.result.too_loose;
+    if (!refusal && valid_steps_ > 0 && request_.settings.top_p == kHalvedTopP &&
+        hides_strict_threshold(terms_) && request_.rows.front() == request_.rows.back())
+      record_.result.halved.add(count_halved(judge_for(0), request_, reply_));
     return !refusal;
   }
 
