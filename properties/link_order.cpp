@@ -50,11 +50,14 @@ bool tests_link_order(const Pass& pass) {
 
 bool explained_by_link_order(const Miss& miss) {
   if (miss.check != Check::kStep && miss.check != Check::kFrequencies) return false;
-  const std::vector<Chain> orders = other_orders(miss.request.settings);
-  if (!has_a_chain(miss.terms) || miss.outside_row || orders.empty()) return false;
+  if (!has_a_chain(miss.terms) || miss.outside_row) return false;
+  Settings links = miss.request.settings;
   if (miss.check == Check::kFrequencies ||
       miss.rows.front().size() > miss.terms.subject.length_near(kLongestRowTried))
-    return true;
+    return !other_orders(links).empty();
+  // Even at 1 a rounded sum may cut a light tail, so the place of top-p still matters.
+  links.top_p = std::min(links.top_p, 0.5);
+  const std::vector<Chain> orders = other_orders(links);
   const StepJudge& judge = miss.step->judge;
   Settings reordered = judge.settings();
   return std::any_of(orders.begin(), orders.end(), [&](const Chain& order) {

@@ -118,8 +118,7 @@ class Matrix {
     if (!entry.faulty) {
       if (decision.verdict != Verdict::kCertified) outcome = Outcome::kWrong;
     } else if (decision.verdict != Verdict::kRejected) {
-      outcome = is_doubted(entry, decision) ? Outcome::kUnseen
-                                                                               : Outcome::kWrong;
+      outcome = is_doubted(entry, decision) ? Outcome::kUnseen : Outcome::kWrong;
     } else if (entry.has_all_ops() && entry.diagnosis && !charged.has(*entry.diagnosis)) {
       outcome = Outcome::kMisnamed;
     } else if (entry.has_all_ops() && tokens > kFewTokens &&
@@ -144,7 +143,8 @@ class Matrix {
       const Report report = report_on(entry, terms, seed);
       const Decision decision = decide(report);
       verdict = decision.verdict;
-      const bool unseen = allowed.empty() ? is_doubted(entry, decision) : disclaims(entry, decision);
+      const bool unseen =
+          allowed.empty() ? is_doubted(entry, decision) : disclaims(entry, decision);
       if (verdict != Verdict::kRejected) outcome = unseen ? Outcome::kUnseen : Outcome::kWrong;
     }
     record(outcome, entry.faulty, name, seed, verdict, cpu_seconds() - start, "");

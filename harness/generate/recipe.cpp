@@ -58,7 +58,7 @@ bool halve(Values& row, const Form& form, Random& random) {
   for (double& value : row) {
     if (value != most) continue;
     const int times = *next++;
-    value = times < 0                    ? least
+    value = times < 0                     ? least
             : form.input == Input::kProbs ? std::ldexp(0.5, -times)
                                           : round_to(form.dtype, -times * std::numbers::ln2);
   }
