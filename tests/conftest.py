@@ -1,5 +1,6 @@
 """Tests of the nucert command, run as a user runs it. NUCERT_BUILD names the build folder."""
 
+import functools
 import json
 import os
 import shlex
@@ -53,12 +54,18 @@ def schema(name):
     return json.loads((ROOT / f"schemas/{name}.schema.json").read_text())
 
 
+@functools.cache
+def validator(name):
+    return jsonschema.validators.validator_for(schema(name))(schema(name))
+
+
 def validate_report(report):
-    jsonschema.validate(report, schema("report"))
-    for entry in report["properties"] + report.get("mistakes", []):
-        for case in entry["counterexample"] or []:
-            if len(str(case)) < 10_000:
-                jsonschema.validate(case, schema("case"))
+    validator("report").validate(report)
+    entries = report["properties"] + report.get("mistakes", [])
+    # A flaky finding repeats its case thousands of times.
+    for case in {json.dumps(case) for entry in entries for case in entry["counterexample"] or []}:
+        if len(case) < 10_000:
+            validator("case").validate(json.loads(case))
 
 
 def run(*words, stdin="", **options):

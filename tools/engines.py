@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -127,6 +128,14 @@ def real_rows_cell(name: str, report: Report, words: list[str], runs: Runs) -> s
     return runs.remember(f"{name}.real", lambda: real_row_differences(words, dtype))
 
 
+def run_checks(path: Path) -> str:
+    """Triton chooses its interpreter when it is first imported, so each file gets a process."""
+    words = [sys.executable, "-m", "pytest", "-q", "-o", "addopts=", str(path)]
+    if subprocess.run(words, stdout=sys.stderr, check=False).returncode != 0:
+        raise SystemExit(f"{path.name} failed.")
+    return "passed"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds the plugins, and gets the reports")
@@ -135,12 +144,15 @@ def main() -> int:
     parser.add_argument("--longest", type=int, help="send no longer rows, which saves most time")
     parser.add_argument("--jobs", default="1")
     arguments = parser.parse_intermixed_args()
-    names, folder, surprises = chosen(RUNS, arguments.names), arguments.folder, []
+    checks = {path.stem: path for path in sorted(EXAMPLES.glob("check_*.py"))}
+    names, folder, surprises = chosen([*checks, *RUNS], arguments.names), arguments.folder, []
     runs = Runs(folder, EXAMPLES.iterdir())
+    for name in filter(checks.__contains__, names):
+        runs.remember(name, partial(run_checks, checks[name]))
 
     errors = [f"error to {LENGTHS[0]} tokens", *(f"to {length:,}" for length in LENGTHS[1:])]
     print_header("run", "effort", "verdict", "mistakes", *errors, "nuclei that differ")
-    for name in names:
+    for name in filter(RUNS.__contains__, names):
         run = RUNS[name]
         words, effort = subject_words(run, folder), "smoke" if run.slow else arguments.effort
         flags = [*run.flags.split(), f"--effort={effort}", f"--jobs={arguments.jobs}"]

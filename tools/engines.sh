@@ -14,8 +14,4 @@ if command -v clang-tidy >/dev/null; then
   clang-tidy --quiet -p "$OUT/plugins" examples/engines/*.c examples/engines/*.cpp
 fi
 
-# Triton chooses its interpreter when it is first imported, so each file gets a process of its own.
-for checks in examples/engines/check_*.py; do
-  engines_python -m pytest -q -o addopts= "$checks"
-done
 engines_python tools/engines.py "$OUT" "$@"
