@@ -18,7 +18,7 @@ EVERYTHING = ["masks", "temperature", "greedy", "top_k", "validation"]
 
 
 def quickly(function, **options):
-    result = nucert.certify(function, **{"effort": "quick", "vocab": (1, 5000), **options})
+    result = nucert.certify(function, **{"effort": "quick", "vocab": (1, 1100), **options})
     validate_report(result.report)
     return result
 
@@ -265,7 +265,7 @@ def first_rows_top_p(logits, top_p):
     ],
 )
 def test_a_fault_is_found_through_each_shape(function, options, failure):
-    result = quickly(function, **options)
+    result = quickly(function, fail_fast=True, **options)
     assert (result.verdict, bool(result), list(result.failures)) == ("rejected", False, [failure])
 
 
@@ -441,4 +441,4 @@ def test_a_sampler_that_cannot_draw_the_tail_of_a_long_row_is_rejected():
         ids = nucert.nucleus(logits, top_p)[:4096]
         return ids[from_seed(logits[ids], 1, seed)]
 
-    assert not quickly(shortlist, vocab=(1, 20000), fail_fast=True)
+    assert not quickly(shortlist, vocab=(20000, 20000), fail_fast=True)

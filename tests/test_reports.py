@@ -13,9 +13,11 @@ import pytest
 from conftest import NUCERT, ROOT, catalogue, run, schema, unruly, wait_until
 from PIL import Image
 
-TIES = ("--cmd", catalogue("ties-to-larger-id/sample/f32"))
+# These tests are about reports, and long rows would take nine tenths of their time.
+SHORT = ("--declare", '{"vocab": [1, 1100]}')
+TIES = ("--cmd", catalogue("ties-to-larger-id/sample/f32"), *SHORT)
 DROPS = ("--cmd", catalogue("drops-crossing-token/nucleus/f32"))
-HONEST = ("--cmd", catalogue("heap/all/f32"))
+HONEST = ("--cmd", catalogue("heap/all/f32"), *SHORT)
 
 
 def table(outcome):
@@ -92,9 +94,8 @@ def test_waivers_and_requirements(certify):
 
 def test_tolerance_flags_move_the_verdict(certify):
     assert certify(*HONEST, "--max-error", "1e-12", "--fail-fast").code == 1
-    assert (
-        certify("--cmd", catalogue("cubic-fast-exp/sample/f32"), "--tolerance", "0.005").code == 0
-    )
+    crude = ("--cmd", catalogue("cubic-fast-exp/sample/f32"), *SHORT)
+    assert certify(*crude, "--tolerance", "0.005").code == 0
 
 
 @pytest.mark.parametrize("subject", [HONEST, TIES])

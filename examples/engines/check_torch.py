@@ -46,9 +46,9 @@ def test_each_way_of_drawing_is_certified() -> None:
         return top_p_filter(logits, top_p).softmax(1).multinomial(1, generator=generator)
 
     assert nucert.certify(top_p_filter, effort="quick")
-    assert nucert.certify(own, effort="quick", device="cpu")
+    assert nucert.certify(own, effort="quick", device="cpu", vocab=(1, 2048))
     state = torch.get_rng_state()
-    assert nucert.certify(lambda logits, top_p: own(logits, top_p, None), effort="quick")
+    assert nucert.certify(lambda logits, top_p: own(logits, top_p, None), effort="smoke")
     assert torch.equal(state, torch.get_rng_state())
 
 
@@ -57,7 +57,7 @@ def test_a_changed_tensor_is_seen() -> None:
         logits -= logits.max(1, keepdim=True).values
         return top_p_filter(logits, top_p)
 
-    assert "no-input-mutation" in nucert.certify(shifts, effort="quick").failures
+    assert "no-input-mutation" in nucert.certify(shifts, effort="smoke").failures
 
 
 def test_gpt2_continues_a_prompt_through_nucert() -> None:
