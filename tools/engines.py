@@ -44,6 +44,8 @@ class Run:
 LLAMA, MLX, VLLM = "--like=llama.cpp", "--like=mlx-lm", "--like=vllm"
 SGLANG, TRANSFORMERS = "--like=sglang", "--like=transformers"
 SHORT_ROWS = {"vocab": [1, 2048]}
+# The interpreter is slow for each row, and a smoke test would check few of the links.
+INTERPRETED = {"vocab": [1, 256], "batch_sizes": [1, 2, 9]}
 RUNS = {
     "llama-cpp.chain-f32": Run("llama_cpp.c", LLAMA),
     "llama-cpp.backend-f32": Run(
@@ -63,7 +65,7 @@ RUNS = {
     "transformers.generate-bf16": Run("transformers_sampler.py generate bf16", TRANSFORMERS),
     "vllm.filter-f32": Run("vllm_sampler.py filter f32", VLLM),
     "vllm.filter-bf16": Run("vllm_sampler.py filter bf16", VLLM),
-    "vllm.triton-chain-f32": Run("vllm_sampler.py chain f32", VLLM, slow=True),
+    "vllm.triton-chain-f32": Run("vllm_sampler.py chain f32", VLLM, declared=INTERPRETED),
     "vllm.triton-one-program-f32": Run("vllm_sampler.py one-program f32", VLLM, True, slow=True),
     "vllm.triton-split-f32": Run("vllm_sampler.py split f32", VLLM, True, slow=True),
     "vllm.triton-gumbel-f32": Run("vllm_sampler.py gumbel f32", VLLM, slow=True),

@@ -80,7 +80,7 @@ Json from_occurrence(const Occurrence& occurrence) {
           {"history", occurrence.history},
           {"stride", occurrence.stride},
           {"failure", from_failure(occurrence.failure)},
-          {"without_waived", occurrence.without_waived}};
+          {"is_variant", occurrence.is_variant}};
 }
 
 Occurrence to_occurrence(const Json& object) {
@@ -89,7 +89,7 @@ Occurrence to_occurrence(const Json& object) {
           count_at(object, "history"),
           count_at(object, "stride"),
           to_failure(required_key(object, "failure")),
-          flag_at(object, "without_waived")};
+          flag_at(object, "is_variant")};
 }
 
 }  // namespace
@@ -154,7 +154,7 @@ std::string write_tally(const Tally& tally) {
   for (const auto& [suspects, group] : tally.groups) {
     Json trials = Json::array();
     for (const FailedTrialAt& trial : group.trials)
-      trials.push_back({trial.index, trial.values, trial.source, trial.without_waived});
+      trials.push_back({trial.index, trial.values, trial.source, trial.is_variant});
     object["groups"].push_back({{"count", group.count},
                                 {"trials", trials},
                                 {"first", from_occurrence(group.first)},

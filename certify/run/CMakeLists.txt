@@ -1,6 +1,6 @@
 nucert_library(run
   SOURCES certify.cpp charges.cpp coverage_gaps.cpp examination.cpp families.cpp findings.cpp
-    plan.cpp report.cpp reproducer.cpp tally.cpp trials.cpp waivers.cpp
+    plan.cpp report.cpp reproducer.cpp second_look.cpp tally.cpp trials.cpp waivers.cpp
   PUBLIC nucert::properties nucert::diagnose
   PRIVATE rapidcheck)
 nucert_released_name(generators nucert::run)

@@ -37,7 +37,7 @@ std::vector<FailedTrialAt> in_turns(const Tally& tally, const Inquiry& inquiry) 
   std::vector<FailedTrialAt> order;
   std::set<std::pair<std::uint64_t, bool>> taken;
   for (const auto& [turn, trial] : turns) {
-    if (taken.emplace(trial.index, trial.without_waived).second) order.push_back(trial);
+    if (taken.emplace(trial.index, trial.is_variant).second) order.push_back(trial);
   }
   return order;
 }
@@ -59,7 +59,7 @@ class Examiner {
       if (full && all) diagnose_held();
       const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
       if (!all && !first_of_a_group && (full || spent.count() > seconds)) continue;
-      std::optional<Trial> trial = inquiry_.trial_of(at.index, at.without_waived);
+      std::optional<Trial> trial = inquiry_.trial_of(at.index, at.is_variant);
       if (!trial) continue;
       double expected = 0;
       for (const Case& request : *trial) expected += inquiry_.subject.expected_seconds(request);
@@ -77,7 +77,7 @@ class Examiner {
     const bool alive = !replies.back().needs_restart() ||
                        (inquiry_.subject.restart() && replies.back().kind != Reply::Kind::kHang);
     std::vector<Failure> failures = assess(trial, replies, inquiry_.terms).failures;
-    if (at.without_waived)
+    if (at.is_variant)
       std::erase_if(failures, [&](const Failure& failure) {
         return failure.suspects.has_any(inquiry_.waived);
       });

@@ -5,6 +5,7 @@
 
 #include "certify/run/examination.h"
 #include "certify/run/reproducer.h"
+#include "certify/run/second_look.h"
 #include "certify/run/waivers.h"
 #include "harness/shrink/believable.h"
 
@@ -81,7 +82,7 @@ class Investigator {
   Finding finding_from(const Examined& examined, std::uint64_t count) const {
     return {
         likeliest(examined.failure.suspects), count,
-        inquiry_.trial_of(examined.trial.index, examined.trial.without_waived).value_or(Trial()),
+        inquiry_.trial_of(examined.trial.index, examined.trial.is_variant).value_or(Trial()),
         examined.failure};
   }
 
@@ -230,7 +231,7 @@ class Investigator {
     });
 
     Finding finding{charge.property, charge.count,
-                    inquiry_.trial_of(charge.smallest->index, charge.smallest->without_waived)
+                    inquiry_.trial_of(charge.smallest->index, charge.smallest->is_variant)
                         .value_or(Trial()),
                     charge.smallest->failure};
     if (!unexplained.empty() || explained.empty() || some_left)
@@ -262,7 +263,7 @@ class Investigator {
     std::map<std::uint64_t, bool> trials;
     for (const auto& [key, failures] : examination_) {
       for (const Examined& examined : failures) {
-        if (examined.trial.without_waived || examined.failure.suspects.has_any(inquiry_.waived))
+        if (examined.trial.is_variant || examined.failure.suspects.has_any(inquiry_.waived))
           continue;
         const bool excused = is_excused(examined);
         if (excused && examined.failure.cell)
@@ -313,7 +314,9 @@ bool Inquiry::starts_slowly() const { return costs.start_seconds > kSlowStartSec
 
 std::optional<Trial> Inquiry::trial_of(std::uint64_t index, bool is_variant) const {
   std::optional<Trial> trial = trial_at(index);
-  return trial && is_variant ? without_waived(*trial, waived, terms) : trial;
+  if (!trial || !is_variant) return trial;
+  const std::optional<Trial> reduced = without_waived(*trial, waived, terms);
+  return reduced ? *reduced : enlarged(std::move(*trial));
 }
 
 Investigation investigate(const Tally& tally, const Inquiry& inquiry, Counts& counts) {

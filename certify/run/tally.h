@@ -76,7 +76,7 @@ struct Occurrence {
   std::uint64_t history;  // How many trials this process of the subject had answered before.
   std::uint64_t stride;   // How far apart in the plan those were.
   Failure failure;
-  bool without_waived = false;  // It is that trial with its waived circumstances taken out.
+  bool is_variant = false;  // It is that trial without its waived circumstances, or else enlarged.
 };
 
 // Enough to send a failing trial again.
@@ -84,7 +84,7 @@ struct FailedTrialAt {
   std::uint64_t index;
   std::uint64_t values;
   Source source;
-  bool without_waived;
+  bool is_variant;
 };
 
 // The failures that have the same suspects.

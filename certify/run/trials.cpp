@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "certify/run/second_look.h"
 #include "certify/run/waivers.h"
 
 namespace nucert::harness {
@@ -81,7 +82,12 @@ class TrialRunner {
   }
 
   void try_planned(std::uint64_t index, const Planned& planned, const Trial& trial) {
-    const Assessment assessment = try_trial(index, planned.source, trial, false);
+    Assessment assessment = try_trial(index, planned.source, trial, false);
+    // A replay sends only what it is given. With a waived circumstance, a failure would be excused.
+    if (assessment.failures.empty() && planned.source != Source::kStored &&
+        needs_second_look(trial, replies_, plan_.terms()) &&
+        !without_waived(trial, options_.waived, plan_.terms()))
+      assessment = try_trial(index, planned.source, enlarged(trial), true);
     Counts& counts = tally_.counts;
     counts.add(planned.source, trial, assessment);
     if (assessment.unsupported > 0) {
@@ -104,8 +110,8 @@ class TrialRunner {
   }
 
   Assessment try_trial(std::uint64_t index, Source source, const Trial& trial, bool is_variant) {
-    const std::vector<Reply> replies = ask(subject_, trial);
-    Assessment assessment = assess(trial, replies, plan_.terms());
+    replies_ = ask(subject_, trial);
+    Assessment assessment = assess(trial, replies_, plan_.terms());
     for (const Failure& failure : assessment.failures) {
       if (is_variant && failure.suspects.has_any(options_.waived)) continue;
       const Occurrence occurrence{index,   value_count(trial), history_, slice_.stride,
@@ -115,15 +121,15 @@ class TrialRunner {
     }
     const bool failed = has_unwaived(assessment, options_.waived);
     if (failed)
-      keep_explaining(tally_.counts.explaining_departures, trial, replies, plan_.terms(),
+      keep_explaining(tally_.counts.explaining_departures, trial, replies_, plan_.terms(),
                       options_.waived);
     failures_ += failed ? 1 : 0;
     trials_since_failure_ += failures_ > 0 ? 1 : 0;
 
-    if (!replies.back().needs_restart()) return assessment;
+    if (!replies_.back().needs_restart()) return assessment;
     // Hangs that are waived may be many, so the rest are not waited for in full.
-    if (replies.back().kind == Reply::Kind::kHang) subject_.hurry(true);
-    if (failed) crashes_ += replies.back().kind == Reply::Kind::kHang ? kMostCrashes : 1;
+    if (replies_.back().kind == Reply::Kind::kHang) subject_.hurry(true);
+    if (failed) crashes_ += replies_.back().kind == Reply::Kind::kHang ? kMostCrashes : 1;
     lost_ = crashes_ < kMostCrashes && !subject_.restart();
     history_ = ~std::uint64_t{0};  // The loop's increment makes it 0.
     return assessment;
@@ -134,6 +140,7 @@ class TrialRunner {
   Slice slice_;
   const TrialOptions& options_;
   Tally tally_;
+  std::vector<Reply> replies_;  // To the last trial.
   std::uint64_t history_ = 0;
   std::uint64_t failures_ = 0;
   std::uint64_t trials_since_failure_ = 0;
