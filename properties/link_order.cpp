@@ -82,6 +82,13 @@ void order_matters(const Slot& slot) {
                  .order_matters = true};
 }
 
+// A real vocabulary often has a kernel of its own, with its own order. Each pair has its turn.
+void order_on_long_rows(const Slot& slot) {
+  order_matters({slot.recipe, 4 * slot.ordinal, slot.effort, slot.terms});
+  slot.recipe.length = slot.in_turn<std::uint32_t>({151936, 128256, 262144});
+  slot.recipe.op = slot.terms.subject.row_ops().members().front();
+}
+
 }  // namespace
 
 PropertyRules link_order() {
@@ -101,7 +108,9 @@ PropertyRules link_order() {
               },
           .tested_by = tests_link_order,
           .explains = explained_by_link_order,
-          .families = {{"order-matters", {16, 240, 800, 8000}, FamilySize::kFixed, order_matters}}};
+          .families = {
+              {"order-matters", {16, 240, 800, 8000}, FamilySize::kFixed, order_matters},
+              {"order-on-long-rows", {0, 14, 21, 210}, FamilySize::kFixed, order_on_long_rows}}};
 }
 
 }  // namespace nucert::harness

@@ -22,6 +22,16 @@ void tied_with_best(const Slot& slot) {
   slot.recipe.threshold = Threshold::kOne;
 }
 
+// Engines send all three cuts at once, and often have one kernel for that.
+void among_all_cuts(const Slot& slot) {
+  slot.recipe = {.length = slot.in_turn<std::uint32_t>({6, 9, 14}),
+                 .top_k = true,
+                 .threshold = Threshold::kEveryday,
+                 .draws = 96,
+                 .seed = slot.recipe.seed,
+                 .links = {Link::kMinP}};
+}
+
 // A kernel finds the largest probability block by block, so it must be sought in every block.
 void min_p_on_long_rows(const Slot& slot) {
   slot.recipe = {
@@ -51,6 +61,7 @@ PropertyRules min_p() {
       .families = {
           {"min-p-rows", {16, 400, 1500, 15000}, FamilySize::kShortRows, min_p_rows},
           {"tied-with-best", {2, 40, 120, 1200}, FamilySize::kFixed, tied_with_best},
+          {"min-p-among-all-cuts", {3, 60, 200, 2000}, FamilySize::kFixed, among_all_cuts},
           {"min-p-on-long-rows", {0, 14, 42, 420}, FamilySize::kFixed, min_p_on_long_rows}}};
 }
 

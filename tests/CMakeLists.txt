@@ -18,6 +18,7 @@ foreach(which honest faulty)
   add_test(NAME catalogue_${which} COMMAND nucert-catalogue matrix ${which} 1 1 quick 1-2048)
 endforeach()
 add_test(NAME catalogue_long_rows COMMAND nucert-catalogue screen long-row)
+add_test(NAME catalogue_second_look COMMAND nucert-catalogue screen middling-rows-keep-4/sample_seeded 1 1 quick 1-16384)
 add_test(NAME catalogue_departures COMMAND nucert-catalogue departures faulty 1 1 quick 1-128)
 
 add_test(NAME refuses_fast_math COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -ffast-math -fsyntax-only

@@ -120,10 +120,15 @@ class Scope {
     const auto bias = [](double least) {
       return least < 1 ? fmt::format("under {:.2g}", least) : "of any size";
     };
+    const bool long_loops =
+        !subject_.row_ops().has_any(kOneRowOps) && subject_.most_vocab >= kLongRow;
     return fmt::format(
         "Only random tokens were seen, so a bias {} in a probability could pass on short rows, and "
-        "one {} on long rows.",
-        bias(counts_.smallest_bias), bias(counts_.smallest_bias_on_long_rows));
+        "one {} on long rows.{}",
+        bias(counts_.smallest_bias), bias(counts_.smallest_bias_on_long_rows),
+        long_loops
+            ? " A loop gives few tokens from a long row, so its cut was barely checked there."
+            : "");
   }
 
   std::string defaults() const {

@@ -80,10 +80,9 @@ class Investigator {
   }
 
   Finding finding_from(const Examined& examined, std::uint64_t count) const {
-    return {
-        likeliest(examined.failure.suspects), count,
-        inquiry_.trial_of(examined.trial.index, examined.trial.is_variant).value_or(Trial()),
-        examined.failure};
+    return {likeliest(examined.failure.suspects), count,
+            inquiry_.trial_of(examined.trial.index, examined.trial.is_variant).value_or(Trial()),
+            examined.failure};
   }
 
   IsWanted explained_by(std::vector<std::size_t> mistakes) const {
@@ -230,10 +229,10 @@ class Investigator {
       return is_excused(*one);
     });
 
-    Finding finding{charge.property, charge.count,
-                    inquiry_.trial_of(charge.smallest->index, charge.smallest->is_variant)
-                        .value_or(Trial()),
-                    charge.smallest->failure};
+    Finding finding{
+        charge.property, charge.count,
+        inquiry_.trial_of(charge.smallest->index, charge.smallest->is_variant).value_or(Trial()),
+        charge.smallest->failure};
     if (!unexplained.empty() || explained.empty() || some_left)
       show_unexplained(finding, charge, unexplained);
     // The property's own counterexample is of the mistake behind most of its failures, unless that

@@ -10,7 +10,8 @@
 namespace nucert::harness {
 namespace {
 
-// An honest sampler gets a second look this often, which adds an eighth to its tokens on these rows.
+// An honest sampler gets a second look this often, which adds an eighth to its tokens on these
+// rows.
 constexpr double kSuspiciousChance = 0.01;
 // The usual 32 tokens are that unlikely if they keep to 87% of the mass. On the longest row a count
 // fails at a chance of e^-52, and 0.87^400 is under that.

@@ -200,6 +200,12 @@ class EverydayStep {
       for (const Id id : tail.first(std::min<std::size_t>(tail.size(), 300)))
         settings_.logit_bias.push_back({id, -100});
       with_decoy[tail.front()] = row[ids_.front()];
+      // And the best token starts in the tail, where a kernel that shortlists first never finds it.
+      const double lift = row[ids_.front()] - row[tail.back()];
+      if (std::isfinite(lift) && heavy < length_ && !subject_.has_half_arithmetic()) {
+        with_decoy[ids_.front()] = row[tail.back()];
+        settings_.logit_bias.push_back({ids_.front(), lift});
+      }
     }
     if (wanted.has(Link::kRepetitionPenalty)) settings_.repetition_penalty = 1.1;
     if (wanted.has(Link::kPresencePenalty)) settings_.presence_penalty = 0.5;

@@ -33,16 +33,36 @@ int orders_shown(const Step& step) {
   return shown;
 }
 
-Trial make_single(const Recipe& recipe, const Terms& terms, Random& random) {
-  const Form form = form_for(recipe, terms, random);
-  Step step = make_step(recipe, form, random);
+// Adds tokens that weigh next to nothing, if the subject takes so low a logit.
+void lengthen(Step& step, std::size_t length, const Form& form) {
+  const double temperature = step.settings.temperature;
+  const double low =
+      round_to(form.dtype, std::ranges::max(step.row) - 40 * std::max(temperature, 1.0));
+  if (form.input == Input::kLogits && std::abs(low) <= form.logit_limit(temperature))
+    step.row.resize(std::max(step.row.size(), form.length_near(length)), low);
+}
+
+// The search is made among short rows, which are cheap.
+Step step_on_which_order_matters(const Recipe& recipe, const Form& form, Random& random) {
   constexpr int kSearchedRows = 12;
-  for (int attempt = 0, best = -1; recipe.order_matters && attempt < kSearchedRows; ++attempt) {
-    Step other = make_step(recipe, form, random);
+  constexpr std::uint32_t kLongestSearched = 8;
+  Recipe short_row = recipe;
+  short_row.length = std::min(recipe.length, kLongestSearched);
+  Step step = make_step(short_row, form, random);
+  for (int attempt = 0, best = -1; attempt < kSearchedRows; ++attempt) {
+    Step other = make_step(short_row, form, random);
     const int shown = orders_shown(other);
     if (shown > best) step = std::move(other);
     best = std::max(best, shown);
   }
+  if (recipe.length > kLongestSearched) lengthen(step, recipe.length, form);
+  return step;
+}
+
+Trial make_single(const Recipe& recipe, const Terms& terms, Random& random) {
+  const Form form = form_for(recipe, terms, random);
+  Step step = recipe.order_matters ? step_on_which_order_matters(recipe, form, random)
+                                   : make_step(recipe, form, random);
   return {request_for(std::move(step), recipe.draws, form, random)};
 }
 

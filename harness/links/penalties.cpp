@@ -44,8 +44,8 @@ void aim_history(const LinkAim& aim) {
     history.push_back(leaders.back());
     history.insert(history.end(), window - 1, filler);
     if (random.one_in(2)) prompt = random.below(history.size() + 1);
-  } else if (window == 0 && random.one_in(10)) {
-    const Id repeated = random.one_in(3) ? random.pick(leaders) : filler;
+  } else if (window == 0 && random.one_in(6)) {
+    const Id repeated = random.one_in(2) ? random.pick(leaders) : filler;
     for (std::size_t left = unlimited; left > 0; --left)
       history.push_back(aim.row.size() > 4 * unlimited ? any() : repeated);
   }
@@ -61,6 +61,10 @@ void aim_subtracted(const LinkAim& aim) {
   aim.set(kLink, random.pick({0.1, 0.25, 0.5, 0.5, 1.0, 1.0, 1.5, 2.0, -0.5, -2.0,
                               random.uniform(-2, 2), random.log_uniform(0.003, 0.1)}));
   aim_history(aim);
+  // At a usual penalty, a token that came hundreds of times is out however they are counted.
+  const auto produced = static_cast<double>(aim.settings.output_tokens.size());
+  if (kLink == Link::kFrequencyPenalty && produced > 64 && !random.one_in(4))
+    aim.set(kLink, random.sign() * random.uniform(1, 3) / produced);
 }
 
 }  // namespace
