@@ -18,6 +18,8 @@ foreach(which honest faulty)
   add_test(NAME catalogue_${which} COMMAND nucert-catalogue matrix ${which} 1 1 quick 1-2048)
 endforeach()
 add_test(NAME catalogue_long_rows COMMAND nucert-catalogue screen long-row)
+# On this seed, tokens that tie only once rounded lie across the cut.
+add_test(NAME catalogue_near_ties COMMAND nucert-catalogue matrix unstable-ties/all/f32 2 2)
 add_test(NAME catalogue_second_look COMMAND nucert-catalogue screen middling-rows-keep-4/sample_seeded 1 1 quick 1-16384)
 add_test(NAME catalogue_departures COMMAND nucert-catalogue departures faulty 1 1 quick 1-128)
 

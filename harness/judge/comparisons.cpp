@@ -78,7 +78,9 @@ bool compare(const Exchange& first, const Exchange& second, std::size_t counts,
   bool differ = before != after;
   if (one_row) {
     const Comparison comparison(request, record.terms);
-    if ((unstable && comparison.has_ties()) || !(same_kernel || comparison.is_settled()))
+    // Tokens whose probabilities round alike are ties to the subject, and leave the row unsettled.
+    if ((unstable && comparison.has_ties()) ||
+        (!comparison.is_settled() && (unstable || !same_kernel)))
       return true;
     if (request.op == Op::kNucleus) {
       differ = comparison.heavy(before) != comparison.heavy(after);
