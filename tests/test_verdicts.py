@@ -1,6 +1,7 @@
 """A verdict says no more than the run has shown."""
 
 import json
+import math
 import re
 import shlex
 import subprocess
@@ -154,7 +155,8 @@ def test_a_temperature_of_0_is_sent_only_with_the_feature_greedy(certify, tmp_pa
 @pytest.mark.parametrize("op", ["sample", "sample_seeded"])
 def test_tokens_show_the_threshold_even_if_any_tie_may_stay(certify, op, strict, code):
     declared = json.dumps({"features": [], "ops": [op], "vocab": [1, 20], "dtype": "f64"})
-    raised = """sed -u 's/"top_p":0.5,/"top_p":0.5000000000000001,/' | """
+    edits = [f's/"top_p":{p},/"top_p":{math.nextafter(p, 1)},/' for p in (0.25, 0.5, 0.75)]
+    raised = f"sed -u '{'; '.join(edits)}' | "
     command = raised * strict + SERVE[1]
     outcome = certify("--cmd", command, "--declare", declared, "--allow", "any-tie")
     assert (outcome.code, "inclusive-threshold" in outcome.status("passed")) == (code, not strict)
