@@ -135,6 +135,7 @@ void rank_by_probability(Work& work) {
   }
   const double mask = reference::mask_value(work.settings.input);
   Values keys = work.probs;
+  keys.resize(work.row.size());
   for (std::size_t id = 0; id < keys.size(); ++id) {
     // A faulty softmax may give NaN, which must not break the sort's ordering.
     if (!(keys[id] >= 0)) keys[id] = -1;
