@@ -136,6 +136,14 @@ def test_a_reproducer_carries_its_terms(judge):
     assert run("replay", outcome.path, *subject("hangs")).returncode == 1
 
 
+def test_a_penalty_whose_reciprocal_overflows_is_still_judged():
+    penalty = {"repetition_penalty": 1e-320, "output_tokens": [1]}
+    case = lines({"logits": [-1, -2, -3], "top_p": 0.7, **penalty})
+    wrong = f"{SERVE[1]} | sed -u 's/\\[1]/[2]/'"
+    assert run("replay", "-", *SERVE, stdin=case).returncode == 0
+    assert run("replay", "-", "--cmd", wrong, stdin=case).returncode == 1
+
+
 def test_a_slow_subject_is_given_time_by_its_pace():
     row = {"op": "sample_seeded", "logits": [1, 0, -9], "top_p": 0.9}
     cases = lines({**row, "seed": 1, "count": 2000}, {**row, "seed": 2, "count": 25000})

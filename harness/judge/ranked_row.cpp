@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -37,7 +38,9 @@ std::map<Id, double> apply_edits(Values& row, const Settings& settings, Dtype ar
     error = edit.kind == reference::TokenEdit::Kind::kAdd
                 ? error + unit * kEditRoundings * std::abs(before) +
                       unit * (kEditRoundings + edit.count / 2) * size
-                : error * std::max(size, 1 / size) + unit * kEditRoundings * std::abs(after);
+                : std::max(error * size, error / size) + unit * kEditRoundings * std::abs(after);
+    // An infinite bound would turn into NaN in the judge's sums.
+    error = std::min(error, std::numeric_limits<double>::max());
   }
   return errors;
 }
