@@ -160,6 +160,18 @@ void long_tails(const Slot& slot) {
   recipe.threshold = slot.ordinal % 2 == 0 ? Threshold::kTypical : Threshold::kOne;
 }
 
+// A subject that is only a seeded loop gets too little of a tail above for a count to be sure.
+// These two trials are dear, but each has about twice the tokens that its kind of fault needs.
+void tails_through_a_loop(const Slot& slot) {
+  slot.recipe = {.structure = Structure::kTail,
+                 .length = slot.in_turn<std::uint32_t>({32000, 50257}),
+                 .shape = slot.in_turn({Shape::kSparse, Shape::kPlateau}),
+                 .threshold = Threshold::kOne,
+                 .draws = slot.in_turn<std::uint32_t>({400, 320}),
+                 .op = Op::kGenerateSeeded,
+                 .seed = slot.recipe.seed};
+}
+
 }  // namespace
 
 PropertyRules long_rows() {
@@ -208,7 +220,15 @@ PropertyRules long_rows() {
             }},
            {"large-block-widths", {0, 4, 36, 360}, FamilySize::kFixed, large_block_widths},
            {"real-vocabularies", {1, 3, 21, 210}, FamilySize::kFixed, real_vocabularies},
-           {"long-tails", {0, 2, 5, 36}, FamilySize::kFixed, long_tails}}};
+           {"long-tails", {0, 2, 5, 36}, FamilySize::kFixed, long_tails},
+           {"tails-through-a-loop",
+            {0, 0, 2, 4},
+            FamilySize::kFixed,
+            tails_through_a_loop,
+            [](const Terms& terms) {
+              return terms.subject.row_ops() == EnumSet{Op::kGenerateSeeded} &&
+                     terms.subject.most_vocab >= kLongRow;
+            }}}};
 }
 
 }  // namespace nucert::harness

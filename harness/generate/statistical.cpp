@@ -126,9 +126,10 @@ Trial make_batch_noise(const Recipe& recipe, const Terms& terms, Random& random)
 // and does not. Many from a short row show whether rare tokens come at their own rate.
 Trial make_tail(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = frequency_form(recipe, terms, random);
-  // A loop is sent the row again for each token, so it gets a shorter one, or fewer tokens.
+  // A loop is sent the row again for each token, so it gets a shorter one, or fewer tokens,
+  // unless the recipe asks for a loop.
   const bool loop = kLoopOps.has(form.op);
-  const std::size_t work = loop ? kMostLoopTailWork : kMostTailWork;
+  const std::size_t work = loop && recipe.op != form.op ? kMostLoopTailWork : kMostTailWork;
   const std::size_t length = form.length_near(
       std::min<std::size_t>(recipe.length, std::max(work / recipe.draws, kLongRow)));
   Step step{make_tailed_row(length, tail_share(recipe.shape, random), form, random),
