@@ -14,7 +14,7 @@ namespace {
 // The contract's precision limit, as a power of two.
 constexpr int kPrecisionLimit = -2000;
 // On rows longer than this, intervals are used only for a value that is near its threshold.
-constexpr std::size_t kLongestAlwaysInIntervals = 256;
+constexpr std::size_t kLongestAlwaysInIntervals = 64;
 // What near means. It is 2^17 times kMassError, so nothing rests on how tight that bound is.
 constexpr Mass kNear = 0x1p-40L;
 
@@ -76,9 +76,8 @@ class RunningSums {
     const auto known = weights_.find(value);
     if (known != weights_.end()) return known->second;
     return weights_
-        .emplace(value, input_ == Input::kProbs
-                            ? Number(value)
-                            : exp((Number(value) - Number(top_)) / Number(temperature_)))
+        .emplace(value, input_ == Input::kProbs ? Number(value)
+                                                : narrow_exp((Number(value) - top_) / temperature_))
         .first->second;
   }
 

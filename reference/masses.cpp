@@ -36,7 +36,7 @@ std::vector<Mass> running_sums(std::span<const Mass> terms) {
   sums.reserve(terms.size() + 1);
   MassSum sum;
   for (const Mass term : terms) {
-    sum.add(term);
+    if (term != 0) sum.add(term);
     sums.push_back(sum.value());
   }
   return sums;

@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "reference/exact.h"
+#include "reference/interval.h"
 #include "reference/masses.h"
 #include "reference/plain.h"
 
@@ -89,6 +90,21 @@ TEST(ExactStep, DecidesLongRowsAsItsIntervalsDo) {
         ASSERT_EQ(exact.sample(draw), exact.scan()[draw < edge ? place : place + 1]) << seed;
     }
   }
+}
+
+TEST(NarrowExp, ContainsMpfisIntervalAndIsHardlyWider) {
+  using Number = Interval<32>;
+  RandomStep step(1);
+  for (int trial = 0; trial < 2000; ++trial) {
+    const Number low = Number(-std::ldexp(step.unit(), trial % 24 - 4)) / 3;
+    const Number exponent(lower(low),
+                          upper(low + (trial % 3 == 0 ? 0 : std::ldexp(1.5, -trial % 99))));
+    const Number tight = exp(exponent);
+    const Number found = narrow_exp(exponent);
+    ASSERT_TRUE(subset(tight, found)) << trial;
+    ASSERT_LE(width(found), 4 * width(tight)) << trial;
+  }
+  EXPECT_TRUE(singleton(narrow_exp(Number(0))));
 }
 
 TEST(Rank, IsAStableSortAtEveryLength) {

@@ -1,9 +1,11 @@
 """Subjects in other processes, well and badly behaved."""
 
+import base64
 import json
 import os
 import re
 import signal
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -187,6 +189,18 @@ def test_serve_answers_the_corpus_and_survives_bad_lines(flags):
     assert all("error" in reply for reply in replies[: len(bad)])
     for line, reply in zip(lines, replies[len(bad) :], strict=True):
         assert json.loads(line)["expect"].items() <= reply.items()
+
+
+@pytest.mark.parametrize(("dtype", "code"), [("f64", "d"), ("f32", "f"), ("f16", "e")])
+def test_serve_reads_the_binary_rows_that_a_subject_is_sent(dtype, code):
+    row = base64.b64encode(struct.pack(f"<3{code}", 0, 2, 1)).decode()
+    requests = [
+        json.dumps({"op": "nucleus", "dtype": dtype, "top_p": 0.7, "logits": text})
+        for text in (row, row[:-4], "1, 2")
+    ]
+    whole, *damaged = map(json.loads, run("serve", stdin="\n".join(requests)).stdout.splitlines())
+    assert whole["ids"] == [1, 2]
+    assert [f"base64 of a row of {dtype}" in reply["error"] for reply in damaged] == [True, True]
 
 
 def test_a_command_may_be_given_as_words(tmp_path):

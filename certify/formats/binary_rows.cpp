@@ -1,8 +1,6 @@
 // .npy and .safetensors: a header, then an array that is read where it lies.
 #include <algorithm>
-#include <bit>
 #include <charconv>
-#include <cmath>
 
 #include "certify/formats/json.h"
 #include "certify/formats/row_file.h"
@@ -25,19 +23,6 @@ std::uint64_t unsigned_at(const char* bytes, std::size_t width, bool big_endian)
   for (std::size_t i = 0; i < width; ++i)
     value = value << 8 | static_cast<unsigned char>(bytes[big_endian ? i : width - 1 - i]);
   return value;
-}
-
-double from_bits(Dtype dtype, std::uint64_t bits) {
-  if (dtype == Dtype::kF64) return std::bit_cast<double>(bits);
-  if (dtype != Dtype::kF16)
-    return std::bit_cast<float>(
-        static_cast<std::uint32_t>(dtype == Dtype::kBf16 ? bits << 16 : bits));
-  const int exponent = static_cast<int>(bits >> 10 & 31);
-  const auto fraction = static_cast<double>(bits & 1023);
-  const double magnitude =
-      exponent == 31 ? (fraction == 0 ? INFINITY : NAN)
-                     : std::ldexp(fraction + (exponent > 0 ? 1024 : 0), std::max(exponent, 1) - 25);
-  return bits >> 15 != 0 ? -magnitude : magnitude;
 }
 
 // The last dimension is the vocabulary, and the others are flattened in C order.

@@ -9,11 +9,26 @@
 namespace nucert::harness {
 namespace {
 
-constexpr std::string_view kKeys[] = {"protocol", "name",     "ops",         "input",
-                                      "dtype",    "scan",     "arithmetic",  "departures",
-                                      "features", "vocab",    "lengths",     "batch_sizes",
-                                      "chain",    "history",  "logprobs",    "max_logit",
-                                      "ranges",   "defaults", "binary_rows", "logprobs_optional"};
+// What --declare may set. How rows are written is for the subject alone to say.
+constexpr std::string_view kKeys[] = {"protocol",
+                                      "name",
+                                      "ops",
+                                      "input",
+                                      "dtype",
+                                      "scan",
+                                      "arithmetic",
+                                      "departures",
+                                      "features",
+                                      "vocab",
+                                      "lengths",
+                                      "batch_sizes",
+                                      "chain",
+                                      "history",
+                                      "logprobs",
+                                      "max_logit",
+                                      "ranges",
+                                      "defaults",
+                                      "logprobs_optional"};
 
 template <class Enum>
 void read_choices(const Json& object, const char* key, EnumSet<Enum>& choices) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include <boost/beast/core/detail/base64.hpp>
 
@@ -14,6 +15,9 @@
 namespace nucert::harness {
 namespace {
 
+namespace base64 = boost::beast::detail::base64;
+static_assert(std::endian::native == std::endian::little, "binary rows are copied as they lie");
+
 const char* answer_key(const Case& request) {
   return request.op == Op::kNucleus ? "ids" : "tokens";
 }
@@ -23,11 +27,38 @@ const Case& member_at(const Case& batch, std::size_t index) {
   return batch.requests[std::min(index, batch.requests.size() - 1)];
 }
 
+// A value that its dtype cannot hold is taken as a cast would take it.
+Values to_row(const Json& value, const std::string& what, Dtype dtype) {
+  if (!value.is_string()) {
+    Values row = to_numbers(value, what);
+    for (double& number : row) number = round_to(dtype, number);
+    return row;
+  }
+  const auto& text = value.get_ref<const std::string&>();
+  std::vector<std::byte> bytes(text.size());
+  const auto [size, read] = base64::decode(bytes.data(), text.data(), text.size());
+  const std::size_t width = byte_width(dtype);
+  if (text.find_first_not_of('=', read) != std::string::npos || size % width != 0 ||
+      base64::encoded_size(size) != text.size()) {
+    throw InputError(what + " must be a list of numbers, or the base64 of a row of " +
+                     std::string(name_of(dtype)));
+  }
+  Values row(size / width);
+  for (std::size_t id = 0; id < row.size(); ++id) {
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, &bytes[id * width], width);
+    row[id] = from_bits(dtype, bits);
+  }
+  return row;
+}
+
 void read_rows(const Json& object, Case& request) {
+  if (const Json* value = optional_key(object, "dtype"))
+    request.dtype = to_enum<Dtype>(*value, "dtype");
   if (request.generates()) {
     for (const Json& row : to_list(required_key(object, "step_logits"), "step_logits")) {
-      request.rows.push_back(
-          to_numbers(row, "step " + std::to_string(request.rows.size()) + " of step_logits"));
+      request.rows.push_back(to_row(
+          row, "step " + std::to_string(request.rows.size()) + " of step_logits", request.dtype));
     }
     return;
   }
@@ -36,14 +67,7 @@ void read_rows(const Json& object, Case& request) {
     throw InputError("give logits or probs, not both");
   const char* const key = probs ? "probs" : "logits";
   request.settings.input = probs ? Input::kProbs : Input::kLogits;
-  request.rows.push_back(to_numbers(required_key(object, key), key));
-}
-
-// A value that its dtype cannot hold is taken as a cast would take it.
-void round_rows(Case& request) {
-  for (Values& row : request.rows) {
-    for (double& value : row) value = round_to(request.dtype, value);
-  }
+  request.rows.push_back(to_row(required_key(object, key), key, request.dtype));
 }
 
 Case to_batch(const Json& object) {
@@ -67,8 +91,6 @@ Case to_batch(const Json& object) {
 
 Json from_row(const Values& row, Dtype dtype, RowEncoding encoding) {
   if (encoding == RowEncoding::kNumbers) return from_numbers(row);
-  namespace base64 = boost::beast::detail::base64;
-  static_assert(std::endian::native == std::endian::little);
   std::vector<std::byte> bytes(row.size() * byte_width(dtype));
   write_native(row, dtype, bytes.data());
   std::string text(base64::encoded_size(bytes.size()), '=');
@@ -141,9 +163,6 @@ Case to_case(const Json& object, Op op) {
   read_links(object, request.settings);
   if (const Json* value = optional_key(object, "scan"))
     request.settings.scan = to_enum<Scan>(*value, "scan");
-  if (const Json* value = optional_key(object, "dtype"))
-    request.dtype = to_enum<Dtype>(*value, "dtype");
-  round_rows(request);
   if (kDrawOps.has(op)) {
     const char* const key = op == Op::kSample ? "draws" : "random_values";
     request.draws = to_numbers(required_key(object, key), key);

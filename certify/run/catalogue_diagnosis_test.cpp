@@ -1,5 +1,5 @@
-// The diagnosis that each catalogued fault must get. Rows are kept short, so that this is quick,
-// and so a fault that needs a long row has no pin. The pins are model-labelled.
+// The diagnosis that each catalogued fault must get, through each op that can show it. The pins are
+// model-labelled.
 #include <algorithm>
 #include <cstdio>
 #include <map>
@@ -222,6 +222,10 @@ const std::map<std::string, std::set<std::string>> kPins = {
       "kept-set-misses-min-p"}},
 };
 
+// Through these ops a fault shows too little to be named, so it must be "unknown".
+const std::set<std::string> kUnnamed = {};
+
+// Long rows take most of the time, so only a fault that needs one is sent any.
 constexpr std::size_t kLongestRow = 300;
 
 std::string fault_of(const catalogue::Entry& entry) {
@@ -229,6 +233,8 @@ std::string fault_of(const catalogue::Entry& entry) {
 }
 
 std::string pin_of(const catalogue::Entry& entry) {
+  const std::string& name = entry.description.name;
+  if (kUnnamed.contains(name.substr(0, name.rfind('/')))) return "unknown";
   const auto pin = std::ranges::find_if(
       kPins, [&](const auto& one) { return one.second.contains(fault_of(entry)); });
   return pin == kPins.end() ? "" : pin->first;
@@ -245,7 +251,7 @@ std::string title_of(const Cause& cause) {
 // The mistakes that are named, or else "unknown". Empty if the fault did not show, which is for the
 // catalogue's matrix to judge.
 std::set<std::string> names_for(catalogue::Entry entry) {
-  entry.description.most_vocab = kLongestRow;
+  if (entry.conditions.least_row <= kLongestRow) entry.description.most_vocab = kLongestRow;
   catalogue::PlainSampler sampler(entry.description, entry.change);
   const Report report =
       certify(sampler, {entry.description, entry.level}, Effort::kQuick, 1, {.fail_fast = true});
@@ -255,46 +261,44 @@ std::set<std::string> names_for(catalogue::Entry entry) {
   return named;
 }
 
-// The pinned samplers that offer one op. The first op of a fault is the one that shows the most.
-std::vector<catalogue::Entry> pinned(bool unknown, bool first_op) {
-  std::vector<catalogue::Entry> chosen;
+enum class Group {
+  kNamedThroughFirstOp,  // The first op of a fault is the one that shows the most.
+  kOtherShortRows,
+  kLongRows,
+};
+
+void expect_pins(Group wanted) {
+  std::size_t shown = 0;
   std::string last;
   for (const catalogue::Entry& entry : catalogue::entries()) {
-    const std::string pin = pin_of(entry);
-    if (!entry.faulty || entry.has_all_ops() || pin.empty() || (pin == "unknown") != unknown)
-      continue;
-    if ((std::exchange(last, fault_of(entry)) != fault_of(entry)) == first_op)
-      chosen.push_back(entry);
-  }
-  return chosen;
-}
-
-void expect_pins(const std::vector<catalogue::Entry>& entries) {
-  ASSERT_FALSE(entries.empty());
-  for (const catalogue::Entry& entry : entries)
-    EXPECT_EQ(names_for(entry), std::set{pin_of(entry)}) << entry.description.name;
-}
-
-TEST(CataloguedFaults, GetTheirNames) { expect_pins(pinned(false, true)); }
-
-// `make test-full` runs the rest.
-TEST(CataloguedFaults, DISABLED_ThatAreUnknownGetNoName) { expect_pins(pinned(true, true)); }
-
-// An op that shows less may leave a fault unnamed, but must never give it another name.
-TEST(CataloguedFaults, DISABLED_KeepTheirNamesThroughEachOtherOp) {
-  const std::vector<catalogue::Entry> entries = pinned(false, false);
-  std::size_t named = 0;
-  for (const catalogue::Entry& entry : entries) {
+    if (!entry.faulty || entry.has_all_ops()) continue;
+    const bool first_op = std::exchange(last, fault_of(entry)) != fault_of(entry);
+    const Group group = entry.conditions.least_row > kLongestRow ? Group::kLongRows
+                        : first_op && pin_of(entry) != "unknown" ? Group::kNamedThroughFirstOp
+                                                                 : Group::kOtherShortRows;
+    if (group != wanted) continue;
     const std::set<std::string> found = names_for(entry);
-    if (found.empty() || found.contains("unknown")) {
-      std::printf("not named: %s\n", entry.description.name.c_str());
+    if (found.empty() && group != Group::kNamedThroughFirstOp) {
+      std::printf("did not show: %s\n", entry.description.name.c_str());
       continue;
     }
     EXPECT_EQ(found, std::set{pin_of(entry)}) << entry.description.name;
-    ++named;
+    ++shown;
   }
-  EXPECT_GE(named, entries.size() * 9 / 10);
+  std::printf("%zu diagnoses were compared with their pins\n", shown);
+  EXPECT_GT(shown, 0);
 }
+
+TEST(CataloguedFaults, EachHaveAPin) {
+  for (const catalogue::Entry& entry : catalogue::entries())
+    EXPECT_TRUE(!entry.faulty || !pin_of(entry).empty()) << entry.description.name;
+}
+
+TEST(CataloguedFaults, GetTheirNames) { expect_pins(Group::kNamedThroughFirstOp); }
+
+// `make test-full` runs these.
+TEST(CataloguedFaults, DISABLED_KeepTheirPinsThroughEachOp) { expect_pins(Group::kOtherShortRows); }
+TEST(CataloguedFaults, DISABLED_KeepTheirPinsOnLongRows) { expect_pins(Group::kLongRows); }
 
 }  // namespace
 }  // namespace nucert::harness

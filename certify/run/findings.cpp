@@ -315,7 +315,7 @@ std::optional<Trial> Inquiry::trial_of(std::uint64_t index, bool is_variant) con
   std::optional<Trial> trial = trial_at(index);
   if (!trial || !is_variant) return trial;
   const std::optional<Trial> reduced = without_waived(*trial, waived, terms);
-  return reduced ? *reduced : enlarged(std::move(*trial));
+  return reduced ? *reduced : enlarged(std::move(*trial), terms);
 }
 
 Investigation investigate(const Tally& tally, const Inquiry& inquiry, Counts& counts) {

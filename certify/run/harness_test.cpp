@@ -60,6 +60,24 @@ TEST(Judge, StaysSharpOnALongRowWithFewHeavyTokens) {
   EXPECT_FALSE(allows(filter(row, {.top_p = 2.0 / 3 - 1e-5}, Dtype::kF32), {5, 6, 199999}));
 }
 
+// The light tokens are subnormal in float16. They hold a quarter of the mass, if they are not
+// flushed.
+TEST(Judge, LetsSubnormalProbabilitiesCountOrBeFlushed) {
+  Values row(2233, -8);
+  row[1211] = row[2150] = 0;
+  Terms terms = terms_for(Level::kFaithful, {kAnyTie});
+  terms.subject.arithmetic = Dtype::kF16;
+  Case request{.op = Op::kSampleSeeded,
+               .settings = {.top_p = 0.875},
+               .dtype = Dtype::kF16,
+               .rows = {row},
+               .count = 1};
+  EXPECT_TRUE(allows(request, {769}, terms));
+  EXPECT_TRUE(allows(request, {1211}, terms));
+  std::ranges::replace(request.rows.front(), -8, -20);
+  EXPECT_FALSE(allows(request, {769}, terms));
+}
+
 // Near ties may round alike, so top-k may keep any number of them, and none of those is an error.
 TEST(Judge, ChargesNoErrorForWhichNearTiesTopKKept) {
   for (const std::size_t length : {24, 6000}) {

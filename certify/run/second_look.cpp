@@ -1,9 +1,10 @@
 #include "certify/run/second_look.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
-#include "harness/generate/random.h"
+#include "harness/generate/steps.h"
 #include "harness/judge/step_judge.h"
 #include "harness/judge/streams.h"
 
@@ -35,16 +36,15 @@ bool needs_second_look(const Trial& trial, std::span<const Reply> replies, const
   return std::pow(share, static_cast<double>(request.tokens_due())) < kSuspiciousChance;
 }
 
-Trial enlarged(Trial trial) {
+Trial enlarged(Trial trial, const Terms& terms) {
   Case& request = trial.front();
   if (request.seeded()) {
     request.count = kSecondLookTokens;
     return trial;
   }
-  const double grain = roundoff(Dtype::kF32);
-  Random random(static_cast<std::uint64_t>(request.draws.front() / grain));
-  while (request.draws.size() < kSecondLookTokens)
-    request.draws.push_back(std::floor(random.unit() / grain) * grain);
+  Random random(std::bit_cast<std::uint64_t>(request.draws.front()));
+  add_uniform_draws(request.draws, kSecondLookTokens, terms.subject.arithmetic_for(request.dtype),
+                    random);
   return trial;
 }
 

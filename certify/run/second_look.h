@@ -13,6 +13,6 @@ bool needs_second_look(const Trial& trial, std::span<const Reply> replies, const
 
 // The same question, with enough tokens to settle it. A trial of one case has no equal requests to
 // compare, so that share of its budget of false alarms pays for this.
-Trial enlarged(Trial trial);
+Trial enlarged(Trial trial, const Terms& terms);
 
 }  // namespace nucert::harness

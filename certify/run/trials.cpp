@@ -87,7 +87,7 @@ class TrialRunner {
     if (assessment.failures.empty() && planned.source != Source::kStored &&
         needs_second_look(trial, replies_, plan_.terms()) &&
         !without_waived(trial, options_.waived, plan_.terms()))
-      assessment = try_trial(index, planned.source, enlarged(trial), true);
+      assessment = try_trial(index, planned.source, enlarged(trial, plan_.terms()), true);
     Counts& counts = tally_.counts;
     counts.add(planned.source, trial, assessment);
     if (assessment.unsupported > 0) {

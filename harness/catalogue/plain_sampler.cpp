@@ -7,10 +7,10 @@
 namespace nucert::harness::catalogue {
 
 double Work::exp(double value) const {
-  return arithmetic == Dtype::kF32 ? std::exp(static_cast<float>(value)) : std::exp(value);
+  return arithmetic == Dtype::kF32 ? std::exp(static_cast<float>(value)) : rounded(std::exp(value));
 }
 double Work::log(double value) const {
-  return arithmetic == Dtype::kF32 ? std::log(static_cast<float>(value)) : std::log(value);
+  return arithmetic == Dtype::kF32 ? std::log(static_cast<float>(value)) : rounded(std::log(value));
 }
 double Work::top() const { return row.empty() ? 0 : *std::max_element(row.begin(), row.end()); }
 double Work::temperature() const {

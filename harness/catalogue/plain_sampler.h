@@ -29,7 +29,8 @@ struct Work {
 
   // Rounds to the declared arithmetic. Apply it to the result of every operation.
   double rounded(double value) const {
-    return arithmetic == Dtype::kF32 ? static_cast<float>(value) : value;
+    if (arithmetic == Dtype::kF32) return static_cast<float>(value);
+    return arithmetic == Dtype::kF64 ? value : round_to(arithmetic, value);
   }
   double exp(double value) const;
   double log(double value) const;

@@ -161,6 +161,49 @@ void count_cut_mass_twice(Variant& variant) {
     variant.settings.top_p = std::clamp(1 - (1 - variant.settings.top_p) / left, kLeastTopP, 1.0);
 }
 
+// The exponentials of the logits are summed as if they were probabilities, from either end.
+std::function<Variants(Variant)> summing_raw_exponentials(bool from_light_end) {
+  return [from_light_end](Variant variant) {
+    double& top_p = variant.settings.top_p;
+    if (!variant.has_logits() || !variant.on(Link::kTopP) || variant.settings.greedy())
+      return Variants{std::move(variant)};
+    const Ranking ranking(variant);
+    const double total =
+        std::exp(ranking.logits[0] / variant.settings.temperature_at(Link::kTopP)) *
+        sum_of_first(ranking.cut_weights, ranking.measured) / ranking.cut_weights[0];
+    const double share = from_light_end ? 1 - (1 - top_p) / total : top_p / total;
+    // Nothing is left, or float32 overflows.
+    if (!(share > 0) || total > largest(Dtype::kF32)) variant.outcome = Variant::Outcome::kAnything;
+    top_p = share > 0 ? std::min(share, 1.0) : kLeastTopP;
+    return Variants{std::move(variant)};
+  };
+}
+
+// Rows whose exponentials sum to a little under 1, or a little over.
+Probe nearly_normalised(std::size_t number) {
+  Probe probe = everyday_probe(number, {});
+  const double top = std::ranges::max(probe.logits);
+  for (double& logit : probe.logits) logit -= top + 0.5 * static_cast<double>(number % 4);
+  return probe;
+}
+
+// A token stays while the sum up to it, less the first token's share and not its own, is below
+// top_p.
+Variants leaving_first_out_of_sum(const Variant& variant) {
+  const Ranking ranking(variant);
+  Variant raised = variant;
+  raised.settings.top_p +=
+      ranking.cut_weights[0] / sum_of_first(ranking.cut_weights, ranking.measured);
+  Variants variants;
+  if (raised.settings.top_p <= 1 + ranking.tolerance) {
+    raised.settings.top_p = std::min(raised.settings.top_p, 1.0);
+    variants = resizing(without_crossing_token)(raised);
+  }
+  if (raised.settings.top_p >= 1 - ranking.tolerance)
+    variants.emplace_back(variant).settings.top_p = 1;
+  return variants;
+}
+
 // A top_p of 1 often skips the cut, and with it the mistake.
 Variants cutting_at_one_minus_p(Variant variant) {
   Variants variants = {variant};
@@ -228,6 +271,21 @@ StepMistakes cut_mistakes() {
          {earlier},
          editing(count_cut_mass_twice)});
   }
+  for (const bool from_light_end : {true, false}) {
+    mistakes.push_back({{kCutNotRenormalised,
+                         "top-p took the logits for log-probabilities, without normalising them"},
+                        Stage::kThreshold,
+                        {},
+                        summing_raw_exponentials(from_light_end),
+                        nearly_normalised});
+  }
+  mistakes.push_back({{kThresholdShifted,
+                       "top-p compared each running sum less the largest probability, and not less "
+                       "the token's own",
+                       "largest probability"},
+                      Stage::kCut,
+                      {},
+                      leaving_first_out_of_sum});
   for (const std::size_t least : {2, 3, 4, 5}) {
     mistakes.push_back(
         {{kLeastTokensKept, "top-p always kept at least " + std::to_string(least) + " tokens",

@@ -218,7 +218,8 @@ void Diagnosis::study(std::span<const FailedTrial> failed) {
     if (std::ranges::any_of(named_, [](const Named& known) {
           return known.cause.id == Mistake::kInvalidInputAccepted;
         }))
-      study_requests({accepting_invalid_input(true)}, after_steps_, unexplained);
+      study_requests({accepting_invalid_input(true, true), accepting_invalid_input(true, false)},
+                     after_steps_, unexplained);
   } catch (const OutOfBudget&) {  // NOLINT(bugprone-empty-catch): the rest stay unexplained.
   }
 }

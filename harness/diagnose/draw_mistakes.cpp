@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "harness/diagnose/step_mistake.h"
 
@@ -70,6 +71,42 @@ auto second_softmax(bool renormalised, bool whole_row) {
   };
 }
 
+// A mask is multiplied in, or filled with 0, so a cut token stays with a logit of 0.
+void give_cut_tokens_logit_0(Nucleus& nucleus, const Variant& variant) {
+  if (!variant.has_logits() || variant.settings.greedy()) return;
+  const Ranking ranking(variant);
+  const double weight =
+      nucleus.weights[0] *
+      std::exp(
+          std::clamp(-ranking.logits[0] / variant.settings.final_temperature(), -600.0, 600.0));
+  std::vector<bool> kept(variant.row.size());
+  for (const Id id : nucleus.ids) kept[id] = true;
+  for (std::size_t id = 0; id < kept.size(); ++id) {
+    if (kept[id]) continue;
+    nucleus.ids.push_back(static_cast<Id>(id));
+    nucleus.weights.push_back(weight);
+  }
+}
+
+// The same, where the threshold of min-p is a share of the largest logit too.
+Variants zeroing_logits_under_min_p(Variant variant) {
+  if (!variant.has_logits() || variant.settings.greedy()) return {std::move(variant)};
+  const double min_p = std::exchange(variant.settings.min_p, 0);
+  const Ranking ranking(variant);
+  const double temperature = variant.settings.final_temperature();
+  return reweighing([&](Nucleus& nucleus, const Variant&) {
+    const std::size_t kept = nucleus.ids.size();
+    const double top = std::max(ranking.logits[0], 0.0);
+    nucleus.ids = ranking.ids;
+    nucleus.weights.resize(nucleus.ids.size());
+    for (std::size_t place = 0; place < nucleus.ids.size(); ++place) {
+      const double logit = ranking.logits[place];
+      const bool stays = place < kept && logit >= min_p * ranking.logits[0];
+      nucleus.weights[place] = std::exp(((stays ? logit : 0) - top) / temperature);
+    }
+  })(variant);
+}
+
 // Frequencies differ most where one token is far ahead and little is cut.
 Probe steep(std::size_t number) {
   Probe probe = everyday_probe(number, {});
@@ -107,6 +144,17 @@ StepMistakes draw_mistakes(const Prober& prober) {
         {},
         reweighing([](Nucleus& nucleus, const Variant&) { std::ranges::fill(nucleus.weights, 1); }),
         steep}});
+  mistakes.push_back(
+      {{kFiniteMask, "the logits of cut tokens were set to 0, and not to minus infinity", 0.0},
+       Stage::kDraw,
+       {},
+       reweighing(give_cut_tokens_logit_0)});
+  mistakes.push_back(
+      {{kMinPOnLogits,
+        "min_p were a share of the largest logit, and the logits under that were set to 0"},
+       Stage::kDraw,
+       {Link::kMinP},
+       zeroing_logits_under_min_p});
   for (const bool whole_row : {true, false}) {
     for (const bool renormalised : {true, false}) {
       mistakes.push_back({{kSoftmaxTwice, std::string("the draw took probabilities for logits") +

@@ -1,8 +1,6 @@
-// Mistakes in the links: their order, their settings, the edits and the log-probabilities.
+// Mistakes in the links: their order and their settings.
 #include <algorithm>
 #include <cmath>
-#include <numbers>
-#include <numeric>
 #include <set>
 
 #include "harness/diagnose/step_mistake.h"
@@ -12,11 +10,8 @@ namespace nucert::harness::diagnose {
 namespace {
 
 using enum Mistake;
-using reference::TokenEdit;
 using Stage = StepMistake::Stage;
 using Order = std::vector<Link>;
-
-std::string text_of(Link link) { return std::string(name_of(link)); }
 
 // Whether it matters which of two links comes first. Sums commute, and top-k and min-p keep the
 // same tokens whatever the other has cut.
@@ -95,172 +90,6 @@ void add_orders(StepMistakes& mistakes, const Chain& chain, EnumSet<Link> offere
   }
 }
 
-// A change to what one edit does to a logit. All the edits are then put as one bias, so that the
-// judge still allows for their rounding and still knows the raw row.
-template <class Apply>
-std::function<Variants(Variant)> misediting(EnumSet<Link> wrong, Apply apply) {
-  return editing([wrong, apply](Variant& variant) {
-    Settings& settings = variant.settings;
-    Values row = variant.row;
-    for (const Link link : settings.chain) {
-      if (!reference::is_edit(link) || !variant.on(link)) continue;
-      for (const TokenEdit& edit : reference::rule_of(link).edits(settings, row.size())) {
-        double& logit = row[edit.token];
-        logit = wrong.has(link) && std::isfinite(logit) ? apply(edit, logit, variant)
-                                                        : edit.applied_to(logit);
-      }
-    }
-    for (const Link link : kEdits.members()) reference::turn_off(link, settings);
-    for (std::size_t id = 0; id < row.size(); ++id) {
-      if (row[id] != variant.row[id])
-        settings.logit_bias.push_back({static_cast<Id>(id), row[id] - variant.row[id]});
-    }
-    settings.chain = with_link_at(settings.chain, Link::kLogitBias, 0);
-  });
-}
-
-void add_penalty_mistakes(StepMistakes& mistakes) {
-  const auto add = [&](Mistake id, Link link, const std::string& text, auto apply) {
-    mistakes.push_back({{id, text, text_of(link)}, Stage::kRow, {link}, misediting({link}, apply)});
-  };
-  const Link repetition = Link::kRepetitionPenalty;
-  add(kPenaltySign, repetition,
-      "repetition_penalty divided negative logits too, which makes them more likely",
-      [](const TokenEdit& edit, double logit, const Variant&) { return logit / edit.operand; });
-  add(kPenaltySign, repetition,
-      "repetition_penalty multiplied positive logits too, which makes them more likely",
-      [](const TokenEdit& edit, double logit, const Variant&) { return logit * edit.operand; });
-  add(kPenaltySign, repetition,
-      "repetition_penalty multiplied positive logits and divided negative ones",
-      [](const TokenEdit& edit, double logit, const Variant&) {
-        return logit > 0 ? logit * edit.operand : logit / edit.operand;
-      });
-  for (const Link link : {Link::kPresencePenalty, Link::kFrequencyPenalty, Link::kLogitBias}) {
-    add(kPenaltySign, link, text_of(link) + " had the opposite sign",
-        [](const TokenEdit& edit, double logit, const Variant&) {
-          return edit.masks ? edit.applied_to(logit) : logit - edit.operand;
-        });
-  }
-  add(kPenaltySign, repetition, "repetition_penalty left negative logits alone",
-      [](const TokenEdit& edit, double logit, const Variant&) {
-        return logit > 0 ? logit / edit.operand : logit;
-      });
-  add(kWrongBias, Link::kLogitBias, "a bias replaced its logit",
-      [](const TokenEdit& edit, double, const Variant&) { return edit.operand; });
-  add(kWrongBias, Link::kLogitBias, "a bias were added twice",
-      [](const TokenEdit& edit, double logit, const Variant&) { return logit + 2 * edit.operand; });
-  add(kPenaltyCount, Link::kFrequencyPenalty,
-      "frequency_penalty did not count the first time that a token came",
-      [](const TokenEdit& edit, double logit, const Variant&) {
-        return logit + edit.operand - edit.operand / edit.count;
-      });
-  mistakes.push_back({{kPenaltiesSwapped, "presence_penalty and frequency_penalty were swapped"},
-                      Stage::kSettings,
-                      {Link::kPresencePenalty, Link::kFrequencyPenalty},
-                      editing([](Variant& variant) {
-                        std::swap(variant.settings.presence_penalty,
-                                  variant.settings.frequency_penalty);
-                      })});
-  add(kPenaltyCount, repetition, "repetition_penalty applied once for each time that a token came",
-      [](const TokenEdit& edit, double logit, const Variant&) {
-        return logit * std::pow(edit.operand, logit > 0 ? -edit.count : edit.count);
-      });
-  add(kPenaltyCount, Link::kPresencePenalty,
-      "presence_penalty applied once for each time that a token came",
-      [](const TokenEdit& edit, double logit, const Variant&) {
-        return logit + edit.operand * edit.count;
-      });
-  add(kPenaltyCount, Link::kFrequencyPenalty,
-      "frequency_penalty applied only once, however often a token came",
-      [](const TokenEdit& edit, double logit, const Variant&) {
-        return logit + edit.operand / edit.count;
-      });
-  add(kPenaltyAfterSoftmax, repetition, "repetition_penalty divided probabilities, and not logits",
-      [](const TokenEdit& edit, double logit, const Variant&) {
-        return logit - std::log(edit.operand);
-      });
-  mistakes.push_back(
-      {{kPenaltyAfterSoftmax, "repetition_penalty applied to log-probabilities, and not logits",
-        text_of(repetition)},
-       Stage::kSettings,
-       {repetition},
-       editing([](Variant& variant) {
-         const double top = *std::max_element(variant.row.begin(), variant.row.end());
-         double sum = 0;
-         for (const double logit : variant.row) sum += std::exp(logit - top);
-         for (double& logit : variant.row) logit = logit - top - std::log(sum);
-       })});
-}
-
-// A test such as `penalty > 0` skips the settings that reward a token.
-StepMistake ignoring_rewards(Link link) {
-  const reference::LinkRule& rule = reference::rule_of(link);
-  return {{kIgnoredSetting, text_of(link) + " were ignored below " + (rule.off == 0 ? "0" : "1"),
-           text_of(link)},
-          Stage::kSettings,
-          {link},
-          editing([&rule](Variant& variant) {
-            rule.set(variant.settings, std::max(rule.value(variant.settings), rule.off));
-          }),
-          [&rule, link](std::size_t number) {
-            Probe probe = everyday_probe(number, {link});
-            const double value = rule.value(probe.settings);
-            // The probes that are not chosen keep their penalty, which must then still work.
-            if (number % 4 != 0) rule.set(probe.settings, rule.off == 0 ? -value : 1 / value);
-            return probe;
-          }};
-}
-
-// The cuts choose from the row as it was given, and the edits only reweigh what they keep.
-StepMistake editing_last(Link link) {
-  return {{kLinkOrder, "the cuts ran before " + text_of(link),
-           std::vector{text_of(Link::kTopP), text_of(link)}},
-          Stage::kCut,
-          {link},
-          [link](const Variant& variant) {
-            Variant unedited = variant;
-            reference::turn_off(link, unedited.settings);
-            if (!unedited.is_valid()) return Variants{variant};
-            const Ranking cut(unedited);
-            const Ranking edited(variant);
-            Values by_id(variant.row.size());
-            for (std::size_t place = 0; place < edited.ids.size(); ++place)
-              by_id[edited.ids[place]] = edited.weights[place];
-            Variants variants;
-            for (const std::size_t size : cut.sizes) {
-              const std::vector<Id> ids(cut.ids.begin(),
-                                        cut.ids.begin() + static_cast<std::ptrdiff_t>(size));
-              Values weights(size);
-              std::ranges::transform(ids, weights.begin(), [&](Id id) { return by_id[id]; });
-              variants.push_back(drawing(variant, ids, weights, edited.tolerance));
-            }
-            return variants;
-          }};
-}
-
-void add_history_mistakes(StepMistakes& mistakes, const HistoryRules& declared) {
-  const std::array<std::pair<Link, Reads HistoryRules::*>, 3> penalties = {
-      {{Link::kRepetitionPenalty, &HistoryRules::repetition_penalty},
-       {Link::kPresencePenalty, &HistoryRules::presence_penalty},
-       {Link::kFrequencyPenalty, &HistoryRules::frequency_penalty}}};
-  for (const auto& [link, reads] : penalties) {
-    const bool all = declared.*reads == Reads::kOutput;
-    mistakes.push_back(
-        {{kWrongHistory,
-          text_of(link) + (all ? " read the prompt too" : " did not read the prompt"),
-          all ? "all" : "output"},
-         Stage::kSettings,
-         {link},
-         editing([member = reads, all](Variant& variant) {
-           variant.settings.history.*member = all ? Reads::kAll : Reads::kOutput;
-         })});
-  }
-  mistakes.push_back({{kWrongHistory, "repetition_penalty read only the prompt", "prompt"},
-                      Stage::kSettings,
-                      {Link::kRepetitionPenalty},
-                      editing([](Variant& variant) { variant.settings.output_tokens.clear(); })});
-}
-
 Variants tempering_the_draw_again(const Variant& variant) {
   const Ranking ranking(variant);
   Values weights = ranking.weights;
@@ -275,7 +104,7 @@ Variants tempering_the_draw_again(const Variant& variant) {
   return variants;
 }
 
-void add_temperature_mistakes(StepMistakes& mistakes, EnumSet<Link> offered) {
+void add_temperature_mistakes(StepMistakes& mistakes) {
   const auto add = [&](const char* text, const char* value, double power) {
     mistakes.push_back({{kWrongTemperature, text, value},
                         Stage::kSettings,
@@ -305,22 +134,48 @@ void add_temperature_mistakes(StepMistakes& mistakes, EnumSet<Link> offered) {
        Stage::kDraw,
        {Link::kTemperature},
        tempering_the_draw_again});
-  const EnumSet<Link> sums = (kEdits - EnumSet{Link::kRepetitionPenalty}) & offered;
-  std::vector<EnumSet<Link>> choices = {sums};
-  for (const Link link : sums.members()) choices.push_back({link});
-  for (const EnumSet<Link> late : choices) {
-    if (late.empty() || !offered.has(Link::kTemperature)) continue;
-    std::vector<std::string> order = {text_of(Link::kTemperature)};
-    std::string list;
-    for (const Link link : late.members())
-      list += (list.empty() ? "" : " and ") + order.emplace_back(text_of(link));
-    mistakes.push_back(
-        {{kLinkOrder, "temperature ran before " + list, order},
-         Stage::kRow,
-         late | EnumSet{Link::kTemperature},
-         misediting(late, [](const TokenEdit& edit, double logit, const Variant& variant) {
-           return logit + edit.operand * variant.settings.final_temperature();
-         })});
+}
+
+// A branch for one link, or for none, forgets another.
+void add_skipped_links(StepMistakes& mistakes, EnumSet<Link> offered) {
+  const auto add = [&](Link link, EnumSet<Link> others, const std::string& when, auto holds,
+                       void (*arrange)(Settings&)) {
+    const EnumSet<Link> links = others | EnumSet{link};
+    mistakes.push_back({{kIgnoredSetting, text_of(link) + " were ignored " + when, text_of(link)},
+                        Stage::kSettings,
+                        links,
+                        editing([link, holds](Variant& variant) {
+                          if (holds(variant)) reference::turn_off(link, variant.settings);
+                        })});
+    if (arrange == nullptr) return;
+    mistakes.back().aim = [links, arrange](std::size_t number) {
+      Probe probe = everyday_probe(number, links);
+      // The probes that are not chosen stay as they are, and the link must work on them.
+      if (number % 4 != 0) arrange(probe.settings);
+      return probe;
+    };
+  };
+  for (const Link link : (offered - EnumSet{Link::kTopP}).members()) {
+    for (const Link other : (offered - EnumSet{link, Link::kTopP}).members()) {
+      if (reference::is_edit(link) != reference::is_edit(other)) continue;
+      add(
+          link, {other}, "whenever " + text_of(other) + " is on",
+          [other](const Variant& variant) { return variant.on(other); }, nullptr);
+    }
+    if (reference::is_edit(link)) {
+      add(
+          link, {}, "in greedy decoding",
+          [](const Variant& variant) { return variant.settings.greedy(); },
+          [](Settings& settings) { settings.temperature = 0; });
+    } else {
+      add(
+          link, {}, "when no other cut is on",
+          [link](const Variant& variant) {
+            return !links_on(variant.settings)
+                        .has_any(EnumSet{Link::kTopK, Link::kTopP, Link::kMinP} - EnumSet{link});
+          },
+          [](Settings& settings) { settings.top_p = 1; });
+    }
   }
 }
 
@@ -341,53 +196,6 @@ Variants with_absolute_min_p(const Variant& variant) {
     variants.emplace_back(variant).settings.top_p = std::numeric_limits<double>::min();
   }
   return variants;
-}
-
-void add_logprob_mistakes(StepMistakes& mistakes, const Chain& chain, EnumSet<Link> offered) {
-  const auto add = [&](Cause cause, std::function<Variants(Variant)> change) {
-    // Each link is on in half of the probes, so that every two points come apart.
-    const auto aim = [offered](std::size_t number) {
-      const std::uint64_t some = number == 0 ? 0 : Random(number).next();
-      Probe probe = everyday_probe(number, offered & EnumSet<Link>::from_bits(some));
-      probe.tokens = 8;
-      probe.settings.logprobs = static_cast<Point>(number % 2 + kLinkCount);
-      return probe;
-    };
-    mistakes.push_back(
-        {std::move(cause), Stage::kSettings, {}, std::move(change), aim, nullptr, true});
-  };
-  std::vector<Point> points = {Point::kFinal, Point::kRaw};
-  for (const Link link : chain) {
-    if (offered.has(link)) points.push_back(reference::point_after(link));
-  }
-  for (const Point point : points) {
-    const std::string name(name_of(point));
-    const std::string where = point == Point::kRaw     ? "from the raw logits"
-                              : point == Point::kFinal ? "after every link"
-                                                       : "just after " + name;
-    add({kLogProbabilityPoint, "log-probabilities were taken " + where, name},
-        editing([point](Variant& variant) {
-          if (point >= Point::kRaw || variant.settings.chain.has(static_cast<Link>(point)))
-            variant.settings.logprobs = point;
-        }));
-  }
-  const auto add_base = [&](Cause cause, double (*reported)(double), double (*to_logprob)(double)) {
-    add(std::move(cause), editing([=](Variant& variant) {
-          variant.reported = reported;
-          variant.to_logprob = to_logprob;
-        }));
-  };
-  add_base(
-      {kLogProbabilityBase, "log-probabilities were logarithms to base 2", 2.0},
-      [](double x) { return x / std::numbers::ln2; },
-      [](double x) { return x * std::numbers::ln2; });
-  add_base(
-      {kLogProbabilityBase, "log-probabilities were logarithms to base 10", 10.0},
-      [](double x) { return x / std::numbers::ln10; },
-      [](double x) { return x * std::numbers::ln10; });
-  add_base(
-      {kLogProbabilityBase, "probabilities were reported in place of their logarithms", "none"},
-      [](double x) { return std::exp(x); }, [](double x) { return std::log(x); });
 }
 
 }  // namespace
@@ -451,15 +259,10 @@ StepMistakes link_mistakes(const Prober& prober) {
          min_p = std::min(
              std::exp((min_p - 1) * top / variant.settings.temperature_at(Link::kMinP)), 1.0);
        })});
-  add_temperature_mistakes(mistakes, offered);
-  add_penalty_mistakes(mistakes);
-  for (const Link link : kEdits.members()) {
-    if (kPenalties.has(link)) mistakes.push_back(ignoring_rewards(link));
-    if (!kept_sets) mistakes.push_back(editing_last(link));
-  }
-  add_history_mistakes(mistakes, subject.history);
-  if (prober.form().op != Op::kNucleus &&
-      (subject.logprobs || prober.terms().has(Feature::kAnyChain)))
+  add_temperature_mistakes(mistakes);
+  add_edit_mistakes(mistakes, prober, offered);
+  add_skipped_links(mistakes, offered);
+  if (!kept_sets && (subject.logprobs || prober.terms().has(Feature::kAnyChain)))
     add_logprob_mistakes(mistakes, chain, offered);
   std::erase_if(mistakes,
                 [&](const StepMistake& mistake) { return !(mistake.links - offered).empty(); });

@@ -35,6 +35,7 @@ std::span<const std::string_view> nucert::names_of<nucert::harness::Mistake>() {
                                                                   "penalty-count",
                                                                   "penalty-after-softmax",
                                                                   "wrong-history",
+                                                                  "edit-skips-token",
                                                                   "log-probability-point",
                                                                   "log-probability-base",
                                                                   "narrow-arithmetic",
@@ -63,6 +64,7 @@ std::span<const std::string_view> nucert::names_of<nucert::harness::Mistake>() {
                                                                   "input-overwritten",
                                                                   "read-past-end",
                                                                   "invalid-input-accepted",
+                                                                  "valid-input-fails",
                                                                   "stale-state",
                                                                   "unknown"});
   static_assert(kNames.size() == static_cast<std::size_t>(harness::Mistake::kUnknown) + 1);

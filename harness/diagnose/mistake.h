@@ -45,6 +45,7 @@ enum class Mistake {
   kPenaltyCount,
   kPenaltyAfterSoftmax,
   kWrongHistory,
+  kEditSkipsToken,
   kLogProbabilityPoint,
   kLogProbabilityBase,
   // The arithmetic.
@@ -77,9 +78,11 @@ enum class Mistake {
   kInputOverwritten,
   kReadPastEnd,
   kInvalidInputAccepted,
+  kValidInputFails,
   kStaleState,
   kUnknown,
 };
+static_assert(static_cast<int>(Mistake::kUnknown) < 63, "an EnumSet holds at most 63 members");
 using Mistakes = EnumSet<Mistake>;
 
 // A mistake as one subject makes it.

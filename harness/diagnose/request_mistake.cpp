@@ -1,5 +1,9 @@
 #include "harness/diagnose/request_mistake.h"
 
+#include <algorithm>
+#include <array>
+#include <cmath>
+
 #include "harness/judge/request_check.h"
 
 namespace nucert::harness::diagnose {
@@ -28,14 +32,43 @@ RequestMistake rewriting(Cause cause, const std::function<bool(Case&, Reply&)>& 
           }};
 }
 
-RequestMistake accepting_invalid_input(bool in_batch) {
+namespace {
+
+// An invalid request may crash a sampler that its valid twin crashes too. So everyday requests,
+// each with one flaw, must show it.
+bool fails_on_one_flaw(Bench& bench) {
+  using Flaw = void (*)(Case&);
+  constexpr std::array<Flaw, 6> kFlaws = {
+      [](Case& request) { request.rows[0][1] = NAN; },
+      [](Case& request) { request.rows[0][1] = INFINITY; },
+      [](Case& request) {
+        std::ranges::fill(request.rows[0], reference::mask_value(request.settings.input));
+      },
+      [](Case& request) { request.rows[0].clear(); },
+      [](Case& request) { request.settings.top_p = 0; },
+      [](Case& request) { request.settings.top_p = 2; }};
+  return std::ranges::any_of(kFlaws, [&](Flaw add_flaw) {
+    Probe probe = everyday_probe(0, {});
+    probe.tokens = 1;
+    std::optional<Case> request = bench.prober.request_for(bench.prober.question(probe));
+    if (!request || bench.subject.answer(*request).kind != Reply::Kind::kAnswer) return false;
+    add_flaw(*request);
+    return bench.subject.answer(*request).needs_restart();
+  });
+}
+
+}  // namespace
+
+RequestMistake accepting_invalid_input(bool in_batch, bool answered) {
   return {{Mistake::kInvalidInputAccepted, "invalid input need not be refused"},
-          [in_batch](const Seen& seen, const Passes&) {
+          [in_batch, answered](const Seen& seen, const Passes&) {
             return (seen.request().op == Op::kBatch) == in_batch &&
                    seen.failure.suspects.has(Property::kValidation) &&
                    seen.failure.symptom != Reply::Kind::kError &&
+                   (seen.failure.symptom == Reply::Kind::kAnswer) == answered &&
                    refusal_of(seen.member()).has_value();
-          }};
+          },
+          answered || in_batch ? nullptr : fails_on_one_flaw};
 }
 
 RequestMistakes observed_mistakes(const Terms& terms, const PropertyTable& properties) {
@@ -47,7 +80,8 @@ RequestMistakes observed_mistakes(const Terms& terms, const PropertyTable& prope
                                reported(Property::kNoInputMutation)},
                               {{Mistake::kReadPastEnd, "an input went on past its end"},
                                reported(Property::kReadsInBounds)},
-                              accepting_invalid_input(false)};
+                              accepting_invalid_input(false, true),
+                              accepting_invalid_input(false, false)};
   Terms rounding = terms;
   if (terms.level == Level::kExact) rounding.level = Level::kFaithful;
   rounding.max_error.reset();

@@ -49,7 +49,8 @@ RequestMistakes seed_mistakes();
 RequestMistakes loop_mistakes();
 RequestMistakes batch_mistakes(const Terms& terms);
 
-RequestMistake accepting_invalid_input(bool in_batch);
+// An invalid request was answered, or else it stopped the subject.
+RequestMistake accepting_invalid_input(bool in_batch, bool answered);
 
 // A mistake under which the reply is right for another request. `rewrite` makes that request, and
 // returns false if the mistake could not have given the reply. The numbered probes confirm it.

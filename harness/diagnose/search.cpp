@@ -51,7 +51,7 @@ class Search {
     if (opening_ == 0) return;
     for (const StepMistakes& some :
          {suspects, cut_mistakes(), draw_mistakes(prober_), link_mistakes(prober_),
-          arithmetic_mistakes(prober_), edge_mistakes(prober_)}) {
+          arithmetic_mistakes(prober_), edge_mistakes(prober_), refusal_mistakes(prober_)}) {
       for (const StepMistake& mistake : some) {
         // If top_p is always 1, no case can tell a cut at 1 - top_p from greedy decoding.
         if (mistake.cause.id == Mistake::kCutAtOneMinusP &&

@@ -79,7 +79,13 @@ StepMistakes cut_mistakes();
 StepMistakes draw_mistakes(const Prober& prober);
 StepMistakes link_mistakes(const Prober& prober);
 StepMistakes edge_mistakes(const Prober& prober);
+StepMistakes refusal_mistakes(const Prober& prober);
 StepMistakes arithmetic_mistakes(const Prober& prober);
+// Parts of link_mistakes(), for the links that the prober's form can show.
+void add_edit_mistakes(StepMistakes& mistakes, const Prober& prober, EnumSet<Link> offered);
+void add_logprob_mistakes(StepMistakes& mistakes, const Chain& chain, EnumSet<Link> offered);
+
+inline std::string text_of(Link link) { return std::string(name_of(link)); }
 
 // Each of these measures a number on the subject, and gives the mistakes that would have it. The
 // answers are those that no mistake explains yet.

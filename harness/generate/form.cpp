@@ -42,7 +42,12 @@ Values Form::row_from(const Sketch& logits, double temperature) const {
   const Mass floor = std::max<Mass>(-limit, top + shift - span_limit(temperature));
   Values row;
   row.reserve(logits.size());
-  for (const Mass logit : logits) {
+  for (const Mass& logit : logits) {
+    // Padding is long runs of one value. The zeros are equal, and yet differ.
+    if (!row.empty() && logit != 0 && logit == *(&logit - 1)) {
+      row.push_back(row.back());
+      continue;
+    }
     const Mass moved = shift == 0 ? logit : logit + shift;  // Adding zero would lose -0.0.
     row.push_back(std::isinf(logit)
                       ? -INFINITY

@@ -75,11 +75,14 @@ Case request_at_random(Step step, std::size_t tokens, const Form& form, Random& 
     return request;
   }
   request.uniform_draws = true;
-  const double grain = roundoff(form.arithmetic());
-  if (request.generates()) tokens = request.rows.size();
-  while (request.draws.size() < tokens)
-    request.draws.push_back(std::floor(random.unit() / grain) * grain);
+  add_uniform_draws(request.draws, request.generates() ? request.rows.size() : tokens,
+                    form.arithmetic(), random);
   return request;
+}
+
+void add_uniform_draws(Values& draws, std::size_t total, Dtype arithmetic, Random& random) {
+  const double grain = roundoff(arithmetic);
+  while (draws.size() < total) draws.push_back(std::floor(random.unit() / grain) * grain);
 }
 
 // Even where the mapping is the subject's own, extreme draws are worth sending now and then.

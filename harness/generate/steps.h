@@ -33,6 +33,8 @@ Case request_for(Step step, std::size_t tokens, const Form& form, Random& random
 bool uses_aimed_draws(const Form& form, Random& random);
 Case request_with_draws(Step step, const Form& form);
 Case request_at_random(Step step, std::size_t tokens, const Form& form, Random& random);
+// Adds draws that this arithmetic holds, so that none rounds to 1, until there are `total`.
+void add_uniform_draws(Values& draws, std::size_t total, Dtype arithmetic, Random& random);
 
 // The same kind of row as the recipe's, with other details.
 Recipe varied(Recipe recipe, Random& random);

@@ -60,13 +60,19 @@ RankedRow::RankedRow(reference::Row row, const Settings& settings, Dtype arithme
     values = edited_;
   }
   rank();
+  const auto unedited_runs = std::ssize(run_ends);
   for (const auto& [id, error] : errors) {
     if (error == 0 || places_[id] == kMasked) continue;
     edit_errors_.resize(size());
     edit_errors_[places_[id]] = error;
     worst_edit_error = std::max<Mass>(worst_edit_error, error);
+    if (places_[id] > 0) run_ends.push_back(places_[id]);
+    run_ends.push_back(places_[id] + 1);
   }
   if (edit_errors_.empty()) return;
+  std::sort(run_ends.begin() + unedited_runs, run_ends.end());
+  std::inplace_merge(run_ends.begin(), run_ends.begin() + unedited_runs, run_ends.end());
+  run_ends.erase(std::unique(run_ends.begin(), run_ends.end()), run_ends.end());
   rounded_before_.push_back(0);
   for (const double error : edit_errors_)
     rounded_before_.push_back(rounded_before_.back() + (error > 0 ? 1 : 0));
@@ -76,13 +82,11 @@ void RankedRow::rank() {
   ranking = reference::rank(values, input);
   places_.assign(values.size(), kMasked);
   logits.reserve(size());
-  for (std::size_t place = 0; place < size(); ++place) {
-    places_[ranking[place]] = static_cast<std::uint32_t>(place);
-    if (place > 0 && value(place) == value(place - 1)) {
-      logits.push_back(logits.back());
-    } else {
-      logits.push_back(input == Input::kLogits ? value(place) : std::log(Mass{value(place)}));
-    }
+  for (std::size_t first = 0, end = 0; first < size(); first = end) {
+    for (; end < size() && value(end) == value(first); ++end)
+      places_[ranking[end]] = static_cast<std::uint32_t>(end);
+    logits.resize(end, input == Input::kLogits ? value(first) : std::log(Mass{value(first)}));
+    run_ends.push_back(static_cast<std::uint32_t>(end));
   }
 }
 
@@ -106,6 +110,7 @@ Weighed::Weighed(const RankedRow& row, double row_temperature, Dtype arithmetic)
                      std::accumulate(weights.begin(), weights.end(), Mass{0});
   const auto underflow = std::partition_point(weights.begin(), weights.end(),
                                               [&](Mass weight) { return weight >= least; });
+  underflow_mass = std::accumulate(underflow, weights.end(), Mass{0});
   std::fill(underflow, weights.end(), 0);
   first_underflow = static_cast<std::size_t>(underflow - weights.begin());
   sums = reference::running_sums(weights);

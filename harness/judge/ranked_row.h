@@ -41,6 +41,9 @@ struct RankedRow {
   Input input;
   std::vector<Id> ranking;
   std::vector<Mass> logits;  // By place. For probabilities, their logarithms.
+  // Where each run of places ends. A run has one value, and a token whose edits round is a run of
+  // its own. The tail of a long row is mostly a few runs, whose errors are worked out once each.
+  std::vector<std::uint32_t> run_ends;
 
   Mass worst_edit_error = 0;
 
@@ -60,6 +63,7 @@ struct Weighed {
   std::vector<Mass> weights;  // By place. Those that underflow in the arithmetic are 0.
   std::vector<Mass> sums;     // sums[s] is the mass of a nucleus of size s.
   std::size_t first_underflow;
+  Mass underflow_mass;  // What those truly weigh. Only in float16 is it more than a trace.
 };
 
 }  // namespace nucert::harness

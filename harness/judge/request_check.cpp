@@ -188,6 +188,13 @@ class RequestCheck {
     Failure& wrong =
         record_.fail(missed, exchange_, where(step) + judge.allowed_text(seen),
                      is_kept_set ? "ids " + list_text(seen.tokens) : reply_text(request_, reply_));
+    if (seen.kind == Observation::Kind::kSupport && seen.tokens.size() > kLongestWholeList) {
+      const auto least = std::ranges::max_element(seen.tokens, {}, [&](Id token) {
+        return judge.row().place_of(token).value_or(SIZE_MAX);
+      });
+      wrong.got += ", of which the least likely is " + std::to_string(*least) + ", at index " +
+                   std::to_string(least - seen.tokens.begin());
+    }
     wrong.cell = cell_of(judge);
     for (const Id token : seen.tokens) {
       if (const auto place = judge.row().place_of(token))

@@ -19,11 +19,9 @@ constexpr Mass kSums = 3;
 // 1 - top_p, scaling a threshold or a draw, and two more normalisations.
 constexpr Mass kFinalRoundings = 6;
 
-// The tail of a long row is mostly runs of one value, whose errors need be worked out only once.
-bool repeats(const RankedRow& row, std::size_t place) {
-  return place > 1 && row.logits[place] == row.logits[place - 1] &&
-         row.logits[place] != row.logits[0] && row.edit_error(place) == row.edit_error(place - 1);
-}
+// A subnormal weight may be flushed, or kept and rounded up to twice its size. Each sum may then
+// err by as much again.
+constexpr Mass kUnderflowCopies = 2 * (1 + kSums);
 
 }  // namespace
 
@@ -50,27 +48,24 @@ Mass RoundingModel::cumulative_error(const RankedRow& row, const Weighed& weighe
   const Mass top_magnitude = std::abs(row.logits[0]) / weighed.temperature;
   Mass weight_errors = 0;
   Mass sum_error = 0;
-  Mass share = 0;
-  Mass weight_error = 0;
-  for (std::size_t place = 0; place < count; ++place) {
-    if (!repeats(row, place)) {
-      share = weighed.weights[place] / total;
-      const Mass depth = (row.logits[0] - row.logits[place]) / weighed.temperature;
-      // Tokens that equal the top one round as it does, so their magnitude does them no harm.
-      const Mass magnitudes =
-          !row.surely_tied(0, place)
-              ? std::abs(row.logits[place]) / weighed.temperature + top_magnitude
-              : 0;
-      const Mass error =
-          unit_ * (kWeightRoundings + kExponentRoundings * (depth + log_total) +
-                   magnitude_roundings_ * magnitudes) +
-          (place > 0 ? (row.edit_error(place) + row.edit_error(0)) / weighed.temperature : 0);
-      weight_error = error < 1 ? share * (error + error * error)  // At least share * expm1(error).
-                     : error - depth > -100 ? std::exp(std::min<Mass>(error - depth, 0)) / total
-                                            : 0;
-    }
-    weight_errors += weight_error;
-    sum_error += std::min(unit_, share);
+  for (std::size_t run = 0, place = 0; place < count; place = row.run_ends[run++]) {
+    const auto tokens = static_cast<Mass>(std::min<std::size_t>(row.run_ends[run], count) - place);
+    const Mass share = weighed.weights[place] / total;
+    const Mass depth = (row.logits[0] - row.logits[place]) / weighed.temperature;
+    // Tokens that equal the top one round as it does, so their magnitude does them no harm.
+    const Mass magnitudes = !row.surely_tied(0, place)
+                                ? std::abs(row.logits[place]) / weighed.temperature + top_magnitude
+                                : 0;
+    const Mass error =
+        unit_ * (kWeightRoundings + kExponentRoundings * (depth + log_total) +
+                 magnitude_roundings_ * magnitudes) +
+        (place > 0 ? (row.edit_error(place) + row.edit_error(0)) / weighed.temperature : 0);
+    const Mass weight_error =
+        error < 1              ? share * (error + error * error)  // At least share * expm1(error).
+        : error - depth > -100 ? std::exp(std::min<Mass>(error - depth, 0)) / total
+                               : 0;
+    weight_errors += tokens * weight_error;
+    sum_error += tokens * std::min(unit_, share);
   }
   sum_error *= 1 + 2 * unit_ * static_cast<Mass>(count);
 
@@ -81,36 +76,37 @@ Mass RoundingModel::cumulative_error(const RankedRow& row, const Weighed& weighe
   const Mass unnormalised =
       row.input == Input::kProbs ? std::abs(weighed.sums.back() * row.value(0) - 1) : 0;
   const Mass first_order = weight_errors + kSums * sum_error + kFinalRoundings * unit_ +
-                           std::expm1(logsumexp) + unnormalised;
+                           std::expm1(logsumexp) + unnormalised +
+                           kUnderflowCopies * weighed.underflow_mass / total;
   return first_order < 0.5 ? first_order / (1 - first_order) : 1;
 }
 
 std::vector<Window> near_places(const RankedRow& row, const Weighed& weighed,
                                 const RoundingModel& rounding, Mass granted,
                                 std::size_t first_underflow) {
-  // The lowest that a logit up to each place may be, and the highest that one from it on may be.
-  // Both fall along the ranking, even where an edited token errs far more than its neighbours.
-  std::vector<Mass> lowest(row.size());
-  std::vector<Mass> highest(row.size());
-  Mass error = 0;
-  for (std::size_t place = 0; place < row.size(); ++place) {
-    if (!repeats(row, place)) error = rounding.logit_error(row, weighed, place) + granted;
-    lowest[place] = std::min(row.logits[place] - error, place > 0 ? lowest[place - 1] : INFINITY);
-    highest[place] = row.logits[place] + error;
+  // The lowest that a logit up to each run may be, and the highest that one from it on may be. Both
+  // fall along the ranking, even where an edited token errs far more than its neighbours.
+  const std::size_t runs = row.run_ends.size();
+  const auto start = [&](std::size_t run) { return run == 0 ? 0 : row.run_ends[run - 1]; };
+  std::vector<Mass> lowest(runs);
+  std::vector<Mass> highest(runs);
+  for (std::size_t run = 0; run < runs; ++run) {
+    const Mass logit = row.logits[start(run)];
+    const Mass error = rounding.logit_error(row, weighed, start(run)) + granted;
+    lowest[run] = std::min(logit - error, run > 0 ? lowest[run - 1] : INFINITY);
+    highest[run] = logit + error;
   }
-  for (std::size_t place = row.size() - 1; place > 0; --place)
-    highest[place - 1] = std::max(highest[place - 1], highest[place]);
+  for (std::size_t run = runs - 1; run > 0; --run)
+    highest[run - 1] = std::max(highest[run - 1], highest[run]);
   const auto near = [&](std::size_t upper, std::size_t lower) {
-    return upper >= first_underflow || lowest[upper] <= highest[lower];
+    return start(upper) >= first_underflow || lowest[upper] <= highest[lower];
   };
   std::vector<Window> windows;
   windows.reserve(row.size());
-  Window places{0, 0};
-  for (std::size_t place = 0; place < row.size(); ++place) {
-    while (!near(places.first, place)) ++places.first;
-    while (places.end < row.size() && (places.end <= place || near(place, places.end)))
-      ++places.end;
-    windows.push_back(places);
+  for (std::size_t run = 0, first = 0, end = 0; run < runs; ++run) {
+    while (!near(first, run)) ++first;
+    while (end < runs && (end <= run || near(run, end))) ++end;
+    windows.resize(row.run_ends[run], {start(first), start(end)});
   }
   return windows;
 }

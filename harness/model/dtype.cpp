@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdlib>
 #include <limits>
@@ -35,6 +36,8 @@ double smallest_positive(Dtype dtype) { return smallest_normal(dtype) * (2 * rou
 
 double round_to(Dtype dtype, double value) {
   if (dtype == Dtype::kF64 || !std::isfinite(value)) return value;
+  if (dtype == Dtype::kF32 && std::abs(value) <= std::numeric_limits<float>::max())
+    return static_cast<float>(value);
   const int place = format_of(dtype).last_place(value);
   const double rounded = std::ldexp(std::nearbyint(std::ldexp(value, -place)), place);
   // Every format holds the first bound, which is quicker to test.
@@ -55,6 +58,9 @@ double step_by(Dtype dtype, double value, int steps) {
 }
 
 std::uint16_t half_bits(Dtype dtype, double value) {
+  if (dtype == Dtype::kBf16)
+    return static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(static_cast<float>(value)) >>
+                                      16);
   const Format format = format_of(dtype);
   const int mantissa_bits = format.digits - 1;
   const int infinity = (2 * format.most_exponent + 1) << mantissa_bits;

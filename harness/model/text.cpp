@@ -18,8 +18,8 @@ std::string rounded_text(double value, int digits) {
 }
 
 std::string list_text(std::span<const Id> ids) {
-  constexpr std::size_t kEnds = 8;
-  const bool cut = ids.size() > 3 * kEnds;
+  constexpr std::size_t kEnds = kLongestWholeList / 3;
+  const bool cut = ids.size() > kLongestWholeList;
   std::string text = "[";
   for (std::size_t i = 0; i < ids.size(); ++i) {
     if (cut && i == kEnds) {

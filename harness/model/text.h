@@ -12,7 +12,8 @@ namespace nucert::harness {
 std::string exact_text(double value);
 std::string rounded_text(double value, int digits = 3);
 
-// "[1, 2, 3]", with the middle of a long list left out.
+inline constexpr std::size_t kLongestWholeList = 24;
+// "[1, 2, 3]", with the middle of a longer list left out.
 std::string list_text(std::span<const Id> ids);
 
 template <class Enum>

@@ -1,5 +1,6 @@
 // The three penalties, which edit the logits of the tokens in a history.
-#include <map>
+#include <algorithm>
+#include <cstdint>
 
 #include "reference/links/link.h"
 
@@ -15,15 +16,17 @@ std::vector<TokenEdit> penalise(const Settings& settings, Reads reads, std::size
   std::vector<Id> history = reads == Reads::kAll ? settings.prompt_tokens : std::vector<Id>();
   history.insert(history.end(), settings.output_tokens.begin(), settings.output_tokens.end());
   const auto window = static_cast<std::size_t>(settings.history.window);
-  std::map<Id, double> counts;
+  std::vector<std::uint32_t> counts(row_length);
   for (const Id token :
        std::span(history).last(window == 0 ? history.size() : std::min(window, history.size()))) {
     if (token >= 0 && token < static_cast<Id>(row_length)) ++counts[token];
   }
   std::vector<TokenEdit> edits;
-  edits.reserve(counts.size());
-  for (const auto& [token, count] : counts)
-    edits.push_back({token, kind, operand(count), false, count});
+  for (std::size_t token = 0; token < row_length; ++token) {
+    const double count = counts[token];
+    if (counts[token] > 0)
+      edits.push_back({static_cast<Id>(token), kind, operand(count), false, count});
+  }
   return edits;
 }
 

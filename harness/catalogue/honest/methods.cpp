@@ -298,6 +298,13 @@ void declare_two_thresholds(Description& description) {
   description.scans = EnumSet<Scan>::all();
 }
 
+Declare computing_in(Dtype dtype) {
+  return [dtype](Description& description) {
+    description.dtypes = {dtype};
+    description.arithmetic = dtype;
+  };
+}
+
 }  // namespace
 
 std::vector<Honest> honest_methods() {
@@ -319,6 +326,10 @@ std::vector<Honest> honest_methods() {
          description.dtypes = {Dtype::kF64};
          description.arithmetic = Dtype::kF32;
        }},
+      // Its subnormal probabilities are not flushed, and together they can weigh much.
+      {"computes-in-f16", kAnyOp, summing_with(pairwise_sum), kFaithful, computing_in(Dtype::kF16)},
+      {"computes-in-bf16", kAnyOp, summing_with(pairwise_sum), kFaithful,
+       computing_in(Dtype::kBf16)},
       {"pairwise-sum", kAnyOp, summing_with(pairwise_sum)},
       {"kahan-sums", kAnyOp, use_kahan_sums},
       {"sums-from-tail", kAnyOp, [](Parts& parts) { parts.cut = cut_from_tail; }},
