@@ -19,8 +19,9 @@ namespace {
 const std::map<std::string, std::set<std::string>> kPins = {
     {"crossing-token-dropped", {"drops-crossing-token"}},
     {"extra-token", {"keeps-one-too-many"}},
-    {"strict-comparison top_p", {"strict-threshold"}},
-    {"empty-nucleus", {"empty-at-tiny-p", "empty-at-small-p", "no-keep-one-rule"}},
+    {"strict-comparison top_p", {"strict-threshold", "strict-threshold-keeping-ties"}},
+    {"empty-nucleus",
+     {"empty-at-tiny-p", "empty-at-small-p", "no-keep-one-rule", "prefilter-drops-every-token"}},
     {"threshold-never-reached",
      {"not-found-keeps-first", "not-found-runs-past-end", "not-found-throws",
       "not-found-throws-below-1", "not-found-keeps-first-below-1"}},
@@ -86,19 +87,22 @@ const std::map<std::string, std::set<std::string>> kPins = {
     {"eos-left-out", {"eos-left-out"}},
     {"eos-ignored", {"no-stop-at-eos", "first-token-skips-eos-check"}},
     {"seed-plus-step", {"seed-plus-step"}},
-    {"ignored-setting min_p", {"min-p-ignored"}},
+    {"ignored-setting min_p",
+     {"min-p-ignored", "min-p-alone-ignored", "min-p-ignored-with-top-k-and-top-p"}},
     {"absolute-min-p", {"absolute-min-p"}},
     {"strict-comparison min_p", {"strict-min-p"}},
     {"min-p-on-logits", {"min-p-on-logits"}},
     {"hidden-min-p 0.05", {"hidden-min-p-of-0.05"}},
     {"hidden-min-p 0.001", {"hidden-min-p-of-0.001"}},
-    {"ignored-setting logit_bias", {"bias-ignored"}},
+    {"ignored-setting logit_bias", {"bias-ignored", "greedy-skips-bias"}},
     {"wrong-bias logit_bias", {"bias-replaces-logit", "bias-added-twice"}},
     {"penalty-sign repetition_penalty",
      {"repetition-always-divides", "repetition-skips-negative-logits"}},
     {"penalty-count repetition_penalty", {"repetition-for-each-occurrence"}},
-    {"penalty-count presence_penalty", {"presence-for-each-occurrence"}},
-    {"ignored-setting presence_penalty", {"presence-alone-ignored", "negative-presence-ignored"}},
+    {"penalty-count presence_penalty",
+     {"presence-for-each-occurrence", "presence-needs-two-occurrences"}},
+    {"ignored-setting presence_penalty",
+     {"presence-alone-ignored", "negative-presence-ignored", "presence-ignored-with-frequency"}},
     {"penalty-count frequency_penalty", {"frequency-counts-once", "frequency-counts-repeats-only"}},
     {"wrong-history all",
      {"presence-counts-prompt", "frequency-counts-prompt", "repetition-counts-prompt"}},
@@ -118,10 +122,17 @@ const std::map<std::string, std::set<std::string>> kPins = {
     {"log-probability-point min_p", {"final-logprob-misses-late-temperature"}},
     {"log-probability-base 2", {"logprob-in-base-2"}},
     {"ignored-setting repetition_penalty", {"repetition-below-1-ignored"}},
+    {"valid-input-fails one token", {"crashes-on-one-token"}},
+    {"edit-skips-token logit_bias", {"bias-skips-token-0", "bias-skips-last-token"}},
+    {"penalty-after-softmax repetition_penalty", {"repetition-after-subtracting-maximum"}},
+    {"wrong-history not the first", {"history-skips-first-of-prompt"}},
+    {"wrong-history not the newest", {"history-skips-newest"}},
+    {"edit-skips-token penalties", {"history-skips-token-0", "history-skips-last-token"}},
+    {"penalties-swapped", {"presence-and-frequency-swapped"}},
+    {"finite-mask 0", {"cut-logits-set-to-0"}},
+    {"ignored-setting penalties", {"greedy-skips-penalties"}},
     {"unknown",
      {"hangs-on-tied-edge",
-      "crashes-on-one-token",
-      "prefilter-drops-every-token",
       "last-radix-pass-skipped",
       "top-k-starved-by-block",
       "top-k-in-16-bits",
@@ -161,8 +172,6 @@ const std::map<std::string, std::set<std::string>> kPins = {
       "two-draws-a-token",
       "reads-past-last-draw",
       "row-length-from-first-step",
-      "min-p-alone-ignored",
-      "min-p-ignored-with-top-k-and-top-p",
       "small-min-p-is-off",
       "min-p-in-wrong-base",
       "min-p-against-previous-token",
@@ -171,9 +180,6 @@ const std::map<std::string, std::set<std::string>> kPins = {
       "min-p-keeps-at-least-two",
       "min-p-drops-last-when-all-pass",
       "min-p-not-renormalised",
-      "bias-skips-token-0",
-      "bias-skips-last-token",
-      "greedy-skips-bias",
       "bias-wraps-negative-ids",
       "ban-is-minus-100",
       "minus-100-is-a-ban",
@@ -183,19 +189,11 @@ const std::map<std::string, std::set<std::string>> kPins = {
       "maximum-from-before-bias",
       "bias-on-first-step-only",
       "repetition-in-f16",
-      "repetition-after-subtracting-maximum",
       "repetition-sign-from-before-bias",
-      "presence-needs-two-occurrences",
-      "presence-ignored-with-frequency",
       "frequency-counts-in-8-bits",
       "frequency-as-a-share",
       "frequency-capped-at-2",
-      "greedy-skips-penalties",
       "prompt-waits-for-output",
-      "history-skips-first-of-prompt",
-      "history-skips-newest",
-      "history-skips-token-0",
-      "history-skips-last-token",
       "history-clamps-ids",
       "history-wraps-negative-ids",
       "history-mask-lacks-last-word",
@@ -219,11 +217,15 @@ const std::map<std::string, std::set<std::string>> kPins = {
       "logprob-of-eos-is-0",
       "logprobs-one-short",
       "batch-reports-first-logprobs",
-      "kept-set-misses-min-p"}},
+      "kept-set-misses-min-p",
+      "uniform-of-11-bits",
+      "batch-shares-refills"}},
 };
 
 // Through these ops a fault shows too little to be named, so it must be "unknown".
-const std::set<std::string> kUnnamed = {};
+const std::set<std::string> kUnnamed = {
+    "prefilter-drops-every-token/nucleus", "batch-packs-biases/sample_seeded",
+    "cache-keyed-on-row-ends/generate", "cache-keyed-on-row-ends/generate_seeded"};
 
 // Long rows take most of the time, so only a fault that needs one is sent any.
 constexpr std::size_t kLongestRow = 300;
@@ -278,7 +280,8 @@ void expect_pins(Group wanted) {
                                                                  : Group::kOtherShortRows;
     if (group != wanted) continue;
     const std::set<std::string> found = names_for(entry);
-    if (found.empty() && group != Group::kNamedThroughFirstOp) {
+    if (found.empty() &&
+        (group != Group::kNamedThroughFirstOp || entry.conditions.within_rounding)) {
       std::printf("did not show: %s\n", entry.description.name.c_str());
       continue;
     }

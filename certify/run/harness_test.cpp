@@ -76,6 +76,8 @@ TEST(Judge, LetsSubnormalProbabilitiesCountOrBeFlushed) {
   EXPECT_TRUE(allows(request, {1211}, terms));
   std::ranges::replace(request.rows.front(), -8, -20);
   EXPECT_FALSE(allows(request, {769}, terms));
+  request.rows = {Values(8193)};
+  EXPECT_TRUE(allows(request, {769}, terms));
 }
 
 // Near ties may round alike, so top-k may keep any number of them, and none of those is an error.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "harness/diagnose/step_mistake.h"
+#include "harness/links/links.h"
 
 namespace nucert::harness::diagnose {
 namespace {
@@ -73,14 +74,25 @@ Probes quarters(void (*place)(Probe&, double)) {
   return probes;
 }
 
+// A departure only permits a token. To have the mistake, the subject must also give that token its
+// full share, and not just let it in now and then.
+bool keeps_what_departure_permits(const Experiment& experiment, Departure departure) {
+  Variant variant = as_asked(experiment.last(), experiment.prober.terms());
+  variant.terms.allowed.add(departure);
+  return std::ranges::any_of(Ranking(variant).sizes,
+                             [&](std::size_t size) { return experiment.last_kept_just(size); });
+}
+
 StepMistake strict_comparison(Link link, Departure departure, const Probes& probes) {
   const std::string name(name_of(link));
   return {.cause = {kStrictComparison, name + " were compared with > in place of >=", name},
           .stage = Stage::kTerms,
           .change = permitting(departure),
-          .confirm = [link, probes](Experiment& experiment, StepMistake&) {
+          .confirm = [link, departure, probes](Experiment& experiment, StepMistake&) {
             return shows_with_controls(
                 experiment, and_witness(probes, experiment.witness), [&](Probe probe) {
+                  if (link == Link::kTopP && !keeps_what_departure_permits(experiment, departure))
+                    return false;
                   const reference::LinkRule& rule = reference::rule_of(link);
                   rule.set(probe.settings,
                            rule.value(probe.settings) * (1 - nudge(experiment.prober)));
@@ -115,8 +127,14 @@ StepMistake tie_mistake(Cause cause, Departure departure, const Probes& probes) 
             for (Probe& probe : std::span(all).subspan(probes.size())) {
               if (probe.settings.top_p < 1) probe.settings.top_p *= 1 - nudge(experiment.prober);
               probe.draws.clear();  // They were aimed at edges, where other mistakes show.
+              // A wrong edit can make a tie, or fail to make one.
+              probe.logits = reference::edited(probe.logits, probe.settings);
+              for (const Link edit : kEdits.members()) reference::turn_off(edit, probe.settings);
             }
             return shows_with_controls(experiment, all, [&](Probe probe) {
+              if (departure != Departure::kAnyTie &&
+                  !keeps_what_departure_permits(experiment, departure))
+                return false;
               const Values apart = slope(probe.logits.size(), 0.25);
               std::transform(apart.begin(), apart.end(), probe.logits.begin(), probe.logits.begin(),
                              std::plus<>());

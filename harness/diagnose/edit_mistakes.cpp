@@ -71,13 +71,18 @@ void add_penalty_mistakes(StepMistakes& mistakes) {
       [](const TokenEdit& edit, double logit, const Variant&) {
         return logit + edit.operand - edit.operand / edit.count;
       });
-  mistakes.push_back({{kPenaltiesSwapped, "presence_penalty and frequency_penalty were swapped"},
-                      Stage::kSettings,
-                      {Link::kPresencePenalty, Link::kFrequencyPenalty},
-                      editing([](Variant& variant) {
-                        std::swap(variant.settings.presence_penalty,
-                                  variant.settings.frequency_penalty);
-                      })});
+  mistakes.push_back(
+      {{kPenaltiesSwapped, "presence_penalty and frequency_penalty were swapped"},
+       Stage::kSettings,
+       {Link::kPresencePenalty, Link::kFrequencyPenalty},
+       editing([](Variant& variant) {
+         std::swap(variant.settings.presence_penalty, variant.settings.frequency_penalty);
+       }),
+       // Both together would push a token out of the nucleus either way.
+       [](std::size_t number) {
+         return everyday_probe(
+             number, {number % 2 == 0 ? Link::kPresencePenalty : Link::kFrequencyPenalty});
+       }});
   add(kPenaltyCount, repetition, "repetition_penalty applied once for each time that a token came",
       [](const TokenEdit& edit, double logit, const Variant&) {
         return logit * std::pow(edit.operand, logit > 0 ? -edit.count : edit.count);

@@ -138,14 +138,16 @@ void add_temperature_mistakes(StepMistakes& mistakes) {
 
 // A branch for one link, or for none, forgets another.
 void add_skipped_links(StepMistakes& mistakes, EnumSet<Link> offered) {
-  const auto add = [&](Link link, EnumSet<Link> others, const std::string& when, auto holds,
-                       void (*arrange)(Settings&)) {
-    const EnumSet<Link> links = others | EnumSet{link};
-    mistakes.push_back({{kIgnoredSetting, text_of(link) + " were ignored " + when, text_of(link)},
+  const auto add = [&](EnumSet<Link> skipped, const std::string& name, EnumSet<Link> others,
+                       const std::string& when, auto holds, void (*arrange)(Settings&)) {
+    const EnumSet<Link> links = others | skipped;
+    mistakes.push_back({{kIgnoredSetting, name + " were ignored " + when, name},
                         Stage::kSettings,
                         links,
-                        editing([link, holds](Variant& variant) {
-                          if (holds(variant)) reference::turn_off(link, variant.settings);
+                        editing([skipped, holds](Variant& variant) {
+                          if (!holds(variant)) return;
+                          for (const Link link : skipped.members())
+                            reference::turn_off(link, variant.settings);
                         })});
     if (arrange == nullptr) return;
     mistakes.back().aim = [links, arrange](std::size_t number) {
@@ -159,23 +161,25 @@ void add_skipped_links(StepMistakes& mistakes, EnumSet<Link> offered) {
     for (const Link other : (offered - EnumSet{link, Link::kTopP}).members()) {
       if (reference::is_edit(link) != reference::is_edit(other)) continue;
       add(
-          link, {other}, "whenever " + text_of(other) + " is on",
+          {link}, text_of(link), {other}, "whenever " + text_of(other) + " is on",
           [other](const Variant& variant) { return variant.on(other); }, nullptr);
     }
-    if (reference::is_edit(link)) {
-      add(
-          link, {}, "in greedy decoding",
-          [](const Variant& variant) { return variant.settings.greedy(); },
-          [](Settings& settings) { settings.temperature = 0; });
-    } else {
-      add(
-          link, {}, "when no other cut is on",
-          [link](const Variant& variant) {
-            return !links_on(variant.settings)
-                        .has_any(EnumSet{Link::kTopK, Link::kTopP, Link::kMinP} - EnumSet{link});
-          },
-          [](Settings& settings) { settings.top_p = 1; });
-    }
+    if (reference::is_edit(link)) continue;
+    add(
+        {link}, text_of(link), {}, "when no other cut is on",
+        [link](const Variant& variant) {
+          return !links_on(variant.settings)
+                      .has_any(EnumSet{Link::kTopK, Link::kTopP, Link::kMinP} - EnumSet{link});
+        },
+        [](Settings& settings) { settings.top_p = 1; });
+  }
+  for (const auto& [edits, name] :
+       {std::pair{EnumSet{Link::kLogitBias}, "logit_bias"}, {kPenalties, "penalties"}}) {
+    if (!offered.has_any(edits)) continue;
+    add(
+        edits & offered, name, {}, "in greedy decoding",
+        [](const Variant& variant) { return variant.settings.greedy(); },
+        [](Settings& settings) { settings.temperature = 0; });
   }
 }
 

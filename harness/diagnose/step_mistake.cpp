@@ -72,4 +72,14 @@ Experiment::Result Experiment::run(const Probe& probe) {
   return Result::kShows;
 }
 
+bool Experiment::last_kept_just(std::size_t size) const {
+  Answer answer = last_;
+  Settings& settings = answer.request.settings;
+  settings.top_p = 1;
+  settings.min_p = 0;
+  settings.top_k = static_cast<Id>(size);
+  if (!settings.chain.has(Link::kTopK)) settings.chain.add(Link::kTopK);
+  return known_.allows(answer);
+}
+
 }  // namespace nucert::harness::diagnose

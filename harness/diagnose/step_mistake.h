@@ -63,6 +63,8 @@ class Experiment {
 
   Result run(const Probe& probe);
   const Answer& last() const { return last_; }
+  // Whether the last answer is right for a top-k of this size, with no other cut.
+  bool last_kept_just(std::size_t size) const;
 
   Prober& prober;
   const Answer& witness;       // A failure of the run that the mistake would explain.

@@ -106,8 +106,10 @@ Weighed::Weighed(const RankedRow& row, double row_temperature, Dtype arithmetic)
     : temperature(row_temperature),
       weights(reference::weights(row.values, row.ranking, row.input, row_temperature)) {
   // A subnormal probability may be flushed to zero. The factor 2 allows for rounding near the edge.
-  const Mass least = 2 * Mass{smallest_normal(arithmetic)} *
-                     std::accumulate(weights.begin(), weights.end(), Mass{0});
+  // The best token always counts, though on a long flat row in float16 it is subnormal too.
+  const Mass least = std::min<Mass>(2 * Mass{smallest_normal(arithmetic)} *
+                                        std::accumulate(weights.begin(), weights.end(), Mass{0}),
+                                    1);
   const auto underflow = std::partition_point(weights.begin(), weights.end(),
                                               [&](Mass weight) { return weight >= least; });
   underflow_mass = std::accumulate(underflow, weights.end(), Mass{0});

@@ -67,7 +67,7 @@ Mass RoundingModel::cumulative_error(const RankedRow& row, const Weighed& weighe
     weight_errors += tokens * weight_error;
     sum_error += tokens * std::min(unit_, share);
   }
-  sum_error *= 1 + 2 * unit_ * static_cast<Mass>(count);
+  sum_error *= 1 + 2 * unit_ * static_cast<Mass>(std::min(count, weighed.first_underflow));
 
   // An error in logsumexp scales every probability, and is at most its distance from the top logit.
   const Mass logsumexp =

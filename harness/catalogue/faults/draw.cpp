@@ -65,6 +65,19 @@ Faults draw_faults() {
       {"returns-rank", kTokenOps, after_pick([](Work& work, double, Id token) {
          return std::find(work.ranking.begin(), work.ranking.end(), token) - work.ranking.begin();
        })},
+      // The mask is multiplied into the logits.
+      {"cut-logits-set-to-0", kTokenOps,
+       preceding(&Parts::order,
+                 [](Work& work) {
+                   if (work.settings.greedy()) return;
+                   Values kept(work.row.size());
+                   for (const Id id : work.ranking) kept[id] = work.row[id];
+                   work.row = kept;
+                   const double top = work.top();
+                   work.softmax_with(
+                       [&](double logit) { return work.exp((logit - top) / work.temperature()); });
+                   work.ranking = reference::rank(work.row, Input::kLogits);
+                 })},
       {"scans-in-rank-order", kDrawOps,
        [](Parts& parts) { parts.order = [](Work& work) { work.scan = work.ranking; }; },
        kScanOrder},
