@@ -14,20 +14,23 @@ from itertools import accumulate
 
 def nucleus(logits: list[float], top_p: float) -> list[int]:
     """Return the kept tokens, in ID order."""
+    # All the tokens under this floor together weigh too little to change a float64 sum.
+    floor = max(logits) - 38 - math.log(len(logits))
+    candidates = [token for token in range(len(logits)) if logits[token] >= floor]
     # The sort is stable even in reverse, so ties go to the smaller ID.
-    ranking = sorted(range(len(logits)), key=logits.__getitem__, reverse=True)
-    sums = running_weights(logits, ranking)
+    ranking = sorted(candidates, key=logits.__getitem__, reverse=True)
+    sums = running_weights([logits[token] for token in ranking])
     return sorted(ranking[: bisect_left(sums, top_p * sums[-1]) + 1])
 
 
 def sample(logits: list[float], kept: list[int], draws: list[float]) -> list[int]:
-    sums = running_weights(logits, kept)
+    sums = running_weights([logits[token] for token in kept])
     return [kept[bisect_right(sums, draw * sums[-1], hi=len(kept) - 1)] for draw in draws]
 
 
-def running_weights(logits: list[float], tokens: list[int]) -> list[float]:
+def running_weights(logits: list[float]) -> list[float]:
     top = max(logits)
-    return list(accumulate([math.exp(logits[token] - top) for token in tokens]))
+    return list(accumulate([math.exp(logit - top) for logit in logits]))
 
 
 def answer(request: dict) -> dict:

@@ -33,7 +33,7 @@ bool fits_without_renormalising(const Miss& miss) {
     scaled.push_back(static_cast<double>(step.draws[i] / kept));
     tokens.push_back(step.tokens[i]);
   }
-  return kept < 1 && reading.fit_draws(scaled, tokens).allowed;
+  return kept < 1 && reading.fit_draws(scaled, tokens, false).allowed;
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include <boost/beast/core/detail/base64.hpp>
 
@@ -96,6 +97,25 @@ Json from_row(const Values& row, Dtype dtype, RowEncoding encoding) {
   std::string text(base64::encoded_size(bytes.size()), '=');
   base64::encode(text.data(), bytes.data(), bytes.size());
   return text;
+}
+
+// A request's strings are names and base64, which need no escapes. Looking for some in a long row
+// would take as long as judging it.
+void append_unescaped(const Json& value, std::string& text) {
+  if (value.is_string()) {
+    text.append(1, '"').append(value.get_ref<const std::string&>()).append(1, '"');
+  } else if (!value.is_structured() || value.empty() ||
+             (value.is_array() && value[0].is_number())) {
+    text += json_text(value);
+  } else {
+    char separator = value.is_object() ? '{' : '[';
+    for (const auto& item : value.items()) {
+      text += std::exchange(separator, ',');
+      if (value.is_object()) text.append(1, '"').append(item.key()).append("\":");
+      append_unescaped(item.value(), text);
+    }
+    text += value.is_object() ? '}' : ']';
+  }
 }
 
 }  // namespace
@@ -228,7 +248,10 @@ Reply to_reply(const Json& object, const Case& request) {
 }
 
 std::string write_request(const Case& request, RowEncoding encoding) {
-  return json_text(from_case(request, encoding));
+  if (encoding == RowEncoding::kNumbers) return json_text(from_case(request));
+  std::string text;
+  append_unescaped(from_case(request, encoding), text);
+  return text;
 }
 
 std::vector<std::string> write_trial(const Trial& trial) {

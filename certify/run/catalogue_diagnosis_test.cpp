@@ -131,6 +131,15 @@ const std::map<std::string, std::set<std::string>> kPins = {
     {"penalties-swapped", {"presence-and-frequency-swapped"}},
     {"finite-mask 0", {"cut-logits-set-to-0"}},
     {"ignored-setting penalties", {"greedy-skips-penalties"}},
+    {"hidden-top-k 1024", {"shortlist-of-1024"}},
+    {"hidden-top-k 2000", {"hidden-top-k-of-2000"}},
+    {"hidden-top-k 4096", {"draws-among-4096"}},
+    {"hidden-top-k 16", {"long-rows-keep-16"}},
+    {"hidden-top-k 256", {"long-rows-keep-256"}},
+    {"hidden-top-k 8192", {"long-rows-keep-8192"}},
+    {"hidden-top-k 64", {"longest-rows-keep-64"}},
+    {"cut-token-drawn",
+     {"stray-tokens-by-length", "stray-tokens-beside-one", "stray-tokens-beside-a-few"}},
     {"unknown",
      {"hangs-on-tied-edge",
       "last-radix-pass-skipped",
@@ -219,13 +228,39 @@ const std::map<std::string, std::set<std::string>> kPins = {
       "batch-reports-first-logprobs",
       "kept-set-misses-min-p",
       "uniform-of-11-bits",
-      "batch-shares-refills"}},
+      "batch-shares-refills",
+      "ids-in-16-bits",
+      "scan-carries-one-block",
+      "long-batch-shares-temperature",
+      "eos-compared-in-16-bits",
+      "middling-rows-keep-4",
+      "long-tempered-rows-keep-32",
+      "long-rows-with-top-k-keep-16",
+      "long-rows-at-usual-top-p-keep-128",
+      "long-batched-rows-keep-256",
+      "long-rows-keep-one-too-many",
+      "wide-nucleus-short-by-0.5",
+      "wide-nucleus-short-by-0.02",
+      "wide-nucleus-over-by-0.02",
+      "wide-nucleus-short-by-0.005",
+      "wide-nucleus-over-by-0.005",
+      "middling-nucleus-over-by-0.01",
+      "widest-nucleus-short-by-0.05",
+      "min-p-maximum-of-first-block",
+      "min-p-keeps-at-most-1024",
+      "bias-ids-in-16-bits",
+      "bias-only-on-candidates",
+      "many-large-biases-lose-the-cut",
+      "history-ids-in-16-bits",
+      "long-rows-take-min-p-first",
+      "logprob-over-1024-candidates"}},
 };
 
 // Through these ops a fault shows too little to be named, so it must be "unknown".
 const std::set<std::string> kUnnamed = {
     "prefilter-drops-every-token/nucleus", "batch-packs-biases/sample_seeded",
-    "cache-keyed-on-row-ends/generate", "cache-keyed-on-row-ends/generate_seeded"};
+    "cache-keyed-on-row-ends/generate", "cache-keyed-on-row-ends/generate_seeded",
+    "draws-among-4096/generate_seeded"};
 
 // Long rows take most of the time, so only a fault that needs one is sent any.
 constexpr std::size_t kLongestRow = 300;

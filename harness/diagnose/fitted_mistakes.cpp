@@ -62,7 +62,7 @@ double greater(double a, double b) { return std::max(a, b); }
 
 StepMistake hidden_top_k(std::size_t top_k, std::size_t length, double widest_top_p) {
   const std::string where =
-      length > 0 ? ", on rows as long as " + std::to_string(length) + " tokens" : "";
+      length > 0 ? ", on some rows as long as " + std::to_string(length) + " tokens" : "";
   return {{kHiddenTopK, "top-k " + std::to_string(top_k) + " were on" + where,
            static_cast<double>(top_k)},
           Stage::kSettings,
@@ -81,34 +81,46 @@ StepMistake hidden_top_k(std::size_t top_k, std::size_t length, double widest_to
           }};
 }
 
+// How many of `head` falling tokens are kept, in a row of this length. Nothing if it is about all:
+// random tokens come near the end of a row that is not cut, but need not reach it.
+std::optional<std::size_t> depth_of_cut(Prober& prober, std::size_t head, std::size_t length) {
+  Probe probe{
+      .logits = slope(head, 0.5), .settings = {.top_p = prober.widest_top_p()}, .length = length};
+  const std::optional<std::size_t> depth = prober.depth(probe);
+  if (!depth || *depth >= head - head / 8) return std::nullopt;
+  if (!prober.is_random()) return depth;
+  const std::size_t deeper = *depth + *depth / 4;
+  probe.tokens = tokens_to_see(1 / static_cast<double>(deeper));
+  return std::max(depth, prober.depth(probe));
+}
+
 StepMistakes fit_hidden_top_k(Prober& prober, Unexplained answers) {
   constexpr std::size_t kShortestRow = 64;
   constexpr std::size_t kGrowth = 8;
+  const auto cut_at = [&](std::size_t depth, std::size_t length) {
+    StepMistakes mistakes;
+    // A sampler that also drops the crossing token is one short.
+    for (const std::size_t top_k : {depth, depth + 1}) {
+      if (top_k > 1) mistakes.push_back(hidden_top_k(top_k, length, prober.widest_top_p()));
+    }
+    return mistakes;
+  };
   std::size_t longest = kShortestRow;
   for (const Answer* answer : answers) longest = std::max(longest, answer->row().size());
   longest = std::min(longest, prober.terms().subject.most_vocab);
   for (std::size_t wanted = kShortestRow; wanted < kGrowth * std::max(longest, kShortestRow);
        wanted *= kGrowth) {
     const std::size_t length = std::min(wanted, longest);
-    Probe probe{.logits = slope(length, 0.5), .settings = {.top_p = prober.widest_top_p()}};
-    std::optional<std::size_t> depth = prober.depth(probe);
-    // Random tokens come near the end of a row that is not cut, but need not reach it.
-    if (!depth || *depth > length - length / 8) continue;
-    if (prober.is_random()) {
-      const std::size_t deeper = *depth + *depth / 4;
-      probe.tokens = tokens_to_see(1 / static_cast<double>(deeper));
-      depth = std::max(depth, prober.depth(probe));
-    }
     // A shorter row would have shown so small a k, if it applied there.
-    const std::size_t padded = *depth < wanted / kGrowth / 2 && wanted > kShortestRow ? length : 0;
-    StepMistakes mistakes;
-    // A sampler that also drops the crossing token is one short.
-    for (const std::size_t top_k : {*depth, *depth + 1}) {
-      if (top_k > 1) mistakes.push_back(hidden_top_k(top_k, padded, prober.widest_top_p()));
-    }
-    return mistakes;
+    if (const auto depth = depth_of_cut(prober, length, 0))
+      return cut_at(*depth, *depth < wanted / kGrowth / 2 && wanted > kShortestRow ? length : 0);
   }
-  return {};
+  // A kernel may have a path for nuclei of some sizes only, with a buffer that is too small.
+  const Answer& last = *answers.back();
+  const std::size_t size = Ranking(as_asked(last, prober.terms())).sizes.front();
+  const std::size_t length = last.row().size();
+  const auto depth = length >= kLongRow ? depth_of_cut(prober, size, length) : std::nullopt;
+  return depth ? cut_at(*depth, length) : StepMistakes();
 }
 
 // Each ladder of ratios narrows the range that the last one left.

@@ -44,7 +44,7 @@ Values Form::row_from(const Sketch& logits, double temperature) const {
   row.reserve(logits.size());
   for (const Mass& logit : logits) {
     // Padding is long runs of one value. The zeros are equal, and yet differ.
-    if (!row.empty() && logit != 0 && logit == *(&logit - 1)) {
+    if (!row.empty() && logit == *(&logit - 1) && row.back() != 0) {
       row.push_back(row.back());
       continue;
     }

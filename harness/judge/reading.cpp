@@ -20,8 +20,16 @@ Reading::Reading(Basis basis, const Rules& rules, const RoundingModel& rounding)
                    !(rules.top_p == 0.75 && std::min(cut.first_underflow, basis.measured) == 4);
   cut_tolerance_ = unrounded_cut_ ? 0 : clamped(cut_error);
 
-  sizes_ = {1, basis.survivors};
+  // Cumulative values rise, so bisection passes over the sizes that are surely too small or large.
+  sizes_.least = 1 + reference::first_passing(basis.survivors - 1, [&](std::size_t place) {
+                   return rules.top_p - cumulative(place + 1) <= cut_tolerance_;
+                 });
+  sizes_.most = basis.survivors;
   while (sizes_.least < sizes_.most && !allows_size(sizes_.least)) ++sizes_.least;
+  const std::size_t too_large = reference::first_passing(basis.survivors, [&](std::size_t place) {
+    return overshoot(near_[place].first) > cut_tolerance_;
+  });
+  sizes_.most = std::max(sizes_.least, too_large);
   while (sizes_.most > sizes_.least && !allows_size(sizes_.most)) --sizes_.most;
 
   // Within the nucleus the same errors are shares of a smaller mass.

@@ -64,7 +64,8 @@ class Reading {
   Reading(Basis basis, const Rules& rules, const RoundingModel& rounding);
 
   Fit fit_kept(std::span<const Id> ids) const;
-  Fit fit_draws(std::span<const double> draws, std::span<const Id> tokens) const;
+  // To measure how far off a wrong token is takes a pass over the row. Without that it is infinite.
+  Fit fit_draws(std::span<const double> draws, std::span<const Id> tokens, bool measured) const;
   // For tokens whose draws are unknown: each must be in an allowed nucleus.
   Fit fit_support(std::span<const Id> tokens) const;
   // Whether one nucleus size, allowed or not, accounts for all these draws.

@@ -76,7 +76,8 @@ Mass Reading::draw_shift(double draw, Interval interval, std::size_t place) cons
   return std::max({interval.low - draw, draw - interval.high, Mass{0}});
 }
 
-Fit Reading::fit_draws(std::span<const double> draws, std::span<const Id> tokens) const {
+Fit Reading::fit_draws(std::span<const double> draws, std::span<const Id> tokens,
+                       bool measured) const {
   std::map<std::size_t, std::vector<Interval>> known;
   Fit all;
   for (std::size_t i = 0; i < draws.size(); ++i) {
@@ -99,6 +100,7 @@ Fit Reading::fit_draws(std::span<const double> draws, std::span<const Id> tokens
     if (is_new) entry->second = draw_intervals(*place, sizes_);
     const Fit fit = best_fit(sizes_, entry->second);
     if (!fit.allowed) {
+      if (!measured) return {false, kNever};
       const Sizes any = {1, basis_.survivors};
       return {false, std::max(all.shift, best_fit(any, draw_intervals(*place, any)).shift)};
     }

@@ -34,13 +34,14 @@ bool needs_several_choices(const Reading& reading, const Observation& seen) {
 }
 
 // A departure permits a behaviour and does not demand it, so the best reading counts.
-Fit best_fit(const std::vector<Reading>& readings, const Observation& seen) {
+Fit best_fit(const std::vector<Reading>& readings, const Observation& seen, bool measured = true) {
   Fit best{false, std::numeric_limits<Mass>::infinity()};
   for (const Reading& reading : readings) {
     if (needs_several_choices(reading, seen)) continue;
-    Fit fit = seen.kind == Observation::Kind::kKept    ? reading.fit_kept(seen.tokens)
-              : seen.kind == Observation::Kind::kDraws ? reading.fit_draws(seen.draws, seen.tokens)
-                                                       : reading.fit_support(seen.tokens);
+    Fit fit = seen.kind == Observation::Kind::kKept ? reading.fit_kept(seen.tokens)
+              : seen.kind == Observation::Kind::kDraws
+                  ? reading.fit_draws(seen.draws, seen.tokens, measured)
+                  : reading.fit_support(seen.tokens);
     fit.shift = std::max<Mass>(fit.shift - reading.rules().slack, 0);
     if (fit.allowed != best.allowed ? fit.allowed : fit.shift < best.shift) best = fit;
   }
@@ -141,8 +142,8 @@ Fit StepJudge::fit(const Observation& seen) {
 }
 
 bool StepJudge::allows(const Observation& seen) {
-  if (terms_.level == Level::kExact && rules_.departures.empty())
-    return matches(exact(), row(), seen);
+  if (terms_.level != Level::kExact) return best_fit(readings_, seen, false).allowed;
+  if (rules_.departures.empty()) return matches(exact(), row(), seen);
   return fit(seen).allowed;
 }
 
