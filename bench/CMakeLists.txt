@@ -2,6 +2,8 @@ find_package(benchmark REQUIRED CONFIG)
 find_package(hwy REQUIRED CONFIG)
 nucert_program(nucert-bench SOURCES bench.cpp plain_loops.cpp
   LINK nucert::sampler hwy::hwy hwy::hwy_contrib benchmark::benchmark)
+# The floors get the same help as the sampler.
+nucert_interleave(plain_loops.cpp)
 
 set(NUCERT_LLAMA "" CACHE PATH "Where llama.cpp is installed, to measure it as a peer")
 if(NUCERT_LLAMA)

@@ -16,6 +16,7 @@ nucert_library(sampler
 target_include_directories(nucert_sampler PUBLIC ${headers})
 # Highway then builds its scalar target too, so that the tests can run it on any CPU.
 set_source_files_properties(kernels.cpp PROPERTIES COMPILE_DEFINITIONS HWY_COMPILE_ALL_ATTAINABLE)
+nucert_interleave(kernels.cpp)
 
 if(NUCERT_FUZZ)
   return()

@@ -69,13 +69,14 @@ void expect_rough_mass_to_need_its_bound() {
   double worst = 0;
   for (const VectorTarget target : vector_targets()) {
     use_vector_target(target);
-    for (T key = 0; key > 1 - kFaintOctaves; key -= T{0.0078125}) {
+    for (T key = 0; key > 1 + Weighing<float>::kLeastExponent; key -= T{0.0078125}) {
       std::vector<T> keys(kBlock + 3, -std::numeric_limits<T>::infinity());
       const std::size_t place = static_cast<std::size_t>(-key * 128) % keys.size();
       std::array tops = {keys[0], keys[0]};
       tops.at(place / kBlock) = keys[place] = key;
       const double rough = kernels<T>().rough_mass_below(keys, tops.data(), 1,
-                                                         {Weighing<T>::Kind::kExponential, 0, 1});
+                                                         {Weighing<T>::Kind::kExponential, 0, 1},
+                                                         Weighing<T>::kLeastExponent);
       ASSERT_GT(rough, 0) << target.name;
       worst = std::max(worst, std::abs(std::exp2(double{key}) / rough - 1));
     }

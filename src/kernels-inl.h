@@ -252,7 +252,7 @@ Survey<T> survey(std::span<const T> keys, T* block_tops, T* copy) {
 // the exponent's place, n + f then reads as 2^n (1 + f).
 template <class T>
 double rough_mass_below(std::span<const T> keys, const T* block_tops, T bound,
-                        const Weighing<T>& weighing) {
+                        const Weighing<T>& weighing, T least_exponent) {
   const Tag<T> tag;
   const hn::RebindToUnsigned<Tag<T>> bits;
   constexpr int kShift = 8 * sizeof(T) - (std::numeric_limits<T>::digits - 1);
@@ -286,7 +286,7 @@ double rough_mass_below(std::span<const T> keys, const T* block_tops, T bound,
       const std::span<const T> part = slice(keys, block * kBlock, kBlock);
       if (block_tops[block] >= bound || part.size() < kBlock) {
         add_block(part, true);
-      } else if ((block_tops[block] - weighing.top) * weighing.scale > -kFaintOctaves) {
+      } else if ((block_tops[block] - weighing.top) * weighing.scale > least_exponent) {
         add_block(part.first(kBlock), false);
       }
     }

@@ -98,8 +98,10 @@ struct Kernels {
   Survey<T> (*survey)(Keys keys, T* block_tops, T* copy);
   // The sum of the weights.
   double (*mass)(Keys keys, const Weighing<T>& weighing);
-  // The mass of the keys below bound, to within kRoughError. Only for kExponential.
-  double (*rough_mass_below)(Keys keys, const T* block_tops, T bound, const Weighing<T>& weighing);
+  // The mass of the keys below bound, to within kRoughError. Only for kExponential. It skips a
+  // block whose top weighs under 2^least_exponent.
+  double (*rough_mass_below)(Keys keys, const T* block_tops, T bound, const Weighing<T>& weighing,
+                             T least_exponent);
   // The mass and number of the keys above bound.
   Portion (*portion_above)(Keys keys, T bound, const Weighing<T>& weighing);
   // Weighs up to a run of keys, and copies those in [low, high] unless `out` is null. low is

@@ -311,9 +311,10 @@ std::optional<RankedPlace<T>> RankSelector<T>::at_share_roughly(const Candidates
   head_.take(candidates.keys, candidates.block_tops, edge, kAllTies);
   const double head_mass = kernels<T>().mass(head_.keys, weighing);
   // Never 0, so that the faint blocks that it skips are allowed for.
-  const double rough = std::max(
-      kernels<T>().rough_mass_below(candidates.keys, candidates.block_tops, edge, weighing),
-      kFaintWeight);
+  const double rough =
+      std::max(kernels<T>().rough_mass_below(candidates.keys, candidates.block_tops, edge, weighing,
+                                             -kFaintOctaves),
+               kFaintWeight);
   auto place = select_in_head(candidates.top, weighing, head_mass, share * (head_mass + rough));
   if (place) {
     place->total += rough;

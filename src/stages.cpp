@@ -62,8 +62,6 @@ Finding<double> Stages::answer(const Candidates<double>& candidates, Question qu
 template <class T>
 std::optional<Crossing> Stages::answer_from_head(const Candidates<T>& candidates,
                                                  Question question) {
-  // Beside tied leaders, a tail of over 2^-18 is no trouble to the float32 stage.
-  constexpr int kTailOctaves = 18;
   const std::span<const T> keys = candidates.keys;
   const std::optional<Weighing<T>> weighing = weighing_for(candidates);
   if (question.order != Scan::kRank || candidates.input != Input::kLogits || !weighing ||
@@ -80,24 +78,32 @@ std::optional<Crossing> Stages::answer_from_head(const Candidates<T>& candidates
     }
     return sum;
   };
-  const auto is_faint_tail = [&](const Split& parts, std::size_t most_in_head) {
-    return parts.above.count > 0 && parts.above.count <= most_in_head &&
-           parts.rest <= std::min(std::ldexp(1.0, -kTailOctaves), 1 - question.threshold);
+  const auto is_faint = [&](double tail, std::size_t in_head, std::size_t most_in_head) {
+    return in_head > 0 && in_head <= most_in_head &&
+           tail <= std::min(std::ldexp(1.0, -kTailOctaves), 1 - question.threshold);
   };
   // The tops of blocks rule out most rows at once. A long head is left to the float64 stage.
   const std::size_t blocks = block_count(keys.size());
-  if (!is_faint_tail(split({candidates.block_tops, blocks}), (blocks + 1) / 2)) return std::nullopt;
-  const Split whole = split(keys);
-  if (!is_faint_tail(whole, keys.size() / 16)) return std::nullopt;
-  const Tail tail{
-      whole.rest,
-      whole.rest * mass_error<T>(exponent_error<T>(candidates.temperature), keys.size()) +
-          (static_cast<double>(keys.size()) + kMostPadding) * kLargestClampError<T>};
+  const Split tops = split({candidates.block_tops, blocks});
+  if (!is_faint(tops.rest, tops.above.count, (blocks + 1) / 2)) return std::nullopt;
+  const T lightest = std::nextafter(edge, candidates.top);
   Candidates<T> head = candidates;
-  head.keys = gather(candidates, std::nextafter(edge, candidates.top), candidates.top);
+  head.keys = gather(candidates, lightest, candidates.top);
   head.block_tops = nullptr;
-  const std::optional<Crossing> crossing =
-      exact_.answer_from_head(widen(head), tail, question.threshold);
+  // A block that the rough kernel skips holds only tokens that would be clamped.
+  const double rough = kernels<T>().rough_mass_below(keys, candidates.block_tops, lightest,
+                                                     *weighing, Weighing<T>::kLeastExponent);
+  if (!is_faint(rough, head.keys.size(), keys.size() / 16)) return std::nullopt;
+  const auto answer_with = [&](double tail, double relative_error) {
+    const double clamped =
+        (static_cast<double>(keys.size()) + kMostPadding) * kLargestClampError<T>;
+    return exact_.answer_from_head(widen(head), {tail, tail * relative_error + clamped},
+                                   question.threshold);
+  };
+  std::optional<Crossing> crossing = answer_with(rough, kRoughError);
+  if (!crossing)
+    crossing = answer_with(split(keys).rest,
+                           mass_error<T>(exponent_error<T>(candidates.temperature), keys.size()));
   if (crossing) count_exact(kDoubleDoubleBits);
   return crossing;
 }

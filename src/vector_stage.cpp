@@ -234,8 +234,11 @@ Attempt<T> VectorStage<T>::answer(const Candidates<T>& candidates, Question ques
                        candidates, threshold);
   }
   if (const auto place = selector_.at_share_roughly(candidates, *weighing, threshold)) {
-    if (const Attempt<T> attempt = verified(*place, candidates, threshold); attempt.sure)
-      return attempt;
+    Attempt<T> attempt = verified(*place, candidates, threshold);
+    attempt.is_best_guess = attempt.sure;
+    // To weigh so faint a tail again in float32 would not help.
+    const bool faint = sizeof(T) == sizeof(float) && place->rough < std::ldexp(1.0, -kTailOctaves);
+    if (attempt.sure || faint) return attempt;
   }
   return verified(selector_.at_share(candidates, *weighing, threshold), candidates, threshold);
 }

@@ -71,10 +71,13 @@ static_assert(Weighing<float>::kLeastExponent == -120 && Weighing<double>::kLeas
 // exponent is rounded to 2^-14, and its sums have a depth of 256 in float32: under 0.01% together.
 inline constexpr double kRoughExcess = 1.03074;
 inline constexpr double kRoughError = 0.031;
-// It skips a block whose top is this many halvings below the row's.
+// A rough selection skips a block whose top is this many halvings below the row's.
 inline constexpr int kFaintOctaves = 41;
 // Twice what such a token can weigh, which allows for the rounding of the test.
 inline constexpr double kFaintWeight = 2.0 / (std::uint64_t{1} << kFaintOctaves);
+// Beside tied leaders, a tail of over 2^-this is no trouble to the float32 stage. A lighter one is
+// lost in that stage's own errors, however it is weighed.
+inline constexpr int kTailOctaves = 18;
 
 // The relative error of precise_mass is under 2^-this. In units of 2^-73:
 //   - The exponent, 1. It is under 2^10, and held to 2^-103 of that. Taking away k ln(2) / 256

@@ -32,11 +32,13 @@ lint ninja-build ninja
 lint clang-format clang-format
 lint clang-tidy clang-tidy
 lint shellcheck shellcheck
-lint libc++-dev clang++
-lint libc++abi-dev clang++
-lint zip zip
 browser chromium chromium
 browser poppler-utils pdftotext
+libcxx clang-19 clang++-19
+libcxx libclang-rt-19-dev clang++-19
+libcxx libc++-19-dev clang++-19
+libcxx libc++abi-19-dev clang++-19
+libcxx zip zip
 cross g++-aarch64-linux-gnu aarch64-linux-gnu-g++
 cross qemu-user qemu-aarch64
 "

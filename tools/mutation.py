@@ -34,7 +34,7 @@ def mutants(source: str) -> dict[str, str]:
             continue
         if (tree := ast.dump(ast.parse(text))) not in seen:
             seen.add(tree)
-            found[change(source, text)] = text
+            found[f"line {number}: {change(source, text)}"] = text
     return found
 
 
@@ -78,7 +78,7 @@ def main() -> int:
                 print(f"{found}: {name}", flush=True)
             tally[found] += 1
     print(f"Ran {len(some)} of {len(every)} mutants:", *(f"{n} {k}." for k, n in tally.items()))
-    return 0 if tally.keys() <= {"rejected", "certified with a reason"} else 1
+    return 0 if tally.keys() <= {"rejected", "did not start", "certified with a reason"} else 1
 
 
 if __name__ == "__main__":

@@ -1,13 +1,15 @@
 #!/usr/bin/env bash
 # Runs .clusterfuzzlite/build.sh as ClusterFuzzLite does, then runs what it made from elsewhere.
 set -euo pipefail
+# Its compiler is a recent Clang. The libc++ of Clang 14 has no ranges.
+tools/dependencies.sh build libcxx
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 mkdir "$scratch/out" "$scratch/work"
 
 flags="-O1 -fno-omit-frame-pointer -fsanitize=address -fsanitize=fuzzer-no-link"
 # Debian's libFuzzer is built on libstdc++; ClusterFuzzLite's own needs no such addition.
-CC=clang CXX=clang++ CFLAGS="$flags" CXXFLAGS="$flags -stdlib=libc++" OUT="$scratch/out" \
+CC=clang-19 CXX=clang++-19 CFLAGS="$flags" CXXFLAGS="$flags -stdlib=libc++" OUT="$scratch/out" \
   WORK="$scratch/work" LIB_FUZZING_ENGINE="-fsanitize=fuzzer -l:libstdc++.so.6" \
   .clusterfuzzlite/build.sh >"$scratch/log" 2>&1 || { tail -40 "$scratch/log"; exit 1; }
 

@@ -1,4 +1,5 @@
 // The repetition penalty divides the positive logits of the history, and multiplies the others.
+#include <array>
 #include <cmath>
 
 #include "src/edited_logits.h"
@@ -16,10 +17,12 @@ void validate(const Chain& chain) {
 bool is_on(const Chain& chain) { return chain.repetition_penalty != 1; }
 
 void edit(const Chain& chain, EditedLogits& logits) {
-  logits.edit_history(chain.history.repetition_penalty, kRepetitionPenalty.name,
-                      [penalty = chain.repetition_penalty](double logit, double /*count*/) {
-                        return logit > 0 ? logit / penalty : logit * penalty;
-                      });
+  logits.edit_history(
+      chain.history.repetition_penalty, kRepetitionPenalty.name,
+      [factors = std::array{1.0, chain.repetition_penalty}](double logit, double /*count*/) {
+        // A branch on the sign would be mispredicted. The factor of 1 is exact.
+        return logit / factors[logit > 0 ? 1 : 0] * factors[logit > 0 ? 0 : 1];
+      });
 }
 
 }  // namespace
