@@ -63,13 +63,14 @@ TEST(Exp2, Float64IsWithinItsBoundOnEveryTarget) {
   EXPECT_GT(worst, Exp2<double>::kError / 2);
 }
 
-// One token among masks, so that no other's error can offset its own.
+// One token among masks, so that no other's error can offset its own. Masks and padding weigh as
+// much as the clamp, which callers allow for apart.
 template <class T>
 void expect_rough_mass_to_need_its_bound() {
   double worst = 0;
   for (const VectorTarget target : vector_targets()) {
     use_vector_target(target);
-    for (T key = 0; key > 1 + Weighing<float>::kLeastExponent; key -= T{0.0078125}) {
+    for (T key = 0; key > 1 + Weighing<T>::kLeastExponent; key -= T{0.0078125}) {
       std::vector<T> keys(kBlock + 3, -std::numeric_limits<T>::infinity());
       const std::size_t place = static_cast<std::size_t>(-key * 128) % keys.size();
       std::array tops = {keys[0], keys[0]};
@@ -78,7 +79,8 @@ void expect_rough_mass_to_need_its_bound() {
                                                          {Weighing<T>::Kind::kExponential, 0, 1},
                                                          Weighing<T>::kLeastExponent);
       ASSERT_GT(rough, 0) << target.name;
-      worst = std::max(worst, std::abs(std::exp2(double{key}) / rough - 1));
+      const double clamped = 2 * kBlock * kLargestClampError<T>;
+      worst = std::max(worst, (std::abs(std::exp2(double{key}) - rough) - clamped) / rough);
     }
   }
   EXPECT_LE(worst, kRoughError);
