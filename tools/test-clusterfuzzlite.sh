@@ -8,6 +8,8 @@ trap 'rm -rf "$scratch"' EXIT
 mkdir "$scratch/out" "$scratch/work"
 
 flags="-O1 -fno-omit-frame-pointer -fsanitize=address -fsanitize=fuzzer-no-link"
+# The Boost of Debian 12 must be told that libc++ has no std::unary_function.
+flags+=" -DBOOST_NO_CXX98_FUNCTION_BASE"
 # Debian's libFuzzer is built on libstdc++; ClusterFuzzLite's own needs no such addition.
 CC=clang-19 CXX=clang++-19 CFLAGS="$flags" CXXFLAGS="$flags -stdlib=libc++" OUT="$scratch/out" \
   WORK="$scratch/work" LIB_FUZZING_ENGINE="-fsanitize=fuzzer -l:libstdc++.so.6" \

@@ -11,20 +11,33 @@
 namespace nucert::harness {
 namespace {
 
-// An honest sampler gets a second look this often, which adds an eighth to its tokens on these
-// rows.
-constexpr double kSuspiciousChance = 0.01;
-// The usual 32 tokens are that unlikely if they keep to 87% of the mass. On the longest row a count
-// fails at a chance of e^-52, and 0.87^400 is under that.
-constexpr std::size_t kSecondLookTokens = 400;
+struct SecondLook {
+  double suspicious_chance;  // An honest sampler gets one this often.
+  std::size_t tokens;
+};
+
+// The usual 32 tokens have a chance of 0.01 if they keep to 87% of the mass. On the longest row a
+// count fails at a chance of e^-52, and 0.87^400 is under that. This adds an eighth to the tokens.
+constexpr SecondLook kOfOneRow = {0.01, 400};
+// A loop is sent its row again for each token, so it may have shown only one. Forty settle a cut to
+// a quarter of the mass, since 0.25^40 is under e^-52. This adds two rows to a trial, on average.
+constexpr SecondLook kOfLoop = {0.05, 40};
+
+SecondLook second_look_at(const Case& request) { return request.generates() ? kOfLoop : kOfOneRow; }
+
+// Where a subject has an op for one row, that op covers the long rows far more cheaply.
+bool can_be_enlarged(const Case& request, const Terms& terms) {
+  if (!request.generates()) return request.op != Op::kBatch && asks_for_stream(request);
+  return !terms.subject.row_ops().has_any(kOneRowOps) && draws_from_one_distribution(request);
+}
 
 }  // namespace
 
 bool needs_second_look(const Trial& trial, std::span<const Reply> replies, const Terms& terms) {
   const Case& request = trial.front();
-  if (trial.size() > 1 || request.op == Op::kBatch || request.generates() ||
-      !asks_for_stream(request) || request.longest_row() < kLongRow ||
-      request.tokens_due() >= kSecondLookTokens || replies.front().kind != Reply::Kind::kAnswer)
+  const SecondLook look = second_look_at(request);
+  if (trial.size() > 1 || request.longest_row() < kLongRow || !can_be_enlarged(request, terms) ||
+      request.tokens_due() >= look.tokens || replies.front().kind != Reply::Kind::kAnswer)
     return false;
   const StepJudge judge(request.rows.front(), request.settings, request.dtype, terms);
   std::size_t depth = 0;
@@ -33,18 +46,22 @@ bool needs_second_look(const Trial& trial, std::span<const Reply> replies, const
   const Reading& reading = judge.readings().front();
   const std::vector<Mass>& sums = reading.basis().for_draw->sums;
   const auto share = static_cast<double>(sums[depth] / sums[reading.sizes().least]);
-  return std::pow(share, static_cast<double>(request.tokens_due())) < kSuspiciousChance;
+  return std::pow(share, static_cast<double>(request.tokens_due())) < look.suspicious_chance;
 }
 
 Trial enlarged(Trial trial, const Terms& terms) {
   Case& request = trial.front();
-  if (request.seeded()) {
-    request.count = kSecondLookTokens;
-    return trial;
+  const std::size_t tokens = second_look_at(request).tokens;
+  if (request.generates()) {
+    request.rows.resize(tokens, Values(request.rows.front()));
+    request.max_new_tokens = static_cast<std::int64_t>(tokens);
+  } else if (request.seeded()) {
+    request.count = static_cast<std::int64_t>(tokens);
   }
-  Random random(std::bit_cast<std::uint64_t>(request.draws.front()));
-  add_uniform_draws(request.draws, kSecondLookTokens, terms.subject.arithmetic_for(request.dtype),
-                    random);
+  if (!request.seeded()) {
+    Random random(std::bit_cast<std::uint64_t>(request.draws.front()));
+    add_uniform_draws(request.draws, tokens, terms.subject.arithmetic_for(request.dtype), random);
+  }
   return trial;
 }
 

@@ -21,12 +21,10 @@ std::vector<KnownMiss> known_misses() {
       {"gumbel-noise-of-8-bits/", kLarge},
   };
   // A loop is sent its row again for each token, so on the longest rows it shows only a few.
-  for (const std::string_view name : {"long-rows-keep-16/generate_seeded/",
-                                      "long-rows-keep-256/generate_seeded/",
+  for (const std::string_view name : {"long-rows-keep-256/generate_seeded/",
                                       "long-rows-keep-8192/generate_seeded/",
                                       "longest-rows-keep-64/generate_seeded/",
                                       "middling-rows-keep-4/generate_seeded/",
-                                      "long-tempered-rows-keep-32/generate_seeded/",
                                       "long-rows-with-top-k-keep-16/generate_seeded/",
                                       "long-rows-at-usual-top-p-keep-128/generate_seeded/",
                                       "long-rows-keep-one-too-many/generate_seeded/",

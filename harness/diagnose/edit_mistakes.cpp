@@ -78,10 +78,15 @@ void add_penalty_mistakes(StepMistakes& mistakes) {
        editing([](Variant& variant) {
          std::swap(variant.settings.presence_penalty, variant.settings.frequency_penalty);
        }),
-       // Both together would push a token out of the nucleus either way.
+       // Both together would push a token out of the nucleus either way. Each alone must be seen to
+       // act as the other, which shows best on a likely token that has come several times.
        [](std::size_t number) {
-         return everyday_probe(
-             number, {number % 2 == 0 ? Link::kPresencePenalty : Link::kFrequencyPenalty});
+         const Link link = number % 2 == 0 ? Link::kPresencePenalty : Link::kFrequencyPenalty;
+         Probe probe = everyday_probe(number / 2, {link});
+         reference::rule_of(link).set(probe.settings, 0.5);
+         probe.settings.output_tokens.assign(
+             4, std::ranges::max_element(probe.logits) - probe.logits.begin());
+         return probe;
        }});
   add(kPenaltyCount, repetition, "repetition_penalty applied once for each time that a token came",
       [](const TokenEdit& edit, double logit, const Variant&) {

@@ -233,8 +233,11 @@ class StreamGroup {
 }  // namespace
 
 bool asks_for_stream(const Case& request) {
-  if (!(request.seeded() || request.uniform_draws) || request.tokens_due() < kLeastDraws)
-    return false;
+  return request.tokens_due() >= kLeastDraws && draws_from_one_distribution(request);
+}
+
+bool draws_from_one_distribution(const Case& request) {
+  if (!(request.seeded() || request.uniform_draws) || request.tokens_due() == 0) return false;
   if (!request.generates()) return true;
   // Each token changes the next step's probabilities.
   if (reference::reads_history(request.settings)) return false;

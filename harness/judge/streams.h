@@ -13,6 +13,8 @@ namespace nucert::harness {
 inline constexpr std::size_t kLeastDraws = 16;
 
 // Whether the request asks for independent tokens from a single row.
+bool draws_from_one_distribution(const Case& request);
+// And for enough of them to be counted.
 bool asks_for_stream(const Case& request);
 
 // The test that a trial of one such request gets.
