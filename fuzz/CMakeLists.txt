@@ -36,6 +36,7 @@ foreach(name cases replies text_rows npy safetensors)
 endforeach()
 
 nucert_add_fuzzer(fuzz_c_api SOURCES ../tests/subjects/c_api.c LINK nucert::sampler LEVEL exact)
+nucert_add_fuzzer(fuzz_chain_api SOURCES ../tests/subjects/chain_api.cpp LINK nucert::sampler LEVEL exact)
 
 # Not named fuzz_*, since a campaign should not run samplers that are faulty on purpose.
 nucert_program(catalogue_fuzzer SOURCES catalogue_target.cpp LINK nucert_fuzz_entry nucert::catalogue)
@@ -51,6 +52,7 @@ nucert_guide_fuzzer(nucert_sampler -fno-sanitize-coverage=trace-cmp)
 nucert_guide_fuzzer(nucert_reference -fno-sanitize-coverage=trace-cmp)
 
 add_custom_target(sampler_fuzzers
-  DEPENDS fuzz_step fuzz_midpoint fuzz_probs fuzz_loop fuzz_batch fuzz_invalid fuzz_raw fuzz_c_api)
+  DEPENDS fuzz_step fuzz_midpoint fuzz_probs fuzz_loop fuzz_batch fuzz_invalid fuzz_raw
+          fuzz_c_api fuzz_chain_api)
 add_custom_target(all_fuzzers
   DEPENDS sampler_fuzzers fuzz_cases fuzz_replies fuzz_text_rows fuzz_npy fuzz_safetensors)

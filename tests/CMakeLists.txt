@@ -9,7 +9,7 @@ nucert_plugin(c_api subjects/c_api.c)
 target_link_libraries(c_api PRIVATE nucert::c)
 nucert_add_certification(c_api_is_exact PLUGIN c_api LEVEL exact EFFORT quick)
 nucert_plugin(chain_api subjects/chain_api.cpp)
-target_link_libraries(chain_api PRIVATE nucert::sampler)
+target_link_libraries(chain_api PRIVATE nucert::c)
 nucert_add_certification(chain_api_is_exact PLUGIN chain_api LEVEL exact EFFORT quick)
 
 # Long rows take nine tenths of a run, so here only the faults that need them get them.

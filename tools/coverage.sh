@@ -5,7 +5,7 @@ readonly LEAST_LINES=95 LEAST_BRANCHES=90 OUT=build/coverage
 
 rm -f "$OUT"/*.profraw
 objects=()
-for target in step midpoint probs loop batch invalid raw c_api; do
+for target in step midpoint probs loop batch invalid raw c_api chain_api; do
   LLVM_PROFILE_FILE="$OUT/$target.profraw" "$OUT/bin/fuzz_$target" -runs=0 "corpus/fuzz/$target" \
     2>"$OUT/$target.log"
   objects+=(-object "$OUT/bin/fuzz_$target")

@@ -262,14 +262,19 @@ bool confirm_wrong_fallback(Experiment& experiment, StepMistake& /*mistake*/) {
   });
 }
 
-// Every token but one is cut and weighs nothing, so no wrong nucleus can account for another token.
+// The tokens that are cut weigh nothing, so no wrong nucleus can account for one of them. A nucleus
+// of one token often has a path of its own, so one of three is tried too.
 bool confirm_cut_token_drawn(Experiment& experiment, StepMistake& /*mistake*/) {
   const Answer& witness = experiment.witness;
   Probe probe{.logits = {-40, 0, -41},
               .settings = {.top_p = 0.5},
               .tokens = std::clamp<std::size_t>(witness.request.tokens_due(), 1024, 25'000),
               .length = witness.row().size()};
-  for (int attempt = 0; attempt < 4; ++attempt) {
+  for (int attempt = 0; attempt < 8; ++attempt) {
+    if (attempt == 4) {
+      probe.logits = {-40, 0, -41, -0.25, -0.5};
+      probe.settings.top_p = 0.9;
+    }
     if (const Result result = experiment.run(probe); result != Result::kRight)
       return result == Result::kShows;
     // Each token that is cut is another chance for it.
