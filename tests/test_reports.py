@@ -37,6 +37,14 @@ def test_rejection_names_the_departure_and_its_replay_command_works(certify):
     assert "tie-break-order" in allowed.status("not-checked")
 
 
+@pytest.mark.parametrize("fault", ["min-p-in-wrong-base", "frequency-as-a-share"])
+def test_a_mistake_without_a_name_is_measured_with_its_links_on(certify, fault):
+    outcome = certify("--cmd", catalogue(f"{fault}/nucleus/f32"), "--effort", "smoke")
+    mistake, *_ = outcome.report["mistakes"]
+    assert mistake["id"] == "unknown"
+    assert mistake["real_rows"]["showing"] > 0
+
+
 def test_the_mistake_comes_first_and_passed_properties_are_folded(certify):
     outcome = certify(*DROPS, "--effort", "smoke")
     verdict, _, title, case = outcome.text.splitlines()[:4]

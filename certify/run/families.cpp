@@ -122,7 +122,7 @@ Recipe recipe_for_given_row(std::uint64_t ordinal, std::uint64_t round, std::uin
   // A ban on a few hundred tokens is ordinary, and upsets kernels that estimate a row's spread.
   if (ordinal % 3 == 0) {
     recipe = {
-        .threshold = Threshold::kEveryday, .seed = recipe.seed, .lowered_block = ordinal % 2 == 0};
+        .threshold = Threshold::kEveryday, .seed = recipe.seed, .banned_ranges = ordinal % 2 == 0};
     recipe.links.add_if(Link::kLogitBias, ordinal % 2 == 1);
   }
   recipe.draws = 32;

@@ -11,6 +11,8 @@ namespace {
 // Less than this is the rounding of the distributions that are compared.
 constexpr double kLeastMoved = 1e-9;
 constexpr std::size_t kTokensOnRealRow = 64;
+// A vocabulary starts with about this many special and single-byte tokens.
+constexpr std::size_t kBannedTokens = 300;
 
 // The rows take these settings in turn. A link that the mistake needs gets its usual value.
 Settings everyday_settings(std::size_t number, const Values& row, EnumSet<Link> links) {
@@ -28,6 +30,11 @@ Settings everyday_settings(std::size_t number, const Values& row, EnumSet<Link> 
   settings.prompt_tokens = {ranked(0), ranked(4)};
   settings.output_tokens = {ranked(1), ranked(3), ranked(1)};
   if (links.has(Link::kLogitBias)) settings.logit_bias = {{ranked(1), 2}};
+  // The other usual bias is a ban.
+  if (links.has(Link::kLogitBias) && number % 4 == 1) {
+    settings.logit_bias.resize(std::min(kBannedTokens, row.size() / 2));
+    for (Id token = 0; Bias & entry : settings.logit_bias) entry = {token++, -100};
+  }
   if (links.has(Link::kRepetitionPenalty)) settings.repetition_penalty = 1.1;
   if (links.has(Link::kPresencePenalty)) settings.presence_penalty = 0.5;
   if (links.has(Link::kFrequencyPenalty)) settings.frequency_penalty = 0.5;
@@ -97,8 +104,12 @@ Impact Diagnosis::impact(std::optional<std::size_t> index, const Case& example,
   try {
     for (std::size_t number = 0; number < rows.size(); ++number) {
       const Values& row = rows[number];
-      const Settings settings =
-          everyday_settings(number, row, mistake != nullptr ? mistake->links : EnumSet<Link>());
+      // A mistake without a name may lie in any link that its example has on, or need a ban.
+      EnumSet<Link> links = mistake != nullptr ? mistake->links : links_on(example.settings);
+      links.add_if(Link::kLogitBias, mistake == nullptr && number % 4 == 1 &&
+                                         form.input == Input::kLogits &&
+                                         terms_.subject.offers(Link::kLogitBias));
+      const Settings settings = everyday_settings(number, row, links);
       if (foretold) {
         const Answer asked{{.settings = form.conformed(settings), .rows = {row}}};
         const double moved =

@@ -221,11 +221,14 @@ std::optional<Trial> expand_on_row(const Recipe& recipe, const Values& logits, b
       as_given ? 1 : std::clamp(choose_temperature(recipe, form, random), 0.25, 2.0));
   std::optional<Values> row = fit_row(logits, Input::kLogits, temperature, form);
   if (!row) return std::nullopt;
-  if (recipe.lowered_block) {
+  if (recipe.banned_ranges) {
     Values lowered = logits;
-    const std::size_t count = std::min(random.between(100, 500), lowered.size() / 2);
-    for (double& logit : std::span(lowered).subspan(random.below(lowered.size() - count), count))
-      logit -= 100;
+    // Vocabularies keep their special tokens, which are the usual ones to ban, at either end.
+    const std::size_t count = std::min(random.between(100, 500), lowered.size() / 4);
+    const std::size_t last = lowered.size() - count;
+    for (const std::size_t first : {std::size_t{0}, random.below(last), last}) {
+      for (std::size_t id = first; id < first + count; ++id) lowered[id] = logits[id] - 100;
+    }
     if (auto fitted = fit_row(lowered, Input::kLogits, temperature, form)) row = std::move(fitted);
   }
   return Trial{request_for(aim_step(std::move(*row), temperature, recipe, form, random),

@@ -98,8 +98,7 @@ struct Recipe {
   bool compared = false;         // For kBatch and kHistory: ask for answers that can be compared.
   bool order_matters = false;    // Search for a row on which every other order of links would show.
   bool padded = true;            // If the subject takes only longer rows: pad a short one.
-  bool lowered_block =
-      false;  // For a given row: take 100 from a few hundred logits, as a ban does.
+  bool banned_ranges = false;    // For a given row: take 100 from ranges of logits, as a ban does.
 
   bool turns_on(Link link) const {
     return links.has(link) || (link == Link::kTopK && top_k) ||
