@@ -81,7 +81,7 @@ RUNS = {
     "mlx-lm.sampler-bf16": Run("mlx_lm_sampler.py sampler bf16", MLX, True),
     # It is slow, but a smoke test has too few draws to show its fault.
     "keras-hub.loop-f32": Run("keras_hub_sampler.py f32", "--fail-fast", True, declared=SHORT_ROWS),
-    "tunix.sampler-f32": Run("tunix_sampler.py f32"),
+    "tunix.sampler-f32": Run("tunix_sampler.py f32", rejected=True),
     "nucert.in-llama-cpp-f32": Run("nucert_in_llama_cpp.cpp", "--level=exact"),
     "nucert.in-transformers-f32": Run("nucert_in_transformers_subject.py f32", "--level=exact"),
 }

@@ -292,7 +292,9 @@ class Investigator {
                               request.op != Op::kBatch && failure.symptom != Reply::Kind::kHang &&
                               failure.symptom != Reply::Kind::kCrash;
       if (indices_[i] || (measurable && !std::exchange(unknown_measured, true)))
-        mistake.impact = diagnosis_.impact(indices_[i], request.members().front(), rows);
+        mistake.impact =
+            diagnosis_.impact(indices_[i], request.members().front(),
+                              mistake.example.property == Property::kLogProbability, rows);
     }
   }
 

@@ -12,10 +12,6 @@ using enum Mistake;
 using Result = Experiment::Result;
 using Stage = StepMistake::Stage;
 
-std::string type_text(Dtype type) {
-  return type == Dtype::kBf16 ? "bfloat16" : type == Dtype::kF16 ? "float16" : "float32";
-}
-
 // Takes the edits and the temperature into the row.
 void apply_to_row(Variant& variant) {
   variant.row = reference::edited(variant.row, variant.settings);

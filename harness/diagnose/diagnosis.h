@@ -38,7 +38,7 @@ class Diagnosis {
   void withdraw(std::size_t index);
 
   // What one of named() does to these real rows, or with no index, what no known mistake explains.
-  Impact impact(std::optional<std::size_t> index, const Case& example,
+  Impact impact(std::optional<std::size_t> index, const Case& example, bool in_logprobs,
                 std::span<const Values> rows);
 
  private:

@@ -82,7 +82,7 @@ void count(Impact& impact, bool shows, double moved) {
 
 }  // namespace
 
-Impact Diagnosis::impact(std::optional<std::size_t> index, const Case& example,
+Impact Diagnosis::impact(std::optional<std::size_t> index, const Case& example, bool in_logprobs,
                          std::span<const Values> rows) {
   if (index && !named_[*index].in_one_step)
     return {.any_row = named_[*index].cause.id != Mistake::kInvalidInputAccepted &&
@@ -117,8 +117,10 @@ Impact Diagnosis::impact(std::optional<std::size_t> index, const Case& example,
         count(impact, moved > kLeastMoved, moved);
         continue;
       }
-      const std::optional<Probed> probed =
-          prober.ask({.logits = row, .settings = settings, .tokens = kTokensOnRealRow});
+      const std::optional<Probed> probed = prober.ask({.logits = row,
+                                                       .settings = settings,
+                                                       .tokens = kTokensOnRealRow,
+                                                       .logprobs = in_logprobs});
       if (!probed) continue;
       const Answer& answer = probed->answer;
       if (Theory(terms_).allows(answer) || theory_of(all - own).allows(answer)) {

@@ -58,6 +58,17 @@ void add_logprob_mistakes(StepMistakes& mistakes, const Chain& chain, EnumSet<Li
   add_base(
       {kLogProbabilityBase, "probabilities were reported in place of their logarithms", "none"},
       [](double x) { return std::exp(x); }, [](double x) { return std::log(x); });
+  for (const Dtype type : {Dtype::kF16, Dtype::kBf16}) {
+    const std::string name(name_of(type));
+    add({kNarrowArithmetic, "log-probabilities were computed in " + type_text(type), name},
+        editing([type](Variant& variant) { variant.logprob_type = type; }));
+    // The slack of an everyday probe would hide so small an error.
+    mistakes.back().aim = [aim = mistakes.back().aim](std::size_t number) {
+      Probe probe = aim(number);
+      probe.slack = 0;
+      return probe;
+    };
+  }
 }
 
 }  // namespace nucert::harness::diagnose

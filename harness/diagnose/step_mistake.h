@@ -88,6 +88,9 @@ void add_edit_mistakes(StepMistakes& mistakes, const Prober& prober, EnumSet<Lin
 void add_logprob_mistakes(StepMistakes& mistakes, const Chain& chain, EnumSet<Link> offered);
 
 inline std::string text_of(Link link) { return std::string(name_of(link)); }
+inline std::string type_text(Dtype type) {
+  return type == Dtype::kBf16 ? "bfloat16" : type == Dtype::kF16 ? "float16" : "float32";
+}
 
 // Each of these measures a number on the subject, and gives the mistakes that would have it. The
 // answers are those that no mistake explains yet.

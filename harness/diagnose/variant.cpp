@@ -87,13 +87,32 @@ bool allows_tokens(const Variant& variant, StepJudge& judge, const Answer& answe
   return judge.fit_under(rules, {Kind::kDraws, *tokens, draws}).allowed;
 }
 
+// The logit, the log of the sum and their difference may each have been rounded to the narrow type.
+// That is no excuse unless every value is a number of that type.
+double narrow_logprob_error(const Variant& variant, const Reply& reply) {
+  if (!variant.logprob_type) return 0;
+  const Dtype type = *variant.logprob_type;
+  double magnitude = 0;
+  for (std::size_t i = 0; i < reply.tokens.size(); ++i) {
+    const double reported = reply.logprobs[i];
+    const auto token = static_cast<std::size_t>(reply.tokens[i]);
+    const double logit =
+        variant.has_logits() && token < variant.row.size() ? variant.row[token] : 0;
+    if (round_to(type, reported) != reported || !std::isfinite(reported + logit)) return 0;
+    magnitude = std::max(magnitude, std::abs(logit) + std::abs(reported));
+  }
+  return 2 * roundoff(type) * magnitude + smallest_positive(type);
+}
+
 bool allows_logprobs(const Variant& variant, StepJudge& judge, const Reply& reply) {
   if (reply.logprobs.empty()) return true;
   if (!variant.settings.logprobs || reply.logprobs.size() != reply.tokens.size()) return false;
   Values logprobs = reply.logprobs;
   if (variant.to_logprob != nullptr)
     std::transform(logprobs.begin(), logprobs.end(), logprobs.begin(), variant.to_logprob);
-  return !check_log_probabilities(judge, reply.tokens, logprobs, nullptr).mismatch;
+  return !check_log_probabilities(judge, reply.tokens, logprobs, nullptr,
+                                  narrow_logprob_error(variant, reply))
+              .mismatch;
 }
 
 Values shares_of(const Weighed& weighed) {
@@ -171,7 +190,8 @@ Reply typical_reply(const Variant& variant, const Case& request, bool with_logpr
         {variant.row, reference::up_to_logprobs(variant.settings), variant.dtype, variant.terms},
         variant.row.size());
     for (const Id token : reply.tokens) {
-      const double logprob = std::log(shares[token]);
+      const double logprob =
+          round_to(variant.logprob_type.value_or(Dtype::kF64), std::log(shares[token]));
       reply.logprobs.push_back(variant.reported != nullptr ? variant.reported(logprob) : logprob);
     }
   }

@@ -29,6 +29,7 @@ struct Variant {
   bool strays = false;  // A few random tokens may come from outside the nucleus.
   double (*reported)(double logprob) = nullptr;
   double (*to_logprob)(double reported) = nullptr;
+  std::optional<Dtype> logprob_type;  // A narrower type that they are computed in.
 
   bool on(Link link) const { return reference::is_on(link, settings); }
   bool has_logits() const { return settings.input == Input::kLogits; }

@@ -73,7 +73,7 @@ Mismatch mismatch_at(const Settings& settings, Id id, Interval allowed, double g
 
 LogProbabilityResult check_log_probabilities(StepJudge& judge, std::span<const Id> tokens,
                                              std::span<const double> logprobs,
-                                             const std::vector<Id>* kept) {
+                                             const std::vector<Id>* kept, double granted) {
   const Settings earlier = reference::up_to_logprobs(judge.settings());
   const bool at_end = links_on(earlier) == links_on(judge.settings());
   std::optional<StepJudge> at_point;
@@ -91,7 +91,8 @@ LogProbabilityResult check_log_probabilities(StepJudge& judge, std::span<const I
     for (std::size_t reading = 0; reading < masses.size(); ++reading) {
       const Interval allowed =
           allowed_values(point, point.readings()[reading], place, masses[reading]);
-      fits = fits || (logprobs[index] >= allowed.low && logprobs[index] <= allowed.high);
+      fits = fits || (logprobs[index] >= allowed.low - granted &&
+                      logprobs[index] <= allowed.high + granted);
       hull = {std::min(hull.low, allowed.low), std::max(hull.high, allowed.high)};
     }
     result.sharp = result.sharp || (hull.high < -kSharp && hull.high - hull.low < kSharp);

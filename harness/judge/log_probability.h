@@ -11,8 +11,9 @@ struct LogProbabilityResult {
 };
 
 // The step has passed. `kept` is the set that the subject says it drew from, if it says.
+// A diagnosis may grant a further error.
 LogProbabilityResult check_log_probabilities(StepJudge& judge, std::span<const Id> tokens,
                                              std::span<const double> logprobs,
-                                             const std::vector<Id>* kept);
+                                             const std::vector<Id>* kept, double granted = 0);
 
 }  // namespace nucert::harness
