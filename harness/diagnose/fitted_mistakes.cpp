@@ -388,7 +388,8 @@ Probe after_others(Link link, std::size_t others, std::size_t number) {
   std::vector<Id>& history = probe.settings.output_tokens;
   history[0] = 0;
   history.insert(history.begin(), number % 2 * (others + 1), 2);
-  reference::rule_of(link).set(probe.settings, 2);
+  // A window forgets a token at any strength, and a penalty that only fades with age does not.
+  reference::rule_of(link).set(probe.settings, number % 4 < 2 ? 2 : 6);
   return probe;
 }
 
