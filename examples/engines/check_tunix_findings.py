@@ -15,9 +15,8 @@ code = load("google-tunix==0.1.7", "tunix/generate/sampler.py", "sample_top_p")
 def sample(logits: list[float], temperature: jax.Array | float, top_p: float) -> jax.Array:
     """The token and its log-probability."""
     row = jnp.array([[logits]], jnp.float32)
-    return jnp.array(code.sample_top_p(row, jax.random.key(0), temperature, top_p, None, True))[
-        :, 0
-    ]
+    both = code.sample_top_p(row, jax.random.key(0), temperature, top_p, None, True)
+    return jnp.concatenate(both)
 
 
 def test_negative_zero_ranks_below_zero() -> None:
