@@ -34,9 +34,8 @@ def units_for(sources: set[str]) -> tuple[list[dict[str, str]], list[str]]:
             held = re.findall('#include "(.*)"', Path(file).read_text()) if is_unity else [file]
             if left.isdisjoint(held):
                 continue
-            entry["command"] = re.sub(
-                r" -fsched\S+", "", entry["command"]
-            )  # Clang has no such flags.
+            # Clang has no such flags.
+            entry["command"] = re.sub(r" -fsched\S+", "", entry["command"])
             left -= set(held)
             if is_unity:
                 # The analyzer looks into included sources only if the file has this name.

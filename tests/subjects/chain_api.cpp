@@ -3,7 +3,6 @@
 // too many.
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstdlib>
 #include <deque>
 #include <memory>
@@ -15,6 +14,7 @@
 
 #include "nucert/nucert.h"
 #include "nucert/plugin.h"
+#include "nucert/sampler.h"
 
 namespace {
 
@@ -89,7 +89,7 @@ std::vector<double> draws_of(const nucert_request_v2& request, bool seeded, std:
   if (!seeded) return {request.draws, request.draws + request.count};
   std::mt19937_64 generator(request.seed);
   std::vector<double> draws(wanted);
-  for (double& draw : draws) draw = std::ldexp(static_cast<double>(generator() >> 11), -53);
+  for (double& draw : draws) draw = nucert::uniform_draw(generator);
   return draws;
 }
 
