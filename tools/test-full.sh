@@ -1,6 +1,12 @@
 #!/usr/bin/env bash
+# Usage: test-full.sh [SEEDS]
 # `make test`, and what is too slow for CI. A second run goes on where the first one stopped.
 set -euo pipefail
+readonly SEEDS=${1:-10}
+if [[ ! $SEEDS =~ ^[1-9][0-9]*$ ]]; then
+  echo "SEEDS must be a whole number from 1, but is $SEEDS." >&2
+  exit 2
+fi
 # shellcheck source=tools/steps.sh
 source tools/steps.sh
 tools/dependencies.sh build test lint
@@ -36,20 +42,23 @@ python_examples() {
   engines_python -m pytest -q -o addopts= examples/python
 }
 
+# The steps that `make test` says least about come first, since a fix starts the series again.
 begin_steps build/test-full
-step test make test
-step every-exp env NUCERT_EXHAUSTIVE=1 build/bin/bounds_test
-step diagnoses build/bin/diagnosis_test --gtest_also_run_disabled_tests
-step thorough build/bin/nucert certify --effort thorough
-step fuzz-catalogue build/venv/bin/python tools/fuzz_catalogue.py build/fuzz/bin/catalogue_fuzzer
-step coverage make coverage
-step aarch64 tools/test-aarch64.sh
-step clusterfuzzlite tools/test-clusterfuzzlite.sh
 step fuzzing-example fuzzing_example
 step pip-from-git pip_from_git
-step python-examples python_examples
+step catalogue-1 tools/test-catalogue.sh 1 1
+step fuzz-catalogue build/venv/bin/python tools/fuzz_catalogue.py build/fuzz/bin/catalogue_fuzzer
+step diagnoses build/bin/diagnosis_test --gtest_also_run_disabled_tests
 step mutants mutants
-for seed in {1..10}; do
+step clusterfuzzlite tools/test-clusterfuzzlite.sh
+step python-examples python_examples
+step thorough build/bin/nucert certify --effort thorough
+step every-exp env NUCERT_EXHAUSTIVE=1 build/bin/bounds_test
+step coverage make coverage
+step aarch64 tools/test-aarch64.sh
+step test make test
+for ((seed = 2; seed <= SEEDS; ++seed)); do
   step "catalogue-$seed" tools/test-catalogue.sh "$seed" "$seed"
 done
 end_steps
+echo "The catalogue ran with seeds 1 to $SEEDS."
