@@ -36,8 +36,8 @@ test: everything fuzzers package ## Run the tests, replay the fuzz corpus and fu
 	$(PYTHON) -m pytest -q
 	@tools/llama-server.sh check
 
-test-full: everything fuzzers package ## Also the exhaustive and cross-platform checks (hours; resumes; SEEDS=N)
-	tools/test-full.sh $(SEEDS)
+test-full: everything fuzzers package ## Also the exhaustive and cross-platform checks (hours; resumes)
+	tools/test-full.sh
 
 fuzz: nucert fuzzers ## Run a campaign of TIME seconds
 	build/bin/nucert fuzz --time $(TIME)

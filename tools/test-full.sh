@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Usage: test-full.sh [SEEDS]
+# Usage: [SEEDS=10] [EFFORT=standard] test-full.sh   Both settings are for the catalogue.
 # `make test`, and what is too slow for CI. A second run goes on where the first one stopped.
 set -euo pipefail
-readonly SEEDS=${1:-10}
+readonly SEEDS=${SEEDS:-10}
+export EFFORT=${EFFORT:-standard}
 if [[ ! $SEEDS =~ ^[1-9][0-9]*$ ]]; then
   echo "SEEDS must be a whole number from 1, but is $SEEDS." >&2
   exit 2
@@ -46,7 +47,7 @@ python_examples() {
 begin_steps build/test-full
 step fuzzing-example fuzzing_example
 step pip-from-git pip_from_git
-step catalogue-1 tools/test-catalogue.sh 1 1
+step "catalogue-$EFFORT-1" tools/test-catalogue.sh 1 1
 step fuzz-catalogue build/venv/bin/python tools/fuzz_catalogue.py build/fuzz/bin/catalogue_fuzzer
 step diagnoses build/bin/diagnosis_test --gtest_also_run_disabled_tests
 step mutants mutants
@@ -58,7 +59,7 @@ step coverage make coverage
 step aarch64 tools/test-aarch64.sh
 step test make test
 for ((seed = 2; seed <= SEEDS; ++seed)); do
-  step "catalogue-$seed" tools/test-catalogue.sh "$seed" "$seed"
+  step "catalogue-$EFFORT-$seed" tools/test-catalogue.sh "$seed" "$seed"
 done
 end_steps
-echo "The catalogue ran with seeds 1 to $SEEDS."
+echo "The catalogue ran with seeds 1 to $SEEDS, at $EFFORT effort."
