@@ -16,9 +16,10 @@ std::vector<KnownMiss> known_misses() {
       {"long-rows-take-min-p-first/sample_seeded/"},
       {"batch-seeds-by-position-past-8/all/f64 under unstable-ties"},
       // It is charged to call-independence.
-      {"cut-skipped-one-call-in-50/", kMisnamed},
+      {"cut-skipped-one-call-in-50/", kMisnamed, kAlways},
       {"not-found-throws-below-1/", kLarge},
-      {"gumbel-noise-of-8-bits/", kLarge},
+      // On a few tokens its bias is too small to see.
+      {"gumbel-noise-of-8-bits/", kLarge, kAlways},
   };
   // A loop is sent its row again for each token, so on the longest rows it shows only a few.
   for (const std::string_view name : {"long-rows-keep-256/generate_seeded/",
