@@ -15,6 +15,13 @@ void needs_own_generator(Needs& needs) {
   needs.seeds().many_tokens(Op::kSampleSeeded, Op::kGenerateSeeded);
 }
 
+// Each pair of rows is tested by itself, so some rows are long enough to hold kLeastPairs. Those
+// also show noise that is shared only once a buffer of draws has run out.
+void equal_rows(const Slot& slot) {
+  focus_on_spread(slot.recipe, Structure::kBatchNoise,
+                  slot.ordinal % 4 == 1 ? kLeastPairs + 1 : 400);
+}
+
 }  // namespace
 
 PropertyRules token_independence() {
@@ -55,27 +62,25 @@ PropertyRules seeding() {
 }
 
 PropertyRules batch_independence() {
-  return {.id = Property::kBatchIndependence,
-          .kind = PropertyKind::kLaw,
-          .statement = "Rows of a batch that have different seeds get unrelated tokens.",
-          .specificity = 24,
-          .least_cases = 1,
-          .least_draws = kLeastPairs,
-          .needs =
-              [](Needs& needs) {
-                const Description& subject = needs.terms.subject;
-                needs
-                    .that(subject.batch_ops().has(Op::kSampleSeeded),
-                          "needs the ops batch and sample_seeded")
-                    .that(subject.batch_size_near(2) >= 2, "needs batches of 2 rows or more")
-                    .tokens(2);
-              },
-          .tested_by = passes<Check::kAcrossRows>,
-          .explains = misses<Check::kAcrossRows>,
-          .families = {
-              {"equal-rows-in-a-batch", {1, 10, 24, 240}, FamilySize::kFixed, [](const Slot& slot) {
-                 focus_on_spread(slot.recipe, Structure::kBatchNoise, 400);
-               }}}};
+  return {
+      .id = Property::kBatchIndependence,
+      .kind = PropertyKind::kLaw,
+      .statement = "Rows of a batch that have different seeds get unrelated tokens.",
+      .specificity = 24,
+      .least_cases = 1,
+      .least_draws = kLeastPairs,
+      .needs =
+          [](Needs& needs) {
+            const Description& subject = needs.terms.subject;
+            needs
+                .that(subject.batch_ops().has(Op::kSampleSeeded),
+                      "needs the ops batch and sample_seeded")
+                .that(subject.batch_size_near(2) >= 2, "needs batches of 2 rows or more")
+                .tokens(2);
+          },
+      .tested_by = passes<Check::kAcrossRows>,
+      .explains = misses<Check::kAcrossRows>,
+      .families = {{"equal-rows-in-a-batch", {1, 10, 24, 240}, FamilySize::kFixed, equal_rows}}};
 }
 
 }  // namespace nucert::harness

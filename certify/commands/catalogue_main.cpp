@@ -173,7 +173,7 @@ class Matrix {
  private:
   Report report_on(const Entry& entry, const Terms& terms, std::uint64_t seed) const {
     PlainSampler sampler(entry.description, entry.change);
-    return certify(sampler, terms, effort_, seed, {.fail_fast = true});
+    return certify(sampler, terms, effort_, seed, {.fail_fast = !entry.conditions.needs_whole_run});
   }
 
   // Returns false if the outcome fails the check.

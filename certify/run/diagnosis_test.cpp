@@ -192,6 +192,19 @@ TEST(Waivers, OfAMistakeExcuseOnlyWhatItExplains) {
   EXPECT_EQ(decide(rare).verdict, Verdict::kRejected);
 }
 
+TEST(Waivers, OfBatchInvarianceDoNotExcuseRowsThatShareNoise) {
+  for (const char* name : {"batch-shares-first-seed/all/f64", "batch-shares-refills/all/f64"}) {
+    catalogue::Entry entry = catalogue::entry_named(name);
+    entry.description.most_vocab = 100;
+    PlainSampler sampler(entry.description, entry.change);
+    const Decision decision = decide(certify(sampler, {entry.description}, Effort::kQuick, 1,
+                                             {.waived = {Property::kBatchInvariance}}));
+    EXPECT_EQ(decision.properties.at(static_cast<std::size_t>(Property::kBatchIndependence)).status,
+              Status::kFailed)
+        << name;
+  }
+}
+
 TEST(Costs, ASlowSubjectIsAskedLittleAndNotRestarted) {
   Watched sampler(offering(Op::kSampleSeeded), fault("drops-crossing-token"));
   const Plan plan({sampler.description()}, Effort::kSmoke, 1, {});

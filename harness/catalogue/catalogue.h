@@ -29,6 +29,8 @@ struct Conditions {
   // Rounding could explain every wrong answer. The run need not reject it, but must not report its
   // property as passed.
   bool within_rounding = false;
+  // It also breaks a property that may fail first, so only a whole run is sure to charge its own.
+  bool needs_whole_run = false;
 };
 
 struct Fault {
