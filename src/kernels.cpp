@@ -23,8 +23,12 @@
 
 #include <hwy/highway.h>
 
-#include "src/kernels-inl.h"
+#include "src/pick-inl.h"
 #include "src/precise_mass-inl.h"
+#include "src/rough_mass-inl.h"
+#include "src/survey-inl.h"
+#include "src/weigh-inl.h"
+#include "src/widen-inl.h"
 
 namespace nucert::detail {
 namespace HWY_NAMESPACE {

@@ -12,7 +12,7 @@
 
 #include <hwy/highway.h>
 
-#include "src/kernels-inl.h"
+#include "src/loops-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nucert::detail::HWY_NAMESPACE {

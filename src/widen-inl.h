@@ -1,0 +1,71 @@
+// The kernels that turn keys into a wider type.
+#if defined(NUCERT_WIDEN_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NUCERT_WIDEN_INL_H
+#undef NUCERT_WIDEN_INL_H
+#else
+#define NUCERT_WIDEN_INL_H
+#endif
+
+#include <algorithm>
+#include <array>
+
+#include <hwy/highway.h>
+
+#include "src/loops-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nucert::detail::HWY_NAMESPACE {
+
+// Widens 16-bit patterns with convert, which maps them (in 32-bit lanes) to floats.
+template <class Convert>
+HWY_INLINE void widen_halves(std::span<const std::uint16_t> bits, float* out,
+                             const Convert& convert) {
+  const hn::RebindToUnsigned<Tag<float>> words;
+  const hn::Rebind<std::uint16_t, Tag<float>> halves;
+  const std::size_t lanes = hn::Lanes(words);
+  const auto visit = [&](const std::uint16_t* at, std::size_t offset) NUCERT_LAMBDA {
+    hn::StoreU(convert(hn::PromoteTo(words, hn::LoadU(halves, at))), Tag<float>(), out + offset);
+  };
+  std::size_t offset = 0;
+  for (; offset + lanes <= bits.size(); offset += lanes) visit(bits.data() + offset, offset);
+  std::array<std::uint16_t, kMostLanes<float>> last{};
+  std::copy(bits.data() + offset, bits.data() + bits.size(), last.data());
+  visit(last.data(), offset);
+}
+
+inline void widen_bfloat16(std::span<const std::uint16_t> bits, float* out) {
+  widen_halves(bits, out, [](auto word) NUCERT_LAMBDA {
+    return hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(word));
+  });
+}
+
+// Highway's own conversion loses infinities and NaN on targets without the instruction.
+inline void widen_float16(std::span<const std::uint16_t> bits, float* out) {
+  widen_halves(bits, out, [](auto word) NUCERT_LAMBDA {
+    const Tag<float> tag;
+    const hn::RebindToUnsigned<Tag<float>> words;
+    const auto magnitude = hn::ShiftLeft<13>(hn::And(word, hn::Set(words, 0x7FFFU)));
+    const auto normal = hn::BitCast(tag, hn::Add(magnitude, hn::Set(words, 112U << 23)));
+    const auto subnormal = hn::Sub(hn::Add(normal, normal), hn::Set(tag, 0x1p-14F));
+    const auto special = hn::BitCast(tag, hn::Or(magnitude, hn::Set(words, 0x7F800000U)));
+    auto value = hn::IfThenElse(hn::Lt(normal, hn::Set(tag, 0x1p-14F)), subnormal, normal);
+    value = hn::IfThenElse(hn::Ge(normal, hn::Set(tag, 0x1p16F)), special, value);
+    const auto sign = hn::ShiftLeft<16>(hn::And(word, hn::Set(words, 0x8000U)));
+    return hn::Or(value, hn::BitCast(tag, sign));
+  });
+}
+
+inline void widen_float32(std::span<const float> keys, double* out) {
+  const Tag<double> wide;
+  const hn::Rebind<float, Tag<double>> narrow;
+  std::size_t offset = 0;
+  for (; offset + hn::Lanes(wide) <= keys.size(); offset += hn::Lanes(wide)) {
+    hn::StoreU(hn::PromoteTo(wide, hn::LoadU(narrow, keys.data() + offset)), wide, out + offset);
+  }
+  std::copy(keys.data() + offset, keys.data() + keys.size(), out + offset);
+}
+
+}  // namespace nucert::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
