@@ -38,8 +38,8 @@ constexpr Kernels<T> kKernels = {survey<T>, mass<T>,  rough_mass_below<T>, porti
                                  split<T>,  weigh<T>, sample_at_most<T>,   count_equal<T>,
                                  gather<T>, keep<T>,  mass_and_keep<T>,    find<T>};
 
-constexpr KernelSet kSet = {kKernels<float>, kKernels<double>, precise_mass, nth_set_bit,
-                            widen_bfloat16,  widen_float16,    widen_float32};
+constexpr KernelSet kSet = {HWY_NATIVE_FMA != 0, kKernels<float>, kKernels<double>, precise_mass,
+                            nth_set_bit,         widen_bfloat16,  widen_float16,    widen_float32};
 
 }  // namespace HWY_NAMESPACE
 

@@ -13,7 +13,9 @@ namespace nucert::detail {
 
 // Tokens under one block maximum.
 inline constexpr std::size_t kBlock = 128;
-// An output buffer has this many spare elements, since compressing stores whole vectors.
+// Words of 64 bits that hold one bit for each token of a block.
+inline constexpr std::size_t kBlockWords = kBlock / 64;
+// An output buffer has this many spare elements, since a kernel stores up to four whole vectors.
 inline constexpr std::size_t kSpare = 64;
 // Weights are summed in runs of this many tokens, which bounds the depth of the sum.
 inline constexpr std::size_t kRun = 4096;
@@ -27,7 +29,7 @@ constexpr std::size_t run_count(std::size_t tokens) { return (tokens + kRun - 1)
 template <class T>
 struct Weighing {
   enum class Kind {
-    kExponential,  // 2^((key - top) * scale), but at least 2^kLeastExponent.
+    kExponential,  // 2^((key - origin) * scale - octaves), but at least 2^kLeastExponent.
     kIdentity,     // The key itself.
     kCount,        // One.
   };
@@ -35,8 +37,9 @@ struct Weighing {
   static constexpr T kLeastExponent = sizeof(T) == sizeof(float) ? -120 : -1000;
 
   Kind kind = Kind::kCount;
-  T top = 0;
+  T origin = 0;
   T scale = 0;
+  T octaves = 0;  // A whole number. With the origin, it keeps the exponent of every key at most 0.
 };
 
 // The number high + low.
@@ -74,6 +77,11 @@ struct Survey {
 struct Portion {
   double mass;
   std::size_t count;
+};
+
+struct Kept {
+  std::size_t keys;
+  std::size_t blocks;
 };
 
 // Keys, as a bracket divides them.
@@ -114,18 +122,20 @@ struct Kernels {
   std::size_t (*count_equal)(Keys keys, T value);
   // Copies the keys in [low, high] and counts them. block_tops may be null; it skips blocks.
   std::size_t (*gather)(Keys keys, const T* block_tops, T low, T high, T* out);
-  // Copies the keys above edge, and the first `ties` (or kAllTies) that equal it. Sets their bits
-  // in the bitmap, which must start as zeros and cover whole blocks.
-  std::size_t (*keep)(Keys keys, const T* block_tops, T edge, std::size_t ties, T* out,
-                      std::uint8_t* bitmap);
-  // `mass` and `keep` (with all ties, and a finite edge) in one pass. Not for kCount.
+  // Copies the keys above edge, and the first `ties` (or kAllTies) that equal it. For each block
+  // that may have such a key, it appends the block's index, and kBlockWords that mark them.
+  Kept (*keep)(Keys keys, const T* block_tops, T edge, std::size_t ties, T* out,
+               std::uint64_t* marks, std::uint32_t* blocks);
+  // `mass` and `keep` (with all ties, and a finite edge) in one pass, which marks every block. Not
+  // for kCount.
   Portion (*mass_and_keep)(Keys keys, const Weighing<T>& weighing, T edge, T* out,
-                           std::uint8_t* bitmap);
+                           std::uint64_t* marks);
   // The position of the nth (from 1) key that equals value.
   std::size_t (*find)(Keys keys, const T* block_tops, T value, std::size_t nth);
 };
 
 struct KernelSet {
+  bool fuses_multiply_add;
   Kernels<float> float32;
   Kernels<double> float64;
   // The mass of up to a run of keys, to kDoubleDoubleBits.

@@ -42,6 +42,22 @@ constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
 template <class T>
 constexpr T kInfinity = std::numeric_limits<T>::infinity();
 
+// Four vectors in a row. A kernel takes each step on all four, so that the CPU can overlap them.
+template <class T>
+using Group = std::array<Vector<T>, 4>;
+
+template <class Make>
+HWY_INLINE auto group_of(const Make& make) {
+  return std::array{make(std::size_t{0}), make(std::size_t{1}), make(std::size_t{2}),
+                    make(std::size_t{3})};
+}
+
+template <class T>
+HWY_INLINE Group<T> load_group(const T* at) {
+  return group_of([&](std::size_t i)
+                      NUCERT_LAMBDA { return hn::LoadU(Tag<T>(), at + i * hn::Lanes(Tag<T>())); });
+}
+
 // Calls visit(pointer, offset) on each group of kVectors whole vectors, padding the last.
 template <std::size_t kVectors, class T, class Visit>
 HWY_INLINE void for_each_group(std::span<const T> keys, T padding, const Visit& visit) {
@@ -68,39 +84,49 @@ HWY_INLINE std::uint32_t bits_of(Mask mask) {
   return bytes[0] | static_cast<std::uint32_t>(bytes[1]) << 8;
 }
 
-// The blocks from `first` on whose top is at least low, as bits: one branch for 32 blocks.
+// Keys as whole blocks: a short last one is a padded copy, which lasts as long as this does.
 template <class T>
-HWY_INLINE std::uint32_t blocks_reaching(std::span<const T> block_tops, std::size_t first, T low) {
-  const Tag<T> tag;
-  std::uint32_t blocks = 0;
-  for_each_group<1>(slice(block_tops, first, 32), kNan<T>,
-                    [&](const T* at, std::size_t offset) NUCERT_LAMBDA {
-                      blocks |= bits_of<T>(hn::Ge(hn::LoadU(tag, at), hn::Set(tag, low))) << offset;
-                    });
-  return blocks;
-}
+class Blocks {
+ public:
+  Blocks(std::span<const T> keys, const T* tops)
+      : keys_(keys), tops_(tops, block_count(keys.size())) {}
 
-// Calls visit(vector pointer, position) throughout each block that holds a key of at least low.
-template <class T, class Visit>
-HWY_INLINE void for_each_vector_reaching(std::span<const T> keys, const T* block_tops, T low,
-                                         const Visit& visit) {
-  const std::span<const T> tops(block_tops, block_count(keys.size()));
-  for (std::size_t first = 0; first < tops.size(); first += 32) {
-    for (auto blocks = blocks_reaching(tops, first, low); blocks != 0; blocks &= blocks - 1) {
-      const std::size_t start =
-          (first + static_cast<std::size_t>(std::countr_zero(blocks))) * kBlock;
-      if (start + kBlock > keys.size()) {
-        for_each_group<1>(keys.subspan(start), kNan<T>,
-                          [&](const T* at, std::size_t offset)
-                              NUCERT_LAMBDA { visit(at, start + offset); });
-        return;
+  // Calls visit(pointer, index) on each block that holds a key of at least low.
+  template <class Visit>
+  HWY_INLINE void for_each_reaching(T low, const Visit& visit) {
+    for (std::size_t first = 0; first < tops_.size(); first += 64) {
+      for (std::uint64_t bits = reaching(first, low); bits != 0; bits &= bits - 1) {
+        const std::size_t block = first + static_cast<std::size_t>(std::countr_zero(bits));
+        visit(keys_of(block), block);
       }
-      NUCERT_UNROLL(8)
-      for (std::size_t offset = 0; offset < kBlock; offset += hn::Lanes(Tag<T>()))
-        visit(keys.data() + start + offset, start + offset);
     }
   }
-}
+
+ private:
+  // As bits, so that a branch is taken only for a block that reaches.
+  HWY_INLINE std::uint64_t reaching(std::size_t first, T low) const {
+    const Tag<T> tag;
+    std::uint64_t bits = 0;
+    for_each_group<1>(
+        slice(tops_, first, 64), kNan<T>, [&](const T* at, std::size_t offset) NUCERT_LAMBDA {
+          bits |= std::uint64_t{bits_of<T>(hn::Ge(hn::LoadU(tag, at), hn::Set(tag, low)))}
+                  << offset;
+        });
+    return bits;
+  }
+
+  HWY_INLINE const T* keys_of(std::size_t block) {
+    const std::span<const T> rest = keys_.subspan(block * kBlock);
+    if (rest.size() >= kBlock) return rest.data();
+    last_.fill(kNan<T>);
+    std::ranges::copy(rest, last_.begin());
+    return last_.data();
+  }
+
+  std::span<const T> keys_;
+  std::span<const T> tops_;
+  std::array<T, kBlock> last_;
+};
 
 }  // namespace nucert::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include <hwy/highway.h>
 
@@ -41,119 +42,225 @@ alignas(64) constexpr auto kCompressTable = [] {
   return table;
 }();
 
-// Not CompressStore: on some AMD processors its direct-to-memory form is many times slower.
-template <class T, class Mask>
-HWY_INLINE void store_chosen(Vector<T> vector, Mask chosen, T* out) {
+// Stores the lanes whose bits are set, and counts them. Not CompressStore: on some AMD processors
+// its direct-to-memory form is many times slower.
+template <class T>
+HWY_INLINE std::size_t store_chosen(Vector<T> vector, std::uint32_t chosen, T* out) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
   if constexpr (sizeof(T) == sizeof(double)) {
-    _mm512_storeu_pd(out, _mm512_mask_compress_pd(vector.raw, chosen.raw, vector.raw));
+    _mm512_storeu_pd(
+        out, _mm512_mask_compress_pd(vector.raw, static_cast<__mmask8>(chosen), vector.raw));
   } else {
-    _mm512_storeu_ps(out, _mm512_mask_compress_ps(vector.raw, chosen.raw, vector.raw));
+    _mm512_storeu_ps(
+        out, _mm512_mask_compress_ps(vector.raw, static_cast<__mmask16>(chosen), vector.raw));
   }
 #elif HWY_TARGET == HWY_AVX2
   const hn::Repartition<std::int32_t, Tag<T> > words;
   const auto& table = kCompressTable<std::int32_t, 32 / sizeof(T), sizeof(T) / 4>;
-  const auto indices = hn::SetTableIndices(words, table.data() + 8 * bits_of<T>(chosen));
+  const auto indices = hn::SetTableIndices(words, table.data() + 8 * std::size_t{chosen});
   hn::StoreU(hn::BitCast(Tag<T>(), hn::TableLookupLanes(hn::BitCast(words, vector), indices)),
              Tag<T>(), out);
 #elif HWY_MAX_BYTES == 16 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
   const hn::Repartition<std::uint8_t, Tag<T> > bytes;
   const auto& table = kCompressTable<std::uint8_t, 16 / sizeof(T), sizeof(T)>;
-  const auto indices = hn::Load(bytes, table.data() + 16 * bits_of<T>(chosen));
+  const auto indices = hn::Load(bytes, table.data() + 16 * std::size_t{chosen});
   hn::StoreU(hn::BitCast(Tag<T>(), hn::TableLookupBytes(hn::BitCast(bytes, vector), indices)),
              Tag<T>(), out);
 #else
-  hn::StoreU(hn::Compress(vector, chosen), Tag<T>(), out);
+  const auto bytes = std::bit_cast<std::array<std::uint8_t, 8> >(std::uint64_t{chosen});
+  hn::StoreU(hn::Compress(vector, hn::LoadMaskBits(Tag<T>(), bytes.data())), Tag<T>(), out);
 #endif
+  return hwy::PopCount(chosen);
+}
+
+// A key is marked by its bit in a word of 64. This zeroes the words for these keys' blocks, but for
+// those that mark_lanes will write whole.
+template <class T>
+HWY_INLINE void prepare_marks(std::size_t keys, std::uint64_t* marks) {
+  if (hn::Lanes(Tag<T>()) < 8) std::fill_n(marks, keys / kBlock * kBlockWords, 0);
+  if (keys % kBlock != 0) std::fill_n(marks + keys / kBlock * kBlockWords, kBlockWords, 0);
+}
+
+// Marks lanes of the vector that is `index` vectors after the one at `offset`.
+template <class T, class Mask>
+HWY_INLINE void mark_lanes(Mask chosen, std::size_t offset, std::size_t index,
+                           std::uint64_t* marks) {
+  auto* const bytes = reinterpret_cast<std::uint8_t*>(marks);
+  const std::size_t lanes = hn::Lanes(Tag<T>());
+  if (lanes >= 8) {
+    hn::StoreMaskBits(Tag<T>(), chosen, bytes + offset / 8 + index * lanes / 8);
+  } else {
+    const std::size_t position = offset + index * lanes;
+    bytes[position / 8] |= static_cast<std::uint8_t>(bits_of<T>(chosen) << position % 8);
+  }
+}
+
+// Writes the words that mark the keys of a block for which test(vector) holds.
+template <class T, class Test>
+HWY_INLINE void mark_block(const T* block, const Test& test, std::uint64_t* marks) {
+  const std::size_t lanes = hn::Lanes(Tag<T>());
+  const std::size_t vectors = kBlock / lanes;
+  prepare_marks<T>(kBlock, marks);
+  NUCERT_UNROLL(16)
+  for (std::size_t index = 0; index < vectors; ++index)
+    mark_lanes<T>(test(hn::LoadU(Tag<T>(), block + index * lanes)), 0, index, marks);
+}
+
+HWY_INLINE std::size_t count_marks(std::span<const std::uint64_t> marks) {
+  std::size_t count = 0;
+  for (const std::uint64_t word : marks) count += hwy::PopCount(word);
+  return count;
+}
+
+// It copies kBatch keys at a time, marked or not, since a branch for each would be mispredicted.
+template <int kBatch, class T, class KeysOf>
+HWY_INLINE void copy_in_batches(std::span<const std::uint64_t> marks, const KeysOf& keys_of,
+                                T* out) {
+  for (std::size_t word = 0; word < marks.size(); ++word) {
+    const T* const keys = keys_of(word);
+    std::uint64_t bits = marks[word];
+    T* next = out;
+    out += hwy::PopCount(bits);
+    do {
+      NUCERT_UNROLL(8)
+      for (int turn = 0; turn < kBatch; ++turn, bits &= bits - 1)
+        *next++ = keys[static_cast<unsigned>(std::countr_zero(bits)) % 64];
+    } while (bits != 0);
+  }
+}
+
+// Copies the marked keys, and counts them. keys_of(word) points to the 64 keys of that word.
+template <class T, class KeysOf>
+HWY_NOINLINE std::size_t copy_marked(std::span<const std::uint64_t> marks, const KeysOf& keys_of,
+                                     T* out) {
+  const std::size_t lanes = hn::Lanes(Tag<T>());
+  const std::size_t count = count_marks(marks);
+  // To compress a vector costs about as much as to copy one and a half keys singly.
+  if (2 * count > 3 * marks.size() * (64 / lanes)) {
+    for (std::size_t word = 0; word < marks.size(); ++word) {
+      const T* const keys = keys_of(word);
+      std::uint64_t bits = marks[word];
+      NUCERT_UNROLL(8)
+      for (std::size_t offset = 0; offset < 64; offset += lanes, bits >>= lanes)
+        out += store_chosen(hn::LoadU(Tag<T>(), keys + offset), bits & ((1U << lanes) - 1), out);
+    }
+  } else if (2 * count > 3 * marks.size()) {
+    copy_in_batches<8>(marks, keys_of, out);
+  } else {
+    copy_in_batches<2>(marks, keys_of, out);
+  }
+  return count;
+}
+
+template <class T>
+HWY_INLINE std::size_t copy_marked(std::span<const T> keys, const std::uint64_t* marks, T* out) {
+  const std::size_t whole = keys.size() / 64;
+  std::size_t count = copy_marked<T>(
+      {marks, whole}, [&](std::size_t word) { return keys.data() + 64 * word; }, out);
+  for (auto bits = keys.size() % 64 == 0 ? 0 : marks[whole]; bits != 0; bits &= bits - 1)
+    out[count++] = keys[64 * whole + static_cast<std::size_t>(std::countr_zero(bits))];
+  return count;
 }
 
 template <class T>
 std::size_t gather(std::span<const T> keys, const T* block_tops, T low, T high, T* out) {
   const Tag<T> tag;
   std::size_t count = 0;
-  const auto visit = [&](const T* at, std::size_t) NUCERT_LAMBDA {
+  const auto copy_inside = [&](const T* at, std::size_t) NUCERT_LAMBDA {
     const auto vector = hn::LoadU(tag, at);
     const auto inside =
         hn::And(hn::Ge(vector, hn::Set(tag, low)), hn::Le(vector, hn::Set(tag, high)));
-    store_chosen(vector, inside, out + count);
-    count += hn::CountTrue(tag, inside);
+    count += store_chosen(vector, bits_of<T>(inside), out + count);
   };
   if (block_tops == nullptr) {
-    for_each_group<1>(keys, kNan<T>, visit);
+    for_each_group<1>(keys, kNan<T>, copy_inside);
   } else {
-    for_each_vector_reaching(keys, block_tops, low, visit);
+    Blocks<T>(keys, block_tops).for_each_reaching(low, [&](const T* at, std::size_t) NUCERT_LAMBDA {
+      for_each_group<1, T>({at, kBlock}, kNan<T>, copy_inside);
+    });
   }
-  return count;
-}
-
-template <class T>
-std::size_t find(std::span<const T> keys, const T* block_tops, T value, std::size_t nth) {
-  const Tag<T> tag;
-  std::size_t seen = 0;
-  std::size_t position = 0;
-  std::size_t seen_before = 0;
-  for_each_vector_reaching(
-      keys, block_tops, value, [&](const T* at, std::size_t offset) NUCERT_LAMBDA {
-        if (seen >= nth) return;
-        position = offset;
-        seen_before = seen;
-        seen += hn::CountTrue(tag, hn::Eq(hn::LoadU(tag, at), hn::Set(tag, value)));
-      });
-  for (;; ++position) {
-    if (keys[position] == value && ++seen_before == nth) return position;
-  }
-}
-
-// Appends the kept lanes of the vector at this position to `out`, and sets their bits.
-template <class T, class Mask>
-HWY_INLINE void keep_lanes(Vector<T> vector, Mask kept, std::size_t position, T* out,
-                           std::size_t& count, std::uint8_t* bitmap) {
-  const Tag<T> tag;
-  store_chosen(vector, kept, out + count);
-  count += hn::CountTrue(tag, kept);
-  if (hn::Lanes(tag) >= 8) {
-    hn::StoreMaskBits(tag, kept, bitmap + position / 8);
-  } else {
-    bitmap[position / 8] |= static_cast<std::uint8_t>(bits_of<T>(kept) << position % 8);
-  }
-}
-
-template <class T>
-std::size_t keep(std::span<const T> keys, const T* block_tops, T edge, std::size_t ties, T* out,
-                 std::uint8_t* bitmap) {
-  const Tag<T> tag;
-  std::size_t count = 0;
-  const auto keep_where = [&](const auto& is_kept) NUCERT_LAMBDA {
-    for_each_vector_reaching(
-        keys, block_tops, edge, [&](const T* at, std::size_t offset) NUCERT_LAMBDA {
-          const auto vector = hn::LoadU(tag, at);
-          keep_lanes(vector, is_kept(vector, offset), offset, out, count, bitmap);
-        });
-  };
-  const auto edges = hn::Set(tag, edge);
-  if (ties == kAllTies) {
-    keep_where([&](Vector<T> vector, std::size_t /*offset*/)
-                   NUCERT_LAMBDA { return hn::Ge(vector, edges); });
-    return count;
-  }
-  const std::size_t ties_end = find(keys, block_tops, edge, ties) + 1;
-  keep_where([&](Vector<T> vector, std::size_t offset) NUCERT_LAMBDA {
-    if (offset >= ties_end) return hn::Gt(vector, edges);
-    if (offset + hn::Lanes(tag) <= ties_end) return hn::Ge(vector, edges);
-    return hn::Or(hn::Gt(vector, edges),
-                  hn::And(hn::Eq(vector, edges), hn::FirstN(tag, ties_end - offset)));
-  });
   return count;
 }
 
 inline std::size_t nth_set_bit(const std::uint64_t* words, std::size_t index) {
   std::size_t word = 0;
-  for (std::size_t count = 0;
-       (count = static_cast<std::size_t>(__builtin_popcountll(words[word]))) <= index; ++word)
-    index -= count;
+  for (std::size_t count = 0; (count = hwy::PopCount(words[word])) <= index; ++word) index -= count;
   std::uint64_t bits = words[word];
   for (; index > 0; --index) bits &= bits - 1;
   return word * 64 + static_cast<std::size_t>(std::countr_zero(bits));
+}
+
+using BlockMarks = std::array<std::uint64_t, kBlockWords>;
+
+template <class T>
+HWY_INLINE BlockMarks marks_of_equal(const T* block, T value) {
+  BlockMarks marks;
+  mark_block(
+      block,
+      [&](Vector<T> vector) NUCERT_LAMBDA { return hn::Eq(vector, hn::Set(Tag<T>(), value)); },
+      marks.data());
+  return marks;
+}
+
+template <class T>
+std::size_t find(std::span<const T> keys, const T* block_tops, T value, std::size_t nth) {
+  std::size_t seen = 0;
+  std::size_t position = 0;
+  Blocks<T>(keys, block_tops)
+      .for_each_reaching(value, [&](const T* at, std::size_t block) NUCERT_LAMBDA {
+        if (seen >= nth) return;
+        const BlockMarks equal = marks_of_equal(at, value);
+        const std::size_t before = std::exchange(seen, seen + count_marks(equal));
+        if (seen >= nth) position = block * kBlock + nth_set_bit(equal.data(), nth - before - 1);
+      });
+  return position;
+}
+
+// Takes the marks off all of `equal` but its first `ties`. Returns how many ties are still wanted.
+HWY_INLINE std::size_t unmark_late_ties(std::uint64_t* marks, const BlockMarks& equal,
+                                        std::size_t ties) {
+  for (std::size_t word = 0; word < equal.size(); ++word) {
+    std::uint64_t late = equal[word];
+    const std::size_t count = hwy::PopCount(late);
+    if (count <= ties) {
+      ties -= count;
+      continue;
+    }
+    for (; ties > 0; --ties) late &= late - 1;
+    marks[word] &= ~late;
+  }
+  return ties;
+}
+
+template <class T>
+Kept keep(std::span<const T> keys, const T* block_tops, T edge, std::size_t ties, T* out,
+          std::uint64_t* marks, std::uint32_t* indices) {
+  const bool keeps_all_ties = ties == kAllTies;
+  const auto reaches = [&](Vector<T> vector)
+                           NUCERT_LAMBDA { return hn::Ge(vector, hn::Set(Tag<T>(), edge)); };
+  // Some blocks are marked before any is copied. The copying branches on the marks, and a
+  // mispredicted branch costs far less when they are long since known.
+  std::array<const T*, 16> waiting;
+  Kept kept{};
+  const auto copy_last = [&](std::size_t count) NUCERT_LAMBDA {
+    const auto keys_of = [&](std::size_t word) {
+      return waiting[word / kBlockWords] + word % kBlockWords * 64;
+    };
+    kept.keys += copy_marked<T>({marks + (kept.blocks - count) * kBlockWords, count * kBlockWords},
+                                keys_of, out + kept.keys);
+  };
+  Blocks<T> blocks(keys, block_tops);
+  blocks.for_each_reaching(edge, [&](const T* at, std::size_t block) NUCERT_LAMBDA {
+    if (!keeps_all_ties && ties == 0 && block_tops[block] == edge) return;
+    std::uint64_t* const own = marks + kept.blocks * kBlockWords;
+    mark_block(at, reaches, own);
+    if (!keeps_all_ties) ties = unmark_late_ties(own, marks_of_equal(at, edge), ties);
+    waiting[kept.blocks % waiting.size()] = at;
+    indices[kept.blocks++] = static_cast<std::uint32_t>(block);
+    if (kept.blocks % waiting.size() == 0) copy_last(waiting.size());
+  });
+  copy_last(kept.blocks % waiting.size());
+  return kept;
 }
 
 }  // namespace nucert::detail::HWY_NAMESPACE

@@ -55,11 +55,16 @@ class PoolSample {
     const Division lower =
         divide([&](double mass, double weight) { return mass + slack(mass, weight) < wanted; });
     if (lower.first_failing == top && lower.count_behind == 0) return {top, top};
+    const T low =
+        lower.last_passing == -kInfinity ? -kInfinity : std::nextafter(lower.last_passing, top);
     // Weighing the whole pool again to trim the upper end pays only if that end is large.
-    if (lower.count_behind > size_ * 3 / 4) return {lower.last_passing, kInfinity};
+    if (lower.count_behind > size_ * 3 / 4) return {low, kInfinity};
     const Division upper =
         divide([&](double mass, double weight) { return mass - slack(mass, weight) < wanted; });
-    return {lower.last_passing, upper.first_failing < top ? upper.first_failing : kInfinity};
+    // Only many ties can carry the mass past both tests at once.
+    if (upper.first_failing == lower.first_failing && upper.first_failing < kInfinity)
+      return {upper.first_failing, upper.first_failing};
+    return {low, upper.first_failing < top ? upper.first_failing : kInfinity};
   }
 
  private:

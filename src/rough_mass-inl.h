@@ -27,38 +27,52 @@ double rough_mass_below(std::span<const T> keys, const T* block_tops, T bound,
   const hn::RebindToUnsigned<Tag<T>> bits;
   constexpr int kShift = 8 * sizeof(T) - (std::numeric_limits<T>::digits - 1);
   constexpr T kOffset = (1 << kShift) + std::numeric_limits<T>::max_exponent - 1;
-  const auto top = hn::Set(tag, weighing.top);
+  const auto origin = hn::Set(tag, weighing.origin);
   const auto scale = hn::Set(tag, weighing.scale);
   const auto least = hn::Set(tag, kOffset + Weighing<T>::kLeastExponent);
+  const auto offset = hn::Set(tag, kOffset - weighing.octaves);
+  // Near 0, the origin goes into the offset, which saves one operation in five.
+  const double origin_exponent = double{weighing.origin} * weighing.scale;
+  const bool is_near_zero = std::abs(origin_exponent) <= kWidestRoughOrigin;
+  const auto offset_from_zero =
+      hn::Sub(offset, hn::Set(tag, static_cast<T>(is_near_zero ? origin_exponent : 0)));
+  const auto line = [&](Vector<T> fixed) NUCERT_LAMBDA {
+    return hn::BitCast(tag, hn::ShiftLeft<kShift>(hn::BitCast(bits, hn::Max(fixed, least))));
+  };
+  const auto weigh_any = [&](const T* at) NUCERT_LAMBDA {
+    const auto vector = hn::LoadU(tag, at);
+    return hn::IfThenElseZero(hn::Lt(vector, hn::Set(tag, bound)),
+                              line(hn::MulAdd(hn::Sub(vector, origin), scale, offset)));
+  };
+  const auto weigh_quickly = [&](const T* at) NUCERT_LAMBDA {
+    return line(hn::MulAdd(hn::LoadU(tag, at), scale, offset_from_zero));
+  };
   double sum = 0;
   auto even = hn::Zero(tag);
   auto odd = hn::Zero(tag);
-  const auto add_block = [&](std::span<const T> block, bool may_reach_bound) NUCERT_LAMBDA {
-    const auto weigh = [&](const T* at) NUCERT_LAMBDA {
-      const auto vector = hn::LoadU(tag, at);
-      const auto fixed =
-          hn::Max(hn::MulAdd(hn::Sub(vector, top), scale, hn::Set(tag, kOffset)), least);
-      const auto weights = hn::BitCast(tag, hn::ShiftLeft<kShift>(hn::BitCast(bits, fixed)));
-      return may_reach_bound ? hn::IfThenElseZero(hn::Lt(vector, hn::Set(tag, bound)), weights)
-                             : weights;
-    };
-    const std::size_t lanes = hn::Lanes(tag);
-    for_each_group<4>(block, -kInfinity<T>, [&](const T* at, std::size_t) NUCERT_LAMBDA {
-      even = hn::Add(even, hn::Add(weigh(at), weigh(at + lanes)));
-      odd = hn::Add(odd, hn::Add(weigh(at + 2 * lanes), weigh(at + 3 * lanes)));
-    });
+  const std::size_t lanes = hn::Lanes(tag);
+  const auto add_group = [&](const T* at, const auto& weigh) NUCERT_LAMBDA {
+    even = hn::Add(even, hn::Add(weigh(at + 3 * lanes), weigh(at + 2 * lanes)));
+    odd = hn::Add(odd, hn::Add(weigh(at + lanes), weigh(at)));
   };
-  constexpr std::size_t kBlocksInSum =
-      7;  // So that a sum's depth is under 256, even with one lane.
-  const std::size_t blocks = block_count(keys.size());
-  for (std::size_t first = 0; first < blocks; first += kBlocksInSum) {
-    for (std::size_t block = first; block < std::min(first + kBlocksInSum, blocks); ++block) {
-      const std::span<const T> part = slice(keys, block * kBlock, kBlock);
-      if (block_tops[block] >= bound || part.size() < kBlock) {
-        add_block(part, true);
-      } else if ((block_tops[block] - weighing.top) * weighing.scale > least_exponent) {
-        add_block(part.first(kBlock), false);
+  // So that a sum's depth is under 256, even with one lane.
+  constexpr std::size_t kBlocksInSum = 7;
+  // Backwards, since the end of the row is what the survey left in the cache.
+  for (std::size_t block = block_count(keys.size()); block > 0;) {
+    for (const std::size_t last = block - std::min(block, kBlocksInSum); block > last;) {
+      const std::span<const T> part = slice(keys, --block * kBlock, kBlock);
+      if ((double{block_tops[block]} - weighing.origin) * weighing.scale - weighing.octaves <=
+          least_exponent)
+        continue;
+      if (block_tops[block] >= bound || part.size() < kBlock || !is_near_zero) {
+        for_each_group<4>(part, -kInfinity<T>, [&](const T* at, std::size_t) NUCERT_LAMBDA {
+          add_group(at, weigh_any);
+        });
+        continue;
       }
+      NUCERT_UNROLL(4)
+      for (std::size_t end = kBlock; end > 0; end -= 4 * lanes)
+        add_group(part.data() + end - 4 * lanes, weigh_quickly);
     }
     sum += hn::GetLane(hn::SumOfLanes(tag, hn::Add(even, odd)));
     even = odd = hn::Zero(tag);

@@ -24,7 +24,22 @@ struct Guess {
   double rough = 0;  // The part of the total that rough_mass_below gave. No prefix has any of it.
 };
 
-// How far the rounding of edited logits to floats can move any sum of weights.
+// Floats are weighed from an origin of 0 where they can be, which is both quicker and sharper.
+template <class T>
+Weighing<T> sharpened(const Weighing<T>& from_top) {
+  const double octaves = std::ceil(double{from_top.origin} * from_top.scale);
+  if (sizeof(T) != sizeof(float) || from_top.kind != Weighing<T>::Kind::kExponential ||
+      !kernel_set().fuses_multiply_add || std::abs(octaves) > kMostOctaves)
+    return from_top;
+  return {from_top.kind, 0, from_top.scale, static_cast<T>(octaves)};
+}
+
+template <class T>
+bool is_sharp(const Weighing<T>& weighing) {
+  return sizeof(T) == sizeof(float) && weighing.origin == 0 && kernel_set().fuses_multiply_add;
+}
+
+// How far the rounding of edited logits to floats can move any sum of weights, if the top's is 1.
 //
 // A rounded logit x is off by at most u (|x| + FLT_MIN), and one of weight w has
 // |x| <= |top| + temperature * ln(1 / w). So w is off by a factor of exp(e), where
@@ -34,7 +49,7 @@ struct Guess {
 template <class Key>
 double error_of_rounded_edits(const Candidates<Key>& candidates) {
   const std::span<const float> keys = candidates.rounded.keys;
-  if (keys.empty() || ignored_bound == Bound::kRoundedEdits) return 0;
+  if (ignored_bound == Bound::kRoundedEdits) return 0;
   const double at_top =
       kRoundoff<float> * (std::abs(double{candidates.top}) + FLT_MIN) / candidates.temperature;
   const std::optional<Weighing<float>> weighing = weighing_for<float>(
@@ -54,14 +69,23 @@ template <class T>
 class Comparison {
  public:
   template <class Key>
-  Comparison(const Candidates<Key>& candidates, const Guess& guess, double threshold)
+  Comparison(const Candidates<Key>& candidates, const Weighing<T>& weighing, const Guess& guess,
+             double threshold)
       : tokens_(candidates.keys.size()),
         exact_weights_(candidates.input == Input::kProbabilities),
-        exponent_error_(exact_weights_ ? 0 : exponent_error<T>(candidates.temperature)),
         total_(guess.total),
         shared_(guess.shared),
-        other_errors_(error_of_rounded_edits(candidates) + threshold * rough_error(guess.rough)),
-        threshold_(threshold) {}
+        other_errors_(threshold * rough_error(guess.rough)),
+        threshold_(threshold) {
+    if (exact_weights_) return;
+    const bool sharp = is_sharp(weighing);
+    power_error_ = 1.01 * Exp2<T>::kError + (sharp ? kFractionError : 0);
+    exponent_error_ = sharp ? exponent_error_from_zero(candidates.temperature)
+                            : exponent_error<T>(candidates.temperature);
+    if (!candidates.rounded.keys.empty())
+      other_errors_ +=
+          error_of_rounded_edits(candidates) * weight_of(static_cast<T>(candidates.top), weighing);
+  }
 
   bool surely_reaches(double prefix) const { return prefix - threshold_ * total_ > margin(prefix); }
 
@@ -93,20 +117,21 @@ class Comparison {
     return kRoughError * mass + static_cast<double>(tokens_) * kFaintWeight;
   }
 
-  // A weight w errs by w * (kError + exponent_error * ln(1 / w)). Over at most n tokens of mass M,
-  // Jensen's inequality gives sum(w ln(1 / w)) <= M ln(n / M). Clamped weights (masks, padding and
-  // the very light) err by less than twice the clamp.
+  // A weight w errs by w * (power_error + exponent_error * ln(1 / w)). Over at most n tokens of
+  // mass M, Jensen's inequality gives sum(w ln(1 / w)) <= M ln(n / M). Clamped weights (masks,
+  // padding and the very light) err by less than twice the clamp.
   double weight_error(double mass) const {
     if (exact_weights_) return 0;
     const auto tokens = static_cast<double>(tokens_);
     const double log_ratio = std::max(std::log(tokens) - std::log(mass), 0.0);
-    return mass * (1.01 * Exp2<T>::kError + exponent_error_ * log_ratio) +
+    return mass * (power_error_ + exponent_error_ * log_ratio) +
            (tokens + kMostPadding) * kLargestClampError<T>;
   }
 
   std::size_t tokens_;
   bool exact_weights_;
-  double exponent_error_;
+  double power_error_ = 0;
+  double exponent_error_ = 0;
   double total_;
   double shared_;
   double other_errors_;
@@ -196,8 +221,9 @@ Guess guess_from(const RankedPlace<T>& place) {
 }
 
 template <class T, class Key>
-Attempt<T> verified(const Guess& guess, const Candidates<Key>& candidates, double threshold) {
-  const Comparison<T> comparison(candidates, guess, threshold);
+Attempt<T> verified(const Guess& guess, const Candidates<Key>& candidates,
+                    const Weighing<T>& weighing, double threshold) {
+  const Comparison<T> comparison(candidates, weighing, guess, threshold);
   return {comparison.surely_falls_short(guess.before) && comparison.surely_reaches(guess.through),
           true,
           {guess.crossing}};
@@ -205,8 +231,8 @@ Attempt<T> verified(const Guess& guess, const Candidates<Key>& candidates, doubl
 
 template <class T, class Key>
 Attempt<T> verified(const RankedPlace<T>& place, const Candidates<Key>& candidates,
-                    double threshold) {
-  return {verified<T>(guess_from(place), candidates, threshold).sure, true, place.finding()};
+                    const Weighing<T>& weighing, double threshold) {
+  return {verified(guess_from(place), candidates, weighing, threshold).sure, true, place.finding()};
 }
 
 }  // namespace
@@ -225,22 +251,24 @@ std::optional<Weighing<T>> weighing_for(const Candidates<T>& candidates) {
 
 template <class T>
 Attempt<T> VectorStage<T>::answer(const Candidates<T>& candidates, Question question) {
-  const std::optional<Weighing<T>> weighing = weighing_for(candidates);
-  if (!weighing) return {};
+  const std::optional<Weighing<T>> from_top = weighing_for(candidates);
+  if (!from_top) return {};
+  const Weighing<T> weighing = sharpened(*from_top);
   const double threshold = question.threshold;
   if (question.order == Scan::kId) {
-    return verified<T>(guess_in_id_order(Reader<T, T>(candidates.keys, wide_keys_), *weighing,
-                                         threshold, run_masses_),
-                       candidates, threshold);
+    return verified(guess_in_id_order(Reader<T, T>(candidates.keys, wide_keys_), weighing,
+                                      threshold, run_masses_),
+                    candidates, weighing, threshold);
   }
-  if (const auto place = selector_.at_share_roughly(candidates, *weighing, threshold)) {
-    Attempt<T> attempt = verified(*place, candidates, threshold);
+  if (const auto place = selector_.at_share_roughly(candidates, weighing, threshold)) {
+    Attempt<T> attempt = verified(*place, candidates, weighing, threshold);
     attempt.is_best_guess = attempt.sure;
     // To weigh so faint a tail again in float32 would not help.
     const bool faint = sizeof(T) == sizeof(float) && place->rough < std::ldexp(1.0, -kTailOctaves);
     if (attempt.sure || faint) return attempt;
   }
-  return verified(selector_.at_share(candidates, *weighing, threshold), candidates, threshold);
+  return verified(selector_.at_share(candidates, weighing, threshold), candidates, weighing,
+                  threshold);
 }
 
 template <class T>
@@ -255,7 +283,7 @@ Attempt<T> VectorStage<T>::draw_from_tally(RunTally<T>& tally, const Candidates<
   Guess guess = guess_token(of_run, kept.keys, tally.weighing(), threshold);
   guess.crossing.position = run * kRun + kept.positions.position_of(guess.crossing.position);
   // The row has more tokens than the nucleus, which only widens the bound.
-  return verified<T>(guess, row, threshold);
+  return verified(guess, row, tally.weighing(), threshold);
 }
 
 template <>
@@ -268,8 +296,8 @@ Attempt<double> VectorStage<double>::refine(const Candidates<float>& candidates,
   const Reader<double, float> part(candidates.keys, wide_keys_);
   if (!weighing || (question.order == Scan::kRank && guessed.nth == 0)) return {};
   if (question.order == Scan::kId) {
-    return verified<double>(guess_in_id_order(part, *weighing, question.threshold, run_masses_),
-                            candidates, question.threshold);
+    return verified(guess_in_id_order(part, *weighing, question.threshold, run_masses_), candidates,
+                    *weighing, question.threshold);
   }
 
   // Only tokens of about the guessed weight are ranked. If the place is not among them, the guess
@@ -290,7 +318,7 @@ Attempt<double> VectorStage<double>::refine(const Candidates<float>& candidates,
   place.mass_before += whole.above.mass;
   place.total = whole.total();
   place.tally = &refined_tally_;
-  Attempt<double> attempt = verified(place, candidates, question.threshold);
+  Attempt<double> attempt = verified(place, candidates, *weighing, question.threshold);
   attempt.is_best_guess = is_inside;
   return attempt;
 }

@@ -59,6 +59,19 @@ double exponent_error(double temperature) {
   return 1.01 * (2 * kRoundoff<T> + narrowing + 2 * kRoundoff<double>);
 }
 
+// A target that fuses multiply-add can weigh floats from an origin of 0, and take the top out as
+// whole octaves. Nothing is then subtracted, and the product is not rounded. What is left is the
+// error of the scale, and the rounding of a fraction of at most 1/2, by u / 4, which moves a weight
+// by ln(2) times as much.
+inline constexpr double kFractionError = 0.18 * kRoundoff<float>;
+
+inline double exponent_error_from_zero(double temperature) {
+  return exponent_error<float>(temperature) - 1.01 * 2 * kRoundoff<float>;
+}
+
+// With up to this many octaves, the key at which a weight is clamped is off by under 2^-3 octaves.
+inline constexpr double kMostOctaves = 0x1p20;
+
 // A clamped weight, and the true weight that it stands for, are both under this.
 template <class T>
 inline constexpr double kLargestClampError = sizeof(T) == sizeof(float) ? 0x1p-119 : 0x1p-999;
@@ -68,7 +81,9 @@ static_assert(Weighing<float>::kLeastExponent == -120 && Weighing<double>::kLeas
 
 // The rough kernel takes 2^f to be 1 + f on [0, 1), which is between 1 and 1.06148 times too much,
 // and divides by the middle of that range. The truth is then within 3.08% of the result. Its
-// exponent is rounded to 2^-14, and its sums have a depth of 256 in float32: under 0.01% together.
+// exponent is rounded up to four times, in numbers under 2^9, 2^10, 2^10 and 2^11: by under
+// 1.2 * 2^-13 in all. Its sums have a depth of 256 in float32. Those are under 0.02% together.
+inline constexpr double kWidestRoughOrigin = 512;  // Of origin * scale, for that to hold.
 inline constexpr double kRoughExcess = 1.03074;
 inline constexpr double kRoughError = 0.031;
 // A rough selection skips a block whose top is this many halvings below the row's.
