@@ -34,7 +34,7 @@ target_link_options(nucert_c PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SO
 
 if(NUCERT_TESTS)
   # A test that links these objects gets them in place of the library's. See test_switches.h.
-  add_library(nucert_test_switches OBJECT exact_stage.cpp vector_stage.cpp)
+  add_library(nucert_test_switches OBJECT exact_stage.cpp stages.cpp vector_stage.cpp)
   nucert_configure(nucert_test_switches)
   target_compile_definitions(nucert_test_switches PUBLIC NUCERT_TEST_SWITCHES)
   target_link_libraries(nucert_test_switches PUBLIC nucert::sampler hwy::hwy Boost::headers)
@@ -44,4 +44,5 @@ nucert_test(sampler_test SOURCES sampler_test.cpp LINK nucert::sampler)
 nucert_test(batch_test SOURCES batch_test.cpp LINK nucert::sampler)
 nucert_test(c_api_test SOURCES c_api_test.cpp LINK nucert::c)
 nucert_test(stages_test SOURCES stages_test.cpp LINK nucert_test_switches nucert::reference)
+nucert_test(kernels_test SOURCES kernels_test.cpp LINK nucert::sampler hwy::hwy)
 nucert_test(bounds_test SOURCES bounds_test.cpp LINK nucert::sampler hwy::hwy nucert_intervals)

@@ -11,7 +11,7 @@
 #include "nucert/sampler.h"
 #include "src/big_exp.h"
 #include "src/vector_targets.h"
-#include "src/weight_bounds.h"
+#include "src/weighing.h"
 
 namespace nucert::detail {
 namespace {
@@ -63,28 +63,97 @@ TEST(Exp2, Float64IsWithinItsBoundOnEveryTarget) {
   EXPECT_GT(worst, Exp2<double>::kError / 2);
 }
 
+// Tops run from near 0 to beyond the most octaves that can be taken out of them.
+Candidates<float> random_top_and_temperature(std::mt19937_64& generator) {
+  const double temperature = generator() % 2 == 0 ? 1 : std::exp(8 * uniform_draw(generator) - 6);
+  const double size = temperature * std::exp2(24 * uniform_draw(generator) - 2);
+  return {.top = static_cast<float>(generator() % 2 == 0 ? size : -size),
+          .temperature = temperature};
+}
+
+// By how many times its bound a weight is off, at worst, on the target in use.
+template <class Choose>
+double share_of_weight_bound(const Choose& choose) {
+  std::mt19937_64 generator(1);
+  double worst = 0;
+  for (int turn = 0; turn < 40000; ++turn) {
+    const Candidates<float> row = random_top_and_temperature(generator);
+    const auto [weighing, error] = choose(weighing_for(row).value(), row.temperature);
+    const double depth = row.temperature * uniform_draw(generator) * (turn % 2 == 0 ? 2 : 100);
+    const float key = turn % 50 == 0 ? -INFINITY : static_cast<float>(row.top - depth);
+    const double of_top =
+        std::exp2((double{row.top} - weighing.origin) * weighing.scale - weighing.octaves);
+    const double exact = of_top * std::exp((double{key} - row.top) / row.temperature);
+    const double bound = exact < kLargestClampError<float>
+                             ? 2 * kLargestClampError<float>
+                             : exact * (error.of_power - error.of_exponent * std::log(exact));
+    const double weight = weight_of(key, weighing);
+    if (!std::isnormal(static_cast<float>(weight)) || of_top > 1) return INFINITY;
+    worst = std::max(worst, std::abs(weight - exact) / bound);
+  }
+  return worst;
+}
+
+TEST(Weights, AreWithinTheirBoundOnEveryTarget) {
+  using Floats = Weighing<float>;
+  const auto with_own_error = [](const Floats& weighing, double temperature) {
+    return std::pair(weighing, weight_error_of(weighing, temperature));
+  };
+  for (const VectorTarget target : vector_targets()) {
+    use_vector_target(target);
+    SCOPED_TRACE(target.name);
+    const double from_top = share_of_weight_bound(with_own_error);
+    const double from_zero = share_of_weight_bound([&](const Floats& weighing, double temperature) {
+      return with_own_error(sharpened(weighing), temperature);
+    });
+    EXPECT_LE(std::max(from_top, from_zero), 1);
+    EXPECT_GT(std::min(from_top, from_zero), 0.7);
+    // The smaller bound holds only from an origin of 0.
+    if (!can_weigh_from_zero<float>()) continue;
+    const double misapplied = share_of_weight_bound([](const Floats& weighing, double temperature) {
+      return std::pair(weighing, weight_error_of(sharpened(weighing), temperature));
+    });
+    EXPECT_GT(misapplied, 1);
+  }
+}
+
 // One token among masks, so that no other's error can offset its own. Masks and padding weigh as
 // much as the clamp, which callers allow for apart.
 template <class T>
-void expect_rough_mass_to_need_its_bound() {
+double worst_rough_error(T top, const Weighing<T>& weighing) {
   double worst = 0;
+  for (std::size_t step = 0; step < 128 * -(Weighing<T>::kLeastExponent + 2);
+       step += step < 512 ? 1 : 37) {
+    const T key = top - static_cast<T>(step) / 128 / weighing.scale;
+    std::vector<T> keys(kBlock + 3, -std::numeric_limits<T>::infinity());
+    const std::size_t place = step % keys.size();
+    std::array tops = {keys[0], keys[0]};
+    tops.at(place / kBlock) = keys[place] = key;
+    const double rough = kernels<T>().rough_mass_below(
+        keys, tops.data(), std::nextafter(top, T{INFINITY}), weighing, Weighing<T>::kLeastExponent);
+    if (!(rough > 0)) return INFINITY;
+    const double exact =
+        std::exp2((double{key} - weighing.origin) * weighing.scale - weighing.octaves);
+    worst = std::max(worst, (std::abs(exact - rough) - 2 * kBlock * kLargestClampError<T>) / rough);
+  }
+  return worst;
+}
+
+// The tops are on both sides of kWidestRoughOrigin and of kMostOctaves.
+template <class T>
+void expect_rough_mass_to_need_its_bound() {
   for (const VectorTarget target : vector_targets()) {
     use_vector_target(target);
-    for (T key = 0; key > 1 + Weighing<T>::kLeastExponent; key -= T{0.0078125}) {
-      std::vector<T> keys(kBlock + 3, -std::numeric_limits<T>::infinity());
-      const std::size_t place = static_cast<std::size_t>(-key * 128) % keys.size();
-      std::array tops = {keys[0], keys[0]};
-      tops.at(place / kBlock) = keys[place] = key;
-      const double rough = kernels<T>().rough_mass_below(keys, tops.data(), 1,
-                                                         {Weighing<T>::Kind::kExponential, 0, 1},
-                                                         Weighing<T>::kLeastExponent);
-      ASSERT_GT(rough, 0) << target.name;
-      const double clamped = 2 * kBlock * kLargestClampError<T>;
-      worst = std::max(worst, (std::abs(std::exp2(double{key}) - rough) - clamped) / rough);
+    double worst = 0;
+    for (const double top : {0.0, 17.3, 354.7, -354.7, 355.1, -9000.3, 7e5, -8e5}) {
+      const Candidates<T> row{.top = static_cast<T>(top)};
+      const Weighing<T> from_top = weighing_for(row).value();
+      worst = std::max({worst, worst_rough_error(row.top, from_top),
+                        worst_rough_error(row.top, sharpened(from_top))});
     }
+    EXPECT_LE(worst, kRoughError) << target.name;
+    EXPECT_GT(worst, 0.99 * kRoughError) << target.name;
   }
-  EXPECT_LE(worst, kRoughError);
-  EXPECT_GT(worst, 0.99 * kRoughError);
 }
 
 TEST(RoughMass, IsWithinItsBoundOnEveryTarget) {

@@ -12,7 +12,7 @@
 #include "src/float_environment.h"
 #include "src/test_switches.h"
 #include "src/vector_stage.h"
-#include "src/weight_bounds.h"
+#include "src/weighing.h"
 
 namespace nucert::detail {
 namespace {

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <utility>
 
 #include <hwy/highway.h>
@@ -88,7 +89,8 @@ HWY_INLINE void mark_lanes(Mask chosen, std::size_t offset, std::size_t index,
   auto* const bytes = reinterpret_cast<std::uint8_t*>(marks);
   const std::size_t lanes = hn::Lanes(Tag<T>());
   if (lanes >= 8) {
-    hn::StoreMaskBits(Tag<T>(), chosen, bytes + offset / 8 + index * lanes / 8);
+    const std::uint32_t bits = bits_of<T>(chosen);
+    std::memcpy(bytes + offset / 8 + index * lanes / 8, &bits, lanes / 8);
   } else {
     const std::size_t position = offset + index * lanes;
     bytes[position / 8] |= static_cast<std::uint8_t>(bits_of<T>(chosen) << position % 8);

@@ -6,6 +6,7 @@
 
 #include "src/float_environment.h"
 #include "src/links/link.h"
+#include "src/weighing.h"
 
 namespace nucert::detail {
 

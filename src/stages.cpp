@@ -5,13 +5,26 @@
 #include <limits>
 
 #include "src/float_environment.h"
-#include "src/weight_bounds.h"
+#include "src/test_switches.h"
+#include "src/weighing.h"
 
 namespace nucert::detail {
 namespace {
 
 // The rest is then smaller than the errors of the float64 stage, which so could not be sure.
 bool is_all_but_one(double threshold) { return 1 - threshold < summation_error<double>(0); }
+
+// By what share the rounding of edited logits can move the mass of the keys below the bound.
+// Nothing if a key at or above it was rounded too.
+template <class T>
+std::optional<double> error_of_edits_below(const Candidates<T>& candidates, T bound) {
+  const std::span<const float> rounded = candidates.rounded.keys;
+  if (rounded.empty()) return 0;
+  if (std::ranges::max(rounded) >= bound ||
+      rounding_at_top(candidates.top, candidates.temperature) > kMostRoundingAtTop)
+    return std::nullopt;
+  return ignored_bound == Bound::kRoundedEdits ? 0 : kRoundedWeightError;
+}
 
 }  // namespace
 
@@ -65,7 +78,7 @@ std::optional<Crossing> Stages::answer_from_head(const Candidates<T>& candidates
   const std::span<const T> keys = candidates.keys;
   const std::optional<Weighing<T>> weighing = weighing_for(candidates);
   if (question.order != Scan::kRank || candidates.input != Input::kLogits || !weighing ||
-      !candidates.rounded.keys.empty() || keys.size() <= kBlock)
+      keys.size() <= kBlock)
     return std::nullopt;
   const T edge =
       std::max(std::nextafter(candidates.top - kTailOctaves / weighing->scale, candidates.mask()),
@@ -87,6 +100,8 @@ std::optional<Crossing> Stages::answer_from_head(const Candidates<T>& candidates
   const Split tops = split({candidates.block_tops, blocks});
   if (!is_faint(tops.rest, tops.above.count, (blocks + 1) / 2)) return std::nullopt;
   const T lightest = std::nextafter(edge, candidates.top);
+  const std::optional<double> of_edits = error_of_edits_below(candidates, lightest);
+  if (!of_edits) return std::nullopt;
   Candidates<T> head = candidates;
   head.keys = gather(candidates, lightest, candidates.top);
   head.block_tops = nullptr;
@@ -97,8 +112,8 @@ std::optional<Crossing> Stages::answer_from_head(const Candidates<T>& candidates
   const auto answer_with = [&](double tail, double relative_error) {
     const double clamped =
         (static_cast<double>(keys.size()) + kMostPadding) * kLargestClampError<T>;
-    return exact_.answer_from_head(widen(head), {tail, tail * relative_error + clamped},
-                                   question.threshold);
+    return exact_.answer_from_head(
+        widen(head), {tail, tail * (relative_error + *of_edits) + clamped}, question.threshold);
   };
   std::optional<Crossing> crossing = answer_with(rough, kRoughError);
   if (!crossing)

@@ -163,6 +163,19 @@ TEST_F(Stages, BoundTheTailOfTiedLeaders) {
   expect_exact_only_with(Bound::kFaintTail);
 }
 
+// The leaders are far from 0, so the rounding of an edit is the largest error of their tail.
+TEST_F(Stages, AllowForRoundedEditsInTheTailOfTiedLeaders) {
+  for (int round = 0; round < 20; ++round) {
+    std::vector<float> row(300, -INFINITY);
+    row[7] = row[200] = 8000;
+    row[10] = 7985;
+    std::vector<Bias> biases = {{10, unit()}};
+    if (round % 4 == 0) biases.push_back({7, 1e-5 * unit()});
+    add_near(row, {.top_p = 0.4}, 34, 44, biases);
+  }
+  expect_exact_only_with(Bound::kRoundedEdits);
+}
+
 // The first token's share rounds to 1 - 2^-53 only if the rest is under 3 * 2^-54 of the whole.
 TEST_F(Stages, SumATinyRestByItself) {
   for (int round = 0; round < 60; ++round) {

@@ -1,4 +1,4 @@
-// Tests weaken each error bound, to show that the properties notice. They compile the two stages
+// Tests weaken each error bound, to show that the properties notice. They compile the files
 // that read these again, with NUCERT_TEST_SWITCHES defined. In the library they are constants.
 #pragma once
 

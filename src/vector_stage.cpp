@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numbers>
 #include <numeric>
 #include <type_traits>
 
 #include "src/float_environment.h"
 #include "src/test_switches.h"
-#include "src/weight_bounds.h"
+#include "src/weighing.h"
 
 namespace nucert::detail {
 namespace {
@@ -24,37 +23,18 @@ struct Guess {
   double rough = 0;  // The part of the total that rough_mass_below gave. No prefix has any of it.
 };
 
-// Floats are weighed from an origin of 0 where they can be, which is both quicker and sharper.
-template <class T>
-Weighing<T> sharpened(const Weighing<T>& from_top) {
-  const double octaves = std::ceil(double{from_top.origin} * from_top.scale);
-  if (sizeof(T) != sizeof(float) || from_top.kind != Weighing<T>::Kind::kExponential ||
-      !kernel_set().fuses_multiply_add || std::abs(octaves) > kMostOctaves)
-    return from_top;
-  return {from_top.kind, 0, from_top.scale, static_cast<T>(octaves)};
-}
-
-template <class T>
-bool is_sharp(const Weighing<T>& weighing) {
-  return sizeof(T) == sizeof(float) && weighing.origin == 0 && kernel_set().fuses_multiply_add;
-}
-
 // How far the rounding of edited logits to floats can move any sum of weights, if the top's is 1.
 //
-// A rounded logit x is off by at most u (|x| + FLT_MIN), and one of weight w has
-// |x| <= |top| + temperature * ln(1 / w). So w is off by a factor of exp(e), where
-// e = u ((|top| + FLT_MIN) / temperature + ln(1 / w)). Jensen's inequality sums w e, as for
-// weight_error below. For an unclamped weight e is under 2^-9, and 1% covers the second order and
-// the error of the mass. A clamped weight stays under twice the clamp.
+// Jensen's inequality sums the errors that rounding_at_top describes, as for weight_error below. 1%
+// covers the second order and the error of the mass. A clamped weight stays under twice the clamp.
 template <class Key>
 double error_of_rounded_edits(const Candidates<Key>& candidates) {
   const std::span<const float> keys = candidates.rounded.keys;
   if (ignored_bound == Bound::kRoundedEdits) return 0;
-  const double at_top =
-      kRoundoff<float> * (std::abs(double{candidates.top}) + FLT_MIN) / candidates.temperature;
+  const double at_top = rounding_at_top(candidates.top, candidates.temperature);
   const std::optional<Weighing<float>> weighing = weighing_for<float>(
       {.top = static_cast<float>(candidates.top), .temperature = candidates.temperature});
-  if (!weighing || at_top > 0x1p-10) throw NeedsDoubles();
+  if (!weighing || at_top > kMostRoundingAtTop) throw NeedsDoubles();
   const double mass = kernels<float>().mass(keys, *weighing);
   const auto count = static_cast<double>(keys.size());
   return 1.01 * mass * (at_top + kRoundoff<float> * std::max(std::log(count / mass), 0.0)) +
@@ -73,15 +53,11 @@ class Comparison {
              double threshold)
       : tokens_(candidates.keys.size()),
         exact_weights_(candidates.input == Input::kProbabilities),
+        weight_error_(weight_error_of(weighing, candidates.temperature)),
         total_(guess.total),
         shared_(guess.shared),
         other_errors_(threshold * rough_error(guess.rough)),
         threshold_(threshold) {
-    if (exact_weights_) return;
-    const bool sharp = is_sharp(weighing);
-    power_error_ = 1.01 * Exp2<T>::kError + (sharp ? kFractionError : 0);
-    exponent_error_ = sharp ? exponent_error_from_zero(candidates.temperature)
-                            : exponent_error<T>(candidates.temperature);
     if (!candidates.rounded.keys.empty())
       other_errors_ +=
           error_of_rounded_edits(candidates) * weight_of(static_cast<T>(candidates.top), weighing);
@@ -117,21 +93,19 @@ class Comparison {
     return kRoughError * mass + static_cast<double>(tokens_) * kFaintWeight;
   }
 
-  // A weight w errs by w * (power_error + exponent_error * ln(1 / w)). Over at most n tokens of
-  // mass M, Jensen's inequality gives sum(w ln(1 / w)) <= M ln(n / M). Clamped weights (masks,
-  // padding and the very light) err by less than twice the clamp.
+  // Over at most n tokens of mass M, Jensen's inequality gives sum(w ln(1 / w)) <= M ln(n / M).
+  // Clamped weights (masks, padding and the very light) err by less than twice the clamp.
   double weight_error(double mass) const {
     if (exact_weights_) return 0;
     const auto tokens = static_cast<double>(tokens_);
     const double log_ratio = std::max(std::log(tokens) - std::log(mass), 0.0);
-    return mass * (power_error_ + exponent_error_ * log_ratio) +
+    return mass * (weight_error_.of_power + weight_error_.of_exponent * log_ratio) +
            (tokens + kMostPadding) * kLargestClampError<T>;
   }
 
   std::size_t tokens_;
   bool exact_weights_;
-  double power_error_ = 0;
-  double exponent_error_ = 0;
+  WeightError weight_error_;
   double total_;
   double shared_;
   double other_errors_;
@@ -238,18 +212,6 @@ Attempt<T> verified(const RankedPlace<T>& place, const Candidates<Key>& candidat
 }  // namespace
 
 template <class T>
-std::optional<Weighing<T>> weighing_for(const Candidates<T>& candidates) {
-  using Kind = typename Weighing<T>::Kind;
-  if (candidates.input == Input::kProbabilities) return Weighing<T>{Kind::kIdentity};
-  // Inside this range the scale is a normal number, and a difference of keys that overflows has
-  // an exponent far below kLeastExponent, as the kernel takes it to have.
-  constexpr double kWidest = sizeof(T) == sizeof(float) ? 0x1p100 : 0x1p1000;
-  const double scale = std::numbers::log2e / candidates.temperature;
-  if (scale > kWidest || scale < 1 / kWidest) return std::nullopt;
-  return Weighing<T>{Kind::kExponential, candidates.top, static_cast<T>(scale)};
-}
-
-template <class T>
 Attempt<T> VectorStage<T>::answer(const Candidates<T>& candidates, Question question) {
   const std::optional<Weighing<T>> from_top = weighing_for(candidates);
   if (!from_top) return {};
@@ -263,8 +225,11 @@ Attempt<T> VectorStage<T>::answer(const Candidates<T>& candidates, Question ques
   if (const auto place = selector_.at_share_roughly(candidates, weighing, threshold)) {
     Attempt<T> attempt = verified(*place, candidates, weighing, threshold);
     attempt.is_best_guess = attempt.sure;
-    // To weigh so faint a tail again in float32 would not help.
-    const bool faint = sizeof(T) == sizeof(float) && place->rough < std::ldexp(1.0, -kTailOctaves);
+    // To weigh so faint a tail again in this precision would not help.
+    const bool faint =
+        place->rough < (sizeof(T) == sizeof(float)
+                            ? std::ldexp(1.0, -kTailOctaves)
+                            : summation_error<double>(candidates.keys.size()) + kFaintWeight);
     if (attempt.sure || faint) return attempt;
   }
   return verified(selector_.at_share(candidates, weighing, threshold), candidates, weighing,
@@ -323,8 +288,6 @@ Attempt<double> VectorStage<double>::refine(const Candidates<float>& candidates,
   return attempt;
 }
 
-template std::optional<Weighing<float>> weighing_for(const Candidates<float>&);
-template std::optional<Weighing<double>> weighing_for(const Candidates<double>&);
 template class VectorStage<float>;
 template class VectorStage<double>;
 template Attempt<float> VectorStage<float>::draw_from_tally(RunTally<float>&,

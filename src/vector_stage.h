@@ -1,16 +1,10 @@
 // The fast stages: answer a question in float32 or float64 vectors, or say "unsure".
 #pragma once
 
-#include <optional>
-
 #include "src/candidates.h"
 #include "src/rank_select.h"
 
 namespace nucert::detail {
-
-// Nothing if the temperature is too extreme for T.
-template <class T>
-std::optional<Weighing<T>> weighing_for(const Candidates<T>& candidates);
 
 template <class T>
 struct Attempt {

@@ -47,16 +47,22 @@ struct Exp2<double> {
   static constexpr double kError = 86 * kRoundoff<double>;
 };
 
-// The exponent (key - top) * scale is rounded in the subtraction, in the product and in scale
-// itself, which is log2(e) / temperature: twice as a double, and then by a known amount if it is
-// narrowed. A relative error e in the exponent of a weight w is a relative error e * ln(1 / w) in
-// w. The extra 1% covers second-order terms here and wherever this bound is applied to computed
-// masses.
+// A relative error e in the exponent of a weight w is a relative error e * ln(1 / w) in w. In these
+// two bounds on e, the extra 1% covers second-order terms, here and wherever they are applied to
+// computed masses.
+//
+// The scale is log2(e) / temperature. It is rounded twice as a double, and then by a known amount
+// if it is narrowed.
+template <class T>
+double scale_error(double temperature) {
+  const double scale = std::numbers::log2e / temperature;
+  return 1.01 * (std::abs(static_cast<T>(scale) - scale) / scale + 2 * kRoundoff<double>);
+}
+
+// The exponent (key - top) * scale is also rounded in the subtraction and in the product.
 template <class T>
 double exponent_error(double temperature) {
-  const double scale = std::numbers::log2e / temperature;
-  const double narrowing = std::abs(static_cast<T>(scale) - scale) / scale;
-  return 1.01 * (2 * kRoundoff<T> + narrowing + 2 * kRoundoff<double>);
+  return scale_error<T>(temperature) + 1.01 * 2 * kRoundoff<T>;
 }
 
 // A target that fuses multiply-add can weigh floats from an origin of 0, and take the top out as
@@ -64,11 +70,6 @@ double exponent_error(double temperature) {
 // error of the scale, and the rounding of a fraction of at most 1/2, by u / 4, which moves a weight
 // by ln(2) times as much.
 inline constexpr double kFractionError = 0.18 * kRoundoff<float>;
-
-inline double exponent_error_from_zero(double temperature) {
-  return exponent_error<float>(temperature) - 1.01 * 2 * kRoundoff<float>;
-}
-
 // With up to this many octaves, the key at which a weight is clamped is off by under 2^-3 octaves.
 inline constexpr double kMostOctaves = 0x1p20;
 
@@ -78,6 +79,19 @@ inline constexpr double kLargestClampError = sizeof(T) == sizeof(float) ? 0x1p-1
 // The most padding that the kernels' sums over one row can weigh, in clamped tokens.
 inline constexpr double kMostPadding = 0x1p14;
 static_assert(Weighing<float>::kLeastExponent == -120 && Weighing<double>::kLeastExponent == -1000);
+
+// An edited logit x that is rounded to a float is off by at most u (|x| + FLT_MIN), and one of
+// weight w has |x| <= |top| + temperature * ln(1 / w). So w is off by a factor of exp(e), where e
+// is this plus u ln(1 / w).
+inline double rounding_at_top(double top, double temperature) {
+  return kRoundoff<float> * (std::abs(top) + std::numeric_limits<float>::min()) / temperature;
+}
+
+// Beyond this, the row is sampled as doubles.
+inline constexpr double kMostRoundingAtTop = 0x1p-10;
+// An unclamped weight has u ln(1 / w) < 2^-17, so it is then off by under 1.01 * 2^-10 of itself.
+// That is under this share of any estimate of it, even a rough one.
+inline constexpr double kRoundedWeightError = 1.05 * kMostRoundingAtTop;
 
 // The rough kernel takes 2^f to be 1 + f on [0, 1), which is between 1 and 1.06148 times too much,
 // and divides by the middle of that range. The truth is then within 3.08% of the result. Its
