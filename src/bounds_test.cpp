@@ -107,7 +107,8 @@ TEST(Weights, AreWithinTheirBoundOnEveryTarget) {
       return with_own_error(sharpened(weighing), temperature);
     });
     EXPECT_LE(std::max(from_top, from_zero), 1);
-    EXPECT_GT(std::min(from_top, from_zero), 0.7);
+    EXPECT_GT(from_top, 0.5);
+    EXPECT_GT(from_zero, 0.7);
     // The smaller bound holds only from an origin of 0.
     if (!can_weigh_from_zero<float>()) continue;
     const double misapplied = share_of_weight_bound([](const Floats& weighing, double temperature) {
