@@ -74,38 +74,43 @@ HWY_INLINE std::size_t store_chosen(Vector<T> vector, std::uint32_t chosen, T* o
   return hwy::PopCount(chosen);
 }
 
-// A key is marked by its bit in a word of 64. This zeroes the words for these keys' blocks, but for
-// those that mark_lanes will write whole.
+// A key is marked by its bit in a word of 64. Of the words for these keys' blocks, this zeroes
+// those that mark_group may not write whole.
 template <class T>
 HWY_INLINE void prepare_marks(std::size_t keys, std::uint64_t* marks) {
-  if (hn::Lanes(Tag<T>()) < 8) std::fill_n(marks, keys / kBlock * kBlockWords, 0);
+  if (hn::Lanes(Tag<T>()) == 1) std::fill_n(marks, keys / kBlock * kBlockWords, 0);
   if (keys % kBlock != 0) std::fill_n(marks + keys / kBlock * kBlockWords, kBlockWords, 0);
 }
 
-// Marks lanes of the vector that is `index` vectors after the one at `offset`.
-template <class T, class Mask>
-HWY_INLINE void mark_lanes(Mask chosen, std::size_t offset, std::size_t index,
-                           std::uint64_t* marks) {
-  auto* const bytes = reinterpret_cast<std::uint8_t*>(marks);
+// Marks the lanes that chosen(i) gives for each vector i of the group at this offset.
+template <class T, class Chosen>
+HWY_INLINE void mark_group(const Chosen& chosen, std::size_t offset, std::uint64_t* marks) {
+  auto* const bytes = reinterpret_cast<std::uint8_t*>(marks) + offset / 8;
   const std::size_t lanes = hn::Lanes(Tag<T>());
-  if (lanes >= 8) {
-    const std::uint32_t bits = bits_of<T>(chosen);
-    std::memcpy(bytes + offset / 8 + index * lanes / 8, &bits, lanes / 8);
-  } else {
-    const std::size_t position = offset + index * lanes;
-    bytes[position / 8] |= static_cast<std::uint8_t>(bits_of<T>(chosen) << position % 8);
+  std::uint32_t packed = 0;
+  NUCERT_UNROLL(4)
+  for (std::size_t i = 0; i < 4; ++i) {
+    const std::uint32_t bits = bits_of<T>(chosen(i));
+    if (lanes >= 8) {
+      std::memcpy(bytes + i * lanes / 8, &bits, lanes / 8);
+    } else {
+      packed |= bits << i * lanes;
+    }
   }
+  if (lanes == 1) *bytes |= static_cast<std::uint8_t>(packed << offset % 8);
+  if (lanes < 8) std::memcpy(bytes, &packed, 4 * lanes / 8);
 }
 
 // Writes the words that mark the keys of a block for which test(vector) holds.
 template <class T, class Test>
 HWY_INLINE void mark_block(const T* block, const Test& test, std::uint64_t* marks) {
-  const std::size_t lanes = hn::Lanes(Tag<T>());
-  const std::size_t vectors = kBlock / lanes;
+  const std::size_t step = 4 * hn::Lanes(Tag<T>());
   prepare_marks<T>(kBlock, marks);
-  NUCERT_UNROLL(16)
-  for (std::size_t index = 0; index < vectors; ++index)
-    mark_lanes<T>(test(hn::LoadU(Tag<T>(), block + index * lanes)), 0, index, marks);
+  NUCERT_UNROLL(4)
+  for (std::size_t offset = 0; offset < kBlock; offset += step) {
+    const Group<T> group = load_group(block + offset);
+    mark_group<T>([&](std::size_t i) NUCERT_LAMBDA { return test(group[i]); }, offset, marks);
+  }
 }
 
 HWY_INLINE std::size_t count_marks(std::span<const std::uint64_t> marks) {

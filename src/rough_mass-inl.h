@@ -55,24 +55,29 @@ double rough_mass_below(std::span<const T> keys, const T* block_tops, T bound,
     even = hn::Add(even, hn::Add(weigh(at + 3 * lanes), weigh(at + 2 * lanes)));
     odd = hn::Add(odd, hn::Add(weigh(at + lanes), weigh(at)));
   };
-  // So that a sum's depth is under 256, even with one lane.
-  constexpr std::size_t kBlocksInSum = 7;
+  // Rounded down, so that no block is skipped wrongly.
+  const double faint_key =
+      weighing.origin + (double{least_exponent} + weighing.octaves) / weighing.scale;
+  const T faint = std::nextafter(
+      static_cast<T>(std::max<double>(faint_key, std::numeric_limits<T>::lowest())), -kInfinity<T>);
+  const T least_unusual = is_near_zero ? bound : -kInfinity<T>;
+  const std::size_t whole_blocks = keys.size() / kBlock;
+  // Each adds kBlock / 4 / lanes to the depth of a sum, which must stay under 256.
+  const std::size_t blocks_in_sum = 7 * lanes;
   // Backwards, since the end of the row is what the survey left in the cache.
   for (std::size_t block = block_count(keys.size()); block > 0;) {
-    for (const std::size_t last = block - std::min(block, kBlocksInSum); block > last;) {
-      const std::span<const T> part = slice(keys, --block * kBlock, kBlock);
-      if ((double{block_tops[block]} - weighing.origin) * weighing.scale - weighing.octaves <=
-          least_exponent)
-        continue;
-      if (block_tops[block] >= bound || part.size() < kBlock || !is_near_zero) {
-        for_each_group<4>(part, -kInfinity<T>, [&](const T* at, std::size_t) NUCERT_LAMBDA {
-          add_group(at, weigh_any);
-        });
+    for (const std::size_t last = block - std::min(block, blocks_in_sum); block > last;) {
+      const T block_top = block_tops[--block];
+      if (block_top <= faint) continue;
+      if (block_top >= least_unusual || block == whole_blocks) [[unlikely]] {
+        for_each_group<4>(slice(keys, block * kBlock, kBlock), -kInfinity<T>,
+                          [&](const T* at, std::size_t)
+                              NUCERT_LAMBDA { add_group(at, weigh_any); });
         continue;
       }
       NUCERT_UNROLL(4)
       for (std::size_t end = kBlock; end > 0; end -= 4 * lanes)
-        add_group(part.data() + end - 4 * lanes, weigh_quickly);
+        add_group(keys.data() + block * kBlock + end - 4 * lanes, weigh_quickly);
     }
     sum += hn::GetLane(hn::SumOfLanes(tag, hn::Add(even, odd)));
     even = odd = hn::Zero(tag);

@@ -234,10 +234,12 @@ Split split(std::span<const T> keys, T low, T high, const Weighing<T>& weighing,
       const auto is_above = group_of([&](std::size_t i) NUCERT_LAMBDA {
         const auto lanes = hn::Gt(group[i], hn::Set(tag, high));
         count_above.add(lanes);
-        mark_lanes<T>(hn::AndNot(lanes, hn::Ge(group[i], hn::Set(tag, low))), offset, i,
-                      marks.data());
         return lanes;
       });
+      const auto is_inside = [&](std::size_t i) NUCERT_LAMBDA {
+        return hn::AndNot(is_above[i], hn::Ge(group[i], hn::Set(tag, low)));
+      };
+      mark_group<T>(is_inside, offset, marks.data());
       above.add(offset, group_of([&](std::size_t i) NUCERT_LAMBDA {
                   return hn::IfThenElseZero(is_above[i], weights[i]);
                 }));
@@ -262,9 +264,10 @@ Portion mass_and_keep(std::span<const T> keys, const Weighing<T>& weighing, T ed
     prepare_marks<T>(run.size(), marks);
     found.mass += with_weigher(weighing, [&](const auto& weigher) NUCERT_LAMBDA {
       return sum_run(run, [&](const Group<T>& group, std::size_t offset) NUCERT_LAMBDA {
-        NUCERT_UNROLL(4)
-        for (std::size_t i = 0; i < 4; ++i)
-          mark_lanes<T>(hn::Ge(group[i], hn::Set(Tag<T>(), edge)), offset, i, marks);
+        const auto is_kept = [&](std::size_t i) NUCERT_LAMBDA {
+          return hn::Ge(group[i], hn::Set(Tag<T>(), edge));
+        };
+        mark_group<T>(is_kept, offset, marks);
         return weigher(group);
       });
     });
