@@ -43,8 +43,10 @@ python_examples() {
   engines_python -m pytest -q -o addopts= examples/python
 }
 
-# The steps that `make test` says least about come first, since a fix starts the series again.
+# The steps that fail most readily come first, since a fix starts the series again.
 begin_steps build/test-full
+step test make test
+step coverage make coverage
 step fuzzing-example fuzzing_example
 step pip-from-git pip_from_git
 step "catalogue-$EFFORT-1" tools/test-catalogue.sh 1 1
@@ -55,9 +57,7 @@ step clusterfuzzlite tools/test-clusterfuzzlite.sh
 step python-examples python_examples
 step thorough build/bin/nucert certify --effort thorough
 step every-exp env NUCERT_EXHAUSTIVE=1 build/bin/bounds_test
-step coverage make coverage
 step aarch64 tools/test-aarch64.sh
-step test make test
 for ((seed = 2; seed <= SEEDS; ++seed)); do
   step "catalogue-$EFFORT-$seed" tools/test-catalogue.sh "$seed" "$seed"
 done
