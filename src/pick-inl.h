@@ -56,19 +56,19 @@ HWY_INLINE std::size_t store_chosen(Vector<T> vector, std::uint32_t chosen, T* o
         out, _mm512_mask_compress_ps(vector.raw, static_cast<__mmask16>(chosen), vector.raw));
   }
 #elif HWY_TARGET == HWY_AVX2
-  const hn::Repartition<std::int32_t, Tag<T> > words;
+  const hn::Repartition<std::int32_t, Tag<T>> words;
   const auto& table = kCompressTable<std::int32_t, 32 / sizeof(T), sizeof(T) / 4>;
   const auto indices = hn::SetTableIndices(words, table.data() + 8 * std::size_t{chosen});
   hn::StoreU(hn::BitCast(Tag<T>(), hn::TableLookupLanes(hn::BitCast(words, vector), indices)),
              Tag<T>(), out);
 #elif HWY_MAX_BYTES == 16 && HWY_TARGET != HWY_EMU128 && HWY_TARGET != HWY_SCALAR
-  const hn::Repartition<std::uint8_t, Tag<T> > bytes;
+  const hn::Repartition<std::uint8_t, Tag<T>> bytes;
   const auto& table = kCompressTable<std::uint8_t, 16 / sizeof(T), sizeof(T)>;
   const auto indices = hn::Load(bytes, table.data() + 16 * std::size_t{chosen});
   hn::StoreU(hn::BitCast(Tag<T>(), hn::TableLookupBytes(hn::BitCast(bytes, vector), indices)),
              Tag<T>(), out);
 #else
-  const auto bytes = std::bit_cast<std::array<std::uint8_t, 8> >(std::uint64_t{chosen});
+  const auto bytes = std::bit_cast<std::array<std::uint8_t, 8>>(std::uint64_t{chosen});
   hn::StoreU(hn::Compress(vector, hn::LoadMaskBits(Tag<T>(), bytes.data())), Tag<T>(), out);
 #endif
   return hwy::PopCount(chosen);

@@ -134,7 +134,9 @@ def test_honest_adapters_of_each_style_are_certified(adapter, options, sign):
 
 
 def test_a_seed_that_depends_on_the_batch_slot_is_rejected():
-    assert list(smoke(seed_plus_slot, **BATCH).failures) == ["batch-invariance"]
+    # Neighbouring seeds in neighbouring slots also collide, so those rows share their noise.
+    failures = smoke(seed_plus_slot, **BATCH).failures
+    assert list(failures) == ["batch-invariance", "batch-independence"]
 
 
 @pytest.mark.parametrize(
