@@ -13,6 +13,17 @@ Enum enumerator(std::uint8_t byte) {
   return static_cast<Enum>(byte % (static_cast<int>(Enum::kMaxValue) + 1));
 }
 
+// An everyday case has no shape or order, so those bytes choose its nucleus and its batch.
+void make_everyday(Recipe& recipe, const Header& header) {
+  recipe.structure = Structure::kEveryday;
+  recipe.length = static_cast<std::uint32_t>(header.length);
+  // Evenly over the octaves from one token to a quarter of the row.
+  recipe.nucleus = static_cast<std::uint32_t>(std::pow(recipe.length / 4.0, header.shape / 255.0));
+  recipe.batch_size = header.order % 4 == 0 ? 2 : 0;
+  if (header.threshold % 2 == 0) recipe.threshold = Threshold::kEveryday;
+  recipe.draws = 400;
+}
+
 }  // namespace
 
 Header read_header(std::span<const std::uint8_t> bytes) {
@@ -25,6 +36,10 @@ std::uint32_t row_length(const Header& header) {
   return static_cast<std::uint32_t>(header.length >= 1 && header.length <= kLongestRow
                                         ? header.length
                                         : 1 + (header.length + 3) % 24);
+}
+
+bool is_everyday(const Header& header) {
+  return header.length > kEverydayMark && header.length <= kEverydayMark + kLongestRow;
 }
 
 Recipe decode(std::span<const std::uint8_t> bytes, std::span<const Structure> structures) {
@@ -51,6 +66,7 @@ Recipe decode(std::span<const std::uint8_t> bytes, std::span<const Structure> st
     recipe.draws = 400;
     recipe.length = std::min(recipe.length, 64U);
   }
+  if (is_everyday(header)) make_everyday(recipe, header);
   for (std::size_t at = sizeof header; at + kEditBytes <= bytes.size(); at += kEditBytes) {
     std::int16_t position = 0;
     double logit = 0;

@@ -13,7 +13,8 @@ namespace nucert::harness::fuzz {
 // The start of an input, little-endian. What follows is edits. Short inputs are padded with zeros.
 // The committed corpus depends on this layout.
 struct Header {
-  // As it is, up to kLongestRow; any other value stands for a short row.
+  // As it is, up to kLongestRow. With kEverydayMark added, it is the length of an everyday case.
+  // Any other value stands for a short row.
   std::uint64_t length;
   std::uint64_t seed;
   std::uint8_t structure;
@@ -36,12 +37,14 @@ struct Header {
 static_assert(sizeof(Header) == 32);
 
 inline constexpr std::uint16_t kLinksMark = 0x4B4C;
+inline constexpr std::uint64_t kEverydayMark = std::uint64_t{0x59414445} << 32;
 inline constexpr std::size_t kLongestRow = 262144;
 // A 16-bit position, counted from the end if its top bit is set, and a double.
 inline constexpr std::size_t kEditBytes = 10;
 
 Header read_header(std::span<const std::uint8_t> bytes);
 std::uint32_t row_length(const Header& header);
+bool is_everyday(const Header& header);
 
 // The structure is one of those given, which a target may repeat to make them likelier.
 Recipe decode(std::span<const std::uint8_t> bytes, std::span<const Structure> structures);

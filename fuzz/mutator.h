@@ -32,9 +32,15 @@ struct MutationTools {
 
 class RecipeMutator {
  public:
+  // An everyday case is one step on a row of a real vocabulary, at settings that people use.
+  explicit RecipeMutator(bool makes_everyday_cases = false)
+      : makes_everyday_cases_(makes_everyday_cases) {}
+
   Bytes child_of(const Bytes& parent, const MutationTools& tools);
 
  private:
+  bool makes_everyday_cases_;
+  std::uint64_t children_ = 0;
   std::int64_t credit_ = 0;  // In row values.
 };
 

@@ -126,6 +126,22 @@ TEST_F(Mutator, ARecipesChildUsuallyKeepsItsSeed) {
   EXPECT_EQ(links, EnumSet<Link>::all());
 }
 
+TEST_F(Mutator, AFewRecipesAreEverydayCasesAndTheirChildrenAreNot) {
+  RecipeMutator mutator(true);
+  Bytes latest;
+  std::vector<Recipe> everyday;
+  for (int made = 0; made < 10 * kChildren; ++made) {
+    latest = mutator.child_of(latest, tools);
+    const Recipe recipe = decode(latest, std::array{Structure::kStep});
+    if (recipe.structure == Structure::kEveryday) everyday.push_back(recipe);
+  }
+  ASSERT_EQ(everyday.size(), 40);
+  EXPECT_GE(std::ranges::min(everyday, {}, &Recipe::length).length, 32000);
+  EXPECT_EQ(std::ranges::max(everyday, {}, &Recipe::length).length, kLongestRow);
+  EXPECT_LT(std::ranges::min(everyday, {}, &Recipe::nucleus).nucleus, 4);
+  EXPECT_GT(std::ranges::max(everyday, {}, &Recipe::nucleus).nucleus, 8192);
+}
+
 TEST_F(Mutator, UnmarkedBytesAtTheEndOfAHeaderTurnNoLinkOn) {
   const Bytes stored(sizeof(Header), 0xFF);
   EXPECT_TRUE(decode(stored, std::array{Structure::kStep}).links.empty());

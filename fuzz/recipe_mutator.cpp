@@ -13,6 +13,9 @@ namespace {
 // are run, but long ones take a bounded share of the time.
 constexpr std::int64_t kValuesEarnedByRecipe = 3;
 constexpr std::uint32_t kFreeRecipeLength = 24;
+// An everyday case costs about as much as this many other inputs. So these cases take a third of
+// the time, or half where every input is a recipe.
+constexpr std::uint64_t kRecipesPerEverydayCase = 500;
 
 std::uint64_t boundary_length(Random& random) {
   const std::size_t width = random.pick<std::size_t>({2, 3})
@@ -45,9 +48,25 @@ void change_links(Header& header, Random& random) {
   header.links_mark = kLinksMark;
 }
 
+// Coverage cannot lead to a kernel's path for real vocabularies, since the rows on the way there
+// are too slow to try. So these owe nothing to a parent.
+Bytes everyday_case(Random& random) {
+  Bytes bytes(sizeof(Header));
+  for (std::uint8_t& byte : bytes) byte = static_cast<std::uint8_t>(random.next());
+  Header header = read_header(bytes);
+  header.length =
+      kEverydayMark + random.pick<std::uint64_t>({32000, 50257, 100277, 128256, 151936, 262144});
+  header.links = static_cast<std::uint16_t>(random.one_in(3) ? header.links : 0);
+  header.links_mark = kLinksMark;
+  std::memcpy(bytes.data(), &header, sizeof header);
+  return bytes;
+}
+
 }  // namespace
 
 Bytes RecipeMutator::child_of(const Bytes& parent, const MutationTools& tools) {
+  if (makes_everyday_cases_ && ++children_ % kRecipesPerEverydayCase == 0)
+    return everyday_case(tools.random);
   enum class Change { kBytes, kLength, kEdits, kLinks, kFields, kSeed };
   using enum Change;
   Random& random = tools.random;
@@ -70,7 +89,7 @@ Bytes RecipeMutator::child_of(const Bytes& parent, const MutationTools& tools) {
     }
   }
   Header header = read_header(child);
-  if (change == kLength) header.length = boundary_length(random);
+  if (change == kLength || is_everyday(header)) header.length = boundary_length(random);
   if (change == kLinks) change_links(header, random);
   if (change == kSeed) header.seed = random.next();
 

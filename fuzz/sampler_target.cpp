@@ -31,7 +31,9 @@ class Fuzzer {
   explicit Fuzzer(const std::vector<std::string>& arguments)
       : target_(make_sampler_target(arguments)),
         terms_{target_.subject->description(), target_.level, target_.allowed},
-        known_(choices<Property>("--known", flag_value(arguments, "--known").value_or(""))) {
+        known_(choices<Property>("--known", flag_value(arguments, "--known").value_or(""))),
+        recipe_mutator_(target_.input != Input::kProbs &&
+                        std::ranges::count(target_.structures, Structure::kStep) > 0) {
     if (const auto kinds = flag_value(arguments, "--inputs"))
       target_.inputs = choice<InputKinds>("--inputs", *kinds);
     if (const auto path = flag_value(arguments, "--decode")) print_decoded(*path);
