@@ -31,6 +31,14 @@ pip_from_git() {
   bin/nucert certify --effort quick
 }
 
+# Every pinned diagnosis, in one GoogleTest shard for each core.
+diagnoses() {
+  local shards
+  shards=$(nproc)
+  seq 0 $((shards - 1)) | xargs -P "$shards" -I @ env GTEST_TOTAL_SHARDS="$shards" GTEST_SHARD_INDEX=@ \
+    build/bin/diagnosis_test --gtest_also_run_disabled_tests --gtest_filter='SliceOfFaults.*'
+}
+
 mutants() {
   build/venv/bin/pip install --quiet --no-deps universalmutator==1.14.1 comby==0.0.3
   build/venv/bin/python tools/mutation.py --jobs "$(nproc)"
@@ -51,7 +59,7 @@ step fuzzing-example fuzzing_example
 step pip-from-git pip_from_git
 step "catalogue-$EFFORT-1" tools/test-catalogue.sh 1 1
 step fuzz-catalogue build/venv/bin/python tools/fuzz_catalogue.py build/fuzz/bin/catalogue_fuzzer
-step diagnoses build/bin/diagnosis_test --gtest_also_run_disabled_tests
+step diagnoses diagnoses
 step mutants mutants
 step clusterfuzzlite tools/test-clusterfuzzlite.sh
 step python-examples python_examples

@@ -258,8 +258,7 @@ const std::map<std::string, std::set<std::string>> kPins = {
 const std::set<std::string> kUnnamed = {
     "prefilter-drops-every-token/nucleus", "batch-packs-biases/sample_seeded",
     "cache-keyed-on-row-ends/generate",    "cache-keyed-on-row-ends/generate_seeded",
-    "draws-among-4096/generate_seeded",    "stray-tokens-by-length/generate_seeded",
-    "long-rows-keep-16/generate_seeded"};
+    "draws-among-4096/generate_seeded",    "long-rows-keep-16/generate_seeded"};
 
 // Long rows take most of the time, so only a fault that needs one is sent any.
 constexpr std::size_t kLongestRow = 300;
@@ -303,7 +302,9 @@ enum class Group {
   kLongRows,
 };
 
-void expect_pins(Group wanted) {
+// Checks one entry in every `slices`, starting from number `slice`.
+void expect_pins(Group wanted, int slice = 0, int slices = 1) {
+  int seen = 0;
   std::size_t shown = 0;
   std::string last;
   for (const catalogue::Entry& entry : catalogue::entries()) {
@@ -312,7 +313,7 @@ void expect_pins(Group wanted) {
     const Group group = entry.conditions.least_row > kLongestRow ? Group::kLongRows
                         : first_op && pin_of(entry) != "unknown" ? Group::kNamedThroughFirstOp
                                                                  : Group::kOtherShortRows;
-    if (group != wanted) continue;
+    if (group != wanted || seen++ % slices != slice) continue;
     const std::set<std::string> found = names_for(entry);
     if (found.empty() &&
         (group != Group::kNamedThroughFirstOp || entry.conditions.within_rounding)) {
@@ -333,9 +334,18 @@ TEST(CataloguedFaults, EachHaveAPin) {
 
 TEST(CataloguedFaults, GetTheirNames) { expect_pins(Group::kNamedThroughFirstOp); }
 
-// `make test-full` runs these.
-TEST(CataloguedFaults, DISABLED_KeepTheirPinsThroughEachOp) { expect_pins(Group::kOtherShortRows); }
-TEST(CataloguedFaults, DISABLED_KeepTheirPinsOnLongRows) { expect_pins(Group::kLongRows); }
+// `make test-full` runs these. They are in slices so that it can share them out over the cores.
+constexpr int kSlices = 8;
+using SliceOfFaults = testing::TestWithParam<int>;
+INSTANTIATE_TEST_SUITE_P(, SliceOfFaults, testing::Range(0, kSlices));
+
+TEST_P(SliceOfFaults, DISABLED_KeepTheirPinsThroughEachOp) {
+  expect_pins(Group::kOtherShortRows, GetParam(), kSlices);
+}
+
+TEST_P(SliceOfFaults, DISABLED_KeepTheirPinsOnLongRows) {
+  expect_pins(Group::kLongRows, GetParam(), kSlices);
+}
 
 }  // namespace
 }  // namespace nucert::harness
