@@ -11,7 +11,7 @@ VENV := build/venv/installed
 build = { test -f $(2)/Makefile -o -f $(2)/build.ninja || cmake --preset $(1); } && \
 	CCACHE_BASEDIR="$(CURDIR)/$(2)" MAKEFLAGS=--no-print-directory cmake --build $(2) --parallel $(JOBS) $(3)
 
-.PHONY: nucert install wheel engines real-bugs certify test test-full fuzz coverage bench lint help everything fuzzers package
+.PHONY: nucert install wheel engines real-bugs certify test test-full fuzz coverage bench lint help command everything fuzzers package
 .NOTPARALLEL:
 
 nucert: ## Build build/bin/nucert and the libraries
@@ -26,7 +26,7 @@ wheel: $(VENV) ## Build the Python wheel, in build/wheel/dist
 	CCACHE_BASEDIR="$(CURDIR)/build-wheel" $(PYTHON) -m pip wheel --quiet --no-deps \
 		--no-build-isolation --wheel-dir build/wheel/dist --config-settings build-dir=build-wheel .
 
-certify: nucert ## Certify the production sampler
+certify: command ## Certify the production sampler
 	build/bin/nucert certify
 
 test: everything fuzzers package ## Run the tests, replay the fuzz corpus and fuzz briefly
@@ -39,7 +39,7 @@ test: everything fuzzers package ## Run the tests, replay the fuzz corpus and fu
 test-full: everything fuzzers package ## Also the exhaustive and cross-platform checks (hours; resumes)
 	tools/test-full.sh
 
-fuzz: nucert fuzzers ## Run a campaign of TIME seconds
+fuzz: command fuzzers ## Run a campaign of TIME seconds
 	build/bin/nucert fuzz --time $(TIME)
 
 coverage: ## Report what the fuzz corpus covers, in build/coverage/html
@@ -64,6 +64,10 @@ lint: $(VENV) ## Check formatting, and run the linters and the type checker
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+command:
+	@tools/dependencies.sh build
+	@$(call build,default,build,--target nucert)
 
 everything:
 	@tools/dependencies.sh build test python

@@ -9,6 +9,15 @@ macro(nucert_require debian package)
   endif()
 endmacro()
 
+# The targets in which a run or a benchmark spends its time. The rest are built at -O1, which is
+# quicker. Not -O0: the linker may take a template's code from any target, for all of them.
+function(nucert_optimise_if_hot target)
+  set(hot nucert_sampler nucert_test_switches nucert_reference nucert_harness nucert-bench)
+  if(NOT target IN_LIST hot AND CMAKE_CXX_FLAGS_RELEASE MATCHES "-O[23]")
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
+endfunction()
+
 # Language level, warnings, and includes that start at the root ("reference/exact.h").
 function(nucert_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
@@ -20,6 +29,7 @@ function(nucert_configure target)
   # Contraction would fuse multiplies and adds behind the back of the error bounds.
   target_compile_options(${target} PRIVATE -ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow
     -Wno-missing-field-initializers $<$<BOOL:${NUCERT_WERROR}>:-Werror>)
+  nucert_optimise_if_hot(${target})
   if(NUCERT_UNITY)
     # GCC takes the sources of a batch for headers.
     target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)

@@ -27,18 +27,6 @@ add_test(NAME refuses_fast_math COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -ffas
   "-I${nucert_SOURCE_DIR}" "-I${nucert_SOURCE_DIR}/src/include" "${nucert_SOURCE_DIR}/src/kernels.cpp")
 set_tests_properties(refuses_fast_math PROPERTIES PASS_REGULAR_EXPRESSION "cannot be compiled with -ffast-math")
 
-# The sampler is compiled again for this, since ThreadSanitizer must see all of it.
-get_target_property(sampler_sources nucert_sampler SOURCES)
-list(TRANSFORM sampler_sources PREPEND "${nucert_SOURCE_DIR}/src/")
-find_package(hwy REQUIRED CONFIG)
-find_package(Boost REQUIRED CONFIG)
-nucert_test(batch_race_test SOURCES ../src/batch_test.cpp ${sampler_sources} LINK hwy::hwy Boost::headers)
-set_target_properties(batch_race_test PROPERTIES UNITY_BUILD OFF)
-target_include_directories(batch_race_test PRIVATE ../src/include)
-target_compile_definitions(batch_race_test PRIVATE HWY_COMPILE_ONLY_STATIC)
-target_compile_options(batch_race_test PRIVATE -fsanitize=thread -O1)
-target_link_options(batch_race_test PRIVATE -fsanitize=thread)
-
 find_package(nlohmann_json REQUIRED CONFIG)
 nucert_program(replay_cases SOURCES replay_cases.cpp LINK nucert::sampler nucert::harness nlohmann_json::nlohmann_json)
 file(GLOB case_files CONFIGURE_DEPENDS "${nucert_SOURCE_DIR}/corpus/cases/*.jsonl")

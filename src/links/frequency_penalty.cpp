@@ -8,6 +8,7 @@
 
 namespace nucert::detail {
 namespace {
+namespace frequency_penalty {
 
 void validate(const Chain& chain) {
   require(std::isfinite(chain.frequency_penalty), "frequency_penalty", "finite",
@@ -23,8 +24,10 @@ void edit(const Chain& chain, EditedLogits& logits) {
                       });
 }
 
+}  // namespace frequency_penalty
 }  // namespace
 
-const LinkDefinition kFrequencyPenalty = {"frequency_penalty", validate, is_on, edit};
+const LinkDefinition kFrequencyPenalty = {"frequency_penalty", frequency_penalty::validate,
+                                          frequency_penalty::is_on, frequency_penalty::edit};
 
 }  // namespace nucert::detail

@@ -10,6 +10,7 @@
 
 namespace nucert::detail {
 namespace {
+namespace logit_bias {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -44,8 +45,10 @@ void edit(const Chain& chain, EditedLogits& logits) {
   }
 }
 
+}  // namespace logit_bias
 }  // namespace
 
-const LinkDefinition kLogitBias = {"logit_bias", validate, is_on, edit};
+const LinkDefinition kLogitBias = {"logit_bias", logit_bias::validate, logit_bias::is_on,
+                                   logit_bias::edit};
 
 }  // namespace nucert::detail

@@ -12,6 +12,7 @@
 
 namespace nucert::detail {
 namespace {
+namespace min_p {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -92,8 +93,10 @@ Finding<T> cut(const Chain& chain, const Candidates<T>& candidates, Stages& stag
   return {{.key = least, .last_of_ties = true}};
 }
 
+}  // namespace min_p
 }  // namespace
 
-const LinkDefinition kMinP = {"min_p", validate, is_on, nullptr, cut<float>, cut<double>};
+const LinkDefinition kMinP = {"min_p", min_p::validate,   min_p::is_on,
+                              nullptr, min_p::cut<float>, min_p::cut<double>};
 
 }  // namespace nucert::detail

@@ -7,6 +7,7 @@
 
 namespace nucert::detail {
 namespace {
+namespace presence_penalty {
 
 void validate(const Chain& chain) {
   require(std::isfinite(chain.presence_penalty), "presence_penalty", "finite",
@@ -22,8 +23,10 @@ void edit(const Chain& chain, EditedLogits& logits) {
                       });
 }
 
+}  // namespace presence_penalty
 }  // namespace
 
-const LinkDefinition kPresencePenalty = {"presence_penalty", validate, is_on, edit};
+const LinkDefinition kPresencePenalty = {"presence_penalty", presence_penalty::validate,
+                                         presence_penalty::is_on, presence_penalty::edit};
 
 }  // namespace nucert::detail

@@ -8,6 +8,7 @@
 
 namespace nucert::detail {
 namespace {
+namespace repetition_penalty {
 
 void validate(const Chain& chain) {
   require(chain.repetition_penalty > 0 && std::isfinite(chain.repetition_penalty),
@@ -25,8 +26,10 @@ void edit(const Chain& chain, EditedLogits& logits) {
       });
 }
 
+}  // namespace repetition_penalty
 }  // namespace
 
-const LinkDefinition kRepetitionPenalty = {"repetition_penalty", validate, is_on, edit};
+const LinkDefinition kRepetitionPenalty = {"repetition_penalty", repetition_penalty::validate,
+                                           repetition_penalty::is_on, repetition_penalty::edit};
 
 }  // namespace nucert::detail

@@ -7,6 +7,7 @@
 
 namespace nucert::detail {
 namespace {
+namespace temperature {
 
 void validate(const Chain& chain) {
   require(chain.temperature >= 0 && std::isfinite(chain.temperature), "temperature",
@@ -15,8 +16,9 @@ void validate(const Chain& chain) {
 
 bool is_on(const Chain& chain) { return chain.temperature != 1 && chain.input == Input::kLogits; }
 
+}  // namespace temperature
 }  // namespace
 
-const LinkDefinition kTemperature = {"temperature", validate, is_on};
+const LinkDefinition kTemperature = {"temperature", temperature::validate, temperature::is_on};
 
 }  // namespace nucert::detail

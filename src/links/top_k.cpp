@@ -6,6 +6,7 @@
 
 namespace nucert::detail {
 namespace {
+namespace top_k {
 
 void validate(const Chain& chain) {
   if (chain.top_k < 0)
@@ -21,8 +22,10 @@ Finding<T> cut(const Chain& chain, const Candidates<T>& candidates, Stages& stag
   return stages.kth(candidates, count);
 }
 
+}  // namespace top_k
 }  // namespace
 
-const LinkDefinition kTopK = {"top_k", validate, is_on, nullptr, cut<float>, cut<double>};
+const LinkDefinition kTopK = {"top_k", top_k::validate,   top_k::is_on,
+                              nullptr, top_k::cut<float>, top_k::cut<double>};
 
 }  // namespace nucert::detail

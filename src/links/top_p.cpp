@@ -5,6 +5,7 @@
 
 namespace nucert::detail {
 namespace {
+namespace top_p {
 
 void validate(const Chain& chain) {
   require(chain.top_p > 0 && chain.top_p <= 1, "top_p", "above 0 and at most 1", chain.top_p);
@@ -18,8 +19,10 @@ Finding<T> cut(const Chain& chain, const Candidates<T>& candidates, Stages& stag
   return stages.answer(candidates, {Scan::kRank, chain.top_p});
 }
 
+}  // namespace top_p
 }  // namespace
 
-const LinkDefinition kTopP = {"top_p", validate, is_on, nullptr, cut<float>, cut<double>};
+const LinkDefinition kTopP = {"top_p", top_p::validate,   top_p::is_on,
+                              nullptr, top_p::cut<float>, top_p::cut<double>};
 
 }  // namespace nucert::detail
