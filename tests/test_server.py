@@ -1,5 +1,6 @@
 """`nucert certify --url` against a real llama-server, alone and behind proxies that break it."""
 
+import json
 import os
 import socket
 import subprocess
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import tokenizers
-from conftest import BUILD, ROOT, shell, wait_until
+from conftest import BUILD, ROOT, run, shell, wait_until
 from servers import forward_to, rewriting, serving
 
 LLAMA_SERVER = Path(os.environ.get("NUCERT_LLAMA_SERVER", BUILD / "llama-server/bin/llama-server"))
@@ -78,6 +79,18 @@ def test_llama_server_is_certified(port, certify):
     scope = " ".join(outcome.report["scope"])
     assert "top_k 40; top_p about 0.95; min_p about 0.05" in scope
     assert "cannot show exact ties" in scope
+
+
+def test_diagnosis_stays_within_the_context(port):
+    """Without --like, the penalty is held to the whole history, and this server reads 64 tokens."""
+    case = {"logits": [2, 1.9, -2], "top_p": 0.3, "seed": 1, "count": 4, "repetition_penalty": 2}
+    declared = json.dumps({"chain": ["logit_bias", "repetition_penalty", "top_p"]})
+    case.update(json.loads(declared), prompt_tokens=[0] + [2] * 70)
+    with serving(forward_to(port)) as proxy:
+        words = "--url", proxy.url, "--declare", declared
+        assert run("replay", "-", *words, stdin=json.dumps(case)).returncode == 1
+    assert max(len(body["prompt"]) + body["max_tokens"] for body in proxy.requests if body) < 2048
+    assert isinstance(forward_to(port)(None), dict)
 
 
 def test_speculation_leaves_the_distribution_alone(models, judge):

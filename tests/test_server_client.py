@@ -7,12 +7,14 @@ import re
 import socket
 import ssl
 import threading
+import urllib.parse
 
 import pytest
 from conftest import run, shell
 from servers import MockEngine, Raw, error, rewriting, serving
 
 CASE = {"op": "sample_seeded", "logits": [2, 1, 0], "top_p": 0.75, "seed": 5, "count": 40}
+PENALTY_READS_PROMPT = {"history": {"presence_penalty": "all"}}
 KEY = "sk-not/a-real-key"
 
 
@@ -75,7 +77,7 @@ def test_a_model_that_heeds_its_context_is_judged_on_first_tokens_within_its_noi
 def test_a_history_longer_than_the_measured_one_is_not_judged():
     case = {**CASE, "presence_penalty": 1, "prompt_tokens": [1] * 64}
     with serving(MockEngine()) as server:
-        words = "--url", server.url, "--declare", '{"history":{"presence_penalty":"all"}}'
+        words = "--url", server.url, "--declare", json.dumps(PENALTY_READS_PROMPT)
         result = run("replay", "-", *words, stdin=json.dumps(case))
     assert result.returncode == 3
     assert "unsupported" in result.stdout
@@ -237,20 +239,76 @@ def test_the_budget_is_stated_and_kept(limit):
     assert server.most_open <= 3
 
 
-def test_the_key_is_sent_and_never_shown_and_the_servers_text_stays_text(replay, tmp_path):
-    hostile = f"\x1b[2J<script>alert(1)</script> bad key {KEY}"
-    with serving(troubled(lambda: error(500, hostile))) as server:
+def test_the_servers_text_stays_text(replay, tmp_path):
+    with serving(troubled(lambda: error(500, "\x1b[2J<script>alert(1)</script>"))) as server:
+        reports = "--html", tmp_path / "r.html", "--junit", tmp_path / "r.xml"
+        result = replay(server.url, "--max-requests", 350, *reports)
+    assert "alert(1)" in result.stdout
+    for text in [result.stdout, result.stderr, *(path.read_text() for path in tmp_path.iterdir())]:
+        assert "\x1b" not in text
+    assert "<script>alert" not in (tmp_path / "r.html").read_text()
+
+
+ECHO = f"{KEY} {urllib.parse.quote(KEY, safe='')} {KEY.replace('/', '&#47;')} {KEY[:-2]}..."
+ECHOES = {
+    "HTTP 401": error(401, ECHO),
+    "HTTP 400": error(400, ECHO),
+    "HTTP 429": error(429, ECHO, **{"Retry-After": 86400}),
+    "HTTP 500": error(500, ECHO),
+    "HTTP 502": Raw(502, ECHO.encode()),
+    "HTTP 200": Raw(200, ECHO.encode()),
+    "has a token that": {"choices": [{"text": ECHO}]},
+}
+
+
+@pytest.mark.parametrize(("message", "echo"), ECHOES.items(), ids=list(ECHOES))
+def test_the_key_is_sent_and_never_shown(replay, tmp_path, message, echo):
+    with serving(troubled(lambda: echo)) as server:
         reports = "--html", tmp_path / "r.html", "--junit", tmp_path / "r.xml"
         result = replay(
             server.url, "--api-key-env", "MY_KEY", "--max-requests", 350, *reports, MY_KEY=KEY
         )
     assert server.keys == {f"Bearer {KEY}"}
-    assert "bad key [key]" in result.stdout
-    assert "--api-key-env MY_KEY" in result.stdout
+    assert message in result.stdout
+    assert ("--api-key-env MY_KEY" in result.stdout) == (result.returncode == 1)
     for text in [result.stdout, result.stderr, *(path.read_text() for path in tmp_path.iterdir())]:
-        assert "a-real-key" not in text
-        assert "\x1b" not in text
-    assert "<script>alert" not in (tmp_path / "r.html").read_text()
+        assert "a-real" not in text
+
+
+def context_needed(body):
+    return len(body["prompt"]) + body["max_tokens"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "most"), [({"max_model_len": 100}, 100), ({"meta": {"n_ctx": 100}}, 100), ({}, 256)]
+)
+def test_diagnosis_stays_within_the_context(entry, most):
+    class Forgetful(MockEngine):
+        def step(self, body, prompt, output):
+            return super().step(body, prompt, (prompt + output)[-3:])
+
+    engine, models = Forgetful(context_free=True), {"data": [{"id": "mock", **entry}]}
+    case = {**CASE, **PENALTY_READS_PROMPT, "presence_penalty": 2, "prompt_tokens": [0, 1, 1, 1]}
+    case.update(logits=[2, 1.5, 1], top_p=0.3)
+    with serving(lambda body: engine(body) if body else models) as server:
+        words = "--url", server.url, "--declare", json.dumps(PENALTY_READS_PROMPT)
+        result = run("replay", "-", *words, stdin=json.dumps(case))
+    assert result.returncode == 1
+    assert max(map(context_needed, filter(None, server.requests))) < most
+
+
+def test_a_context_that_is_not_stated_is_the_longest_that_was_answered():
+    engine = MockEngine(context_free=True)
+    case = {**CASE, "presence_penalty": 1, "prompt_tokens": [1] * 70}
+
+    def answer(body):
+        return error(400, "too long") if body and context_needed(body) > 100 else engine(body)
+
+    with serving(answer) as server:
+        words = "--url", server.url, "--declare", json.dumps(PENALTY_READS_PROMPT)
+        result = run("replay", "-", *words, stdin=json.dumps(case))
+    assert result.returncode == 3
+    assert sum(context_needed(body) > 64 for body in filter(None, server.requests)) == 1
 
 
 def test_no_key_is_sent_unless_it_is_named(replay):

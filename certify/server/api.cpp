@@ -138,6 +138,10 @@ std::optional<std::vector<ListedModel>> read_models(std::string_view text) {
         model.owner = to_text(*owner, "owned_by");
       if (const Json* const vocab = nested_key(entry, "meta", "n_vocab"))
         model.vocab = static_cast<Id>(to_count(*vocab));
+      for (const Json* const context :
+           {optional_key(entry, "max_model_len"), nested_key(entry, "meta", "n_ctx")}) {
+        if (context != nullptr && *context > 0) model.context = to_count(*context);
+      }
       models.push_back(std::move(model));
     }
     return models;

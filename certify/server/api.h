@@ -1,6 +1,7 @@
 // The requests and replies of an OpenAI-compatible server, as values and as JSON.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -52,7 +53,13 @@ struct ListedModel {
   std::string id;
   std::string owner;
   std::optional<Id> vocab;
+  std::optional<std::size_t> context;
 };
+
+// A word of text may be two tokens, and some servers keep one place free.
+inline std::size_t context_needed(const Completion& request) {
+  return std::max<std::size_t>(request.prompt.size(), 2) + request.max_tokens + 1;
+}
 
 std::string write_completion(const Completion& request, const Dialect& dialect);
 // Nothing if the text is not such a reply.

@@ -38,6 +38,10 @@ void pause(std::chrono::milliseconds time) {
   }
 }
 
+std::string cut_short(const std::string& text) {
+  return text.size() > kLongestQuote ? text.substr(0, kLongestQuote) + "..." : text;
+}
+
 void replace_all(std::string& text, const std::string& from, const std::string& to) {
   for (std::size_t at = text.find(from); at != std::string::npos;
        at = text.find(from, at + to.size()))
@@ -54,19 +58,20 @@ std::uint64_t Client::allow(std::uint64_t more) {
   return limit_ - sent_;
 }
 
-std::string Client::quote(std::string text) const {
-  if (!options_.key.empty()) {
-    // JSON that could not be read may hold the key with these characters escaped.
-    for (const char* const letter : {"/", "\""})
-      replace_all(text, std::string("\\") + letter, letter);
-    replace_all(text, options_.key, "[key]");
-  }
-  return text.size() > kLongestQuote ? text.substr(0, kLongestQuote) + "..." : text;
+std::string Client::name(std::string text) const {
+  if (!options_.key.empty()) replace_all(text, options_.key, "[key]");
+  return cut_short(text);
+}
+
+// A server may echo the key in any encoding, or only a part of it, so no search could find it.
+std::string Client::quote(const std::string& text) const {
+  if (!options_.key.empty()) return "[left out, since it could hold the key]";
+  return '"' + cut_short(text) + '"';
 }
 
 std::string Client::complaint(const HttpReply& reply) const {
-  if (reply.end != End::kReply) return quote(reply.why);
-  return "HTTP " + std::to_string(reply.status) + ", \"" + quote(read_complaint(reply.body)) + "\"";
+  if (reply.end != End::kReply) return reply.why;
+  return "HTTP " + std::to_string(reply.status) + ", " + quote(read_complaint(reply.body));
 }
 
 void Client::lose(std::string why) {
@@ -151,8 +156,16 @@ Outcome Client::settle(const HttpRequest& request, HttpReply reply, Errors error
 
 std::vector<Outcome> Client::complete(std::span<const Completion> requests, Errors errors) {
   std::vector<HttpRequest> written;
-  for (const Completion& request : requests)
+  for (const Completion& request : requests) {
+    if (context_needed(request) > context) {
+      const std::string why = "a request for " + std::to_string(context_needed(request)) +
+                              " tokens of context, which was not sent, since the server is known "
+                              "to take only " +
+                              std::to_string(context);
+      return std::vector(requests.size(), Outcome{.kind = Outcome::Kind::kRefused, .why = why});
+    }
     written.push_back({"/completions", write_completion(request, dialect)});
+  }
   std::vector<Outcome> outcomes;
   while (outcomes.size() < written.size()) {
     for (HttpReply& reply : send(std::span(written).subspan(outcomes.size()))) {

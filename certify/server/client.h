@@ -53,14 +53,16 @@ class Client {
 
   // Empty if the server has no such list.
   std::vector<ListedModel> models();
+  // If one of the requests does not fit the context, all are refused.
   std::vector<Outcome> complete(std::span<const Completion> requests,
                                 Errors errors = Errors::kRetried);
   Outcome complete(const Completion& request) { return complete({&request, 1}).front(); }
 
   // Lets this many more requests be sent, as far as the user's limit does. Returns how many may be.
   std::uint64_t allow(std::uint64_t more);
-  // The server's own text, cut short and without the key.
-  std::string quote(std::string text) const;
+  // For a report: a name from the list of models, and any other text that the server chose.
+  std::string name(std::string text) const;
+  std::string quote(const std::string& text) const;
 
   std::size_t in_flight() const { return options_.in_flight; }
   std::uint64_t sent() const { return sent_; }
@@ -70,6 +72,8 @@ class Client {
   const std::string& lost() const { return lost_; }
 
   Dialect dialect;
+  // The tokens that the server has said or shown that it takes. No longer request is ever sent.
+  std::size_t context = 16;
 
  private:
   std::vector<HttpReply> send(std::span<const HttpRequest> requests);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "certify/formats/protocol.h"
 #include "certify/server/forcing.h"

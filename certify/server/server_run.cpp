@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
@@ -95,7 +95,7 @@ class ServerJudge {
     run_.run_plan(plan, subject);
 
     if (!subject.first_refusal().empty())
-      report_.scope.push_back("The server refused some cases, the first with " +
+      report_.scope.push_back("Some cases were beyond the server, the first with " +
                               subject.first_refusal() + ".");
     if (client_.drafted() > 0) {
       report_.scope.push_back(fmt::format(

@@ -179,8 +179,8 @@ Reply ServerSubject::read(const Case& request, const Exchanges& exchanges) {
     for (const Choice& choice : outcome.reply.choices) {
       std::optional<std::vector<Id>> tokens = tokens_in(choice.text, forced.tokens);
       if (!tokens) {
-        return Reply::failure(Kind::kMalformed, "the text \"" + client_.quote(choice.text) +
-                                                    "\" has a token that logit_bias had ruled out");
+        return Reply::failure(Kind::kMalformed, "the text " + client_.quote(choice.text) +
+                                                    " has a token that logit_bias had ruled out");
       }
       // EOS has no text. It shows as a stop, or as tokens that were counted and not seen.
       if (may_stop) {

@@ -24,6 +24,10 @@ constexpr Id kFirstPlainToken = 1300;
 // The bias can still lift such a token all the way.
 constexpr double kLeastOwnLogprob = -27;
 constexpr std::size_t kMostChoices = 32;
+// A planned case has up to 81 tokens of prompt and 70 steps. A server that takes only text gets no
+// history.
+constexpr std::size_t kContextWanted = 256;
+constexpr std::size_t kContextWantedForText = 128;
 
 // A forced logit is under 256, where float32 rounds by up to 2^-17. It is rounded as a
 // log-probability, a bias, a sum and a quotient, and this allows three times as much.
@@ -44,6 +48,7 @@ class Survey {
     try_settings();
     try_signature();
     choose_tokens();
+    if (!said_context_) try_lengths();
     try_choices();
     if (offer_.model != Model::kTiny) {
       try_contexts();
@@ -63,7 +68,7 @@ class Survey {
       std::string names;
       for (const ListedModel& model : models) names += (names.empty() ? "" : ", ") + model.id;
       throw InputError("the server has several models; choose one with --model: " +
-                       client_.quote(names));
+                       client_.name(names));
     }
     ListedModel chosen{.id = named};
     for (const ListedModel& model : models) {
@@ -71,8 +76,10 @@ class Survey {
     }
     if (chosen.owner == "llamacpp") offer_.engine = "llama.cpp";
     if (chosen.owner == "vllm" || chosen.owner == "sglang") offer_.engine = chosen.owner;
-    offer_.name = client_.quote(chosen.id);
+    offer_.name = client_.name(chosen.id);
     vocab_ = chosen.vocab;
+    said_context_ = chosen.context.has_value();
+    client_.context = chosen.context.value_or(client_.context);
     client_.dialect = {chosen.id, (offer_.engine.empty() ? engine : offer_.engine) == "llama.cpp"};
   }
 
@@ -230,6 +237,22 @@ class Survey {
     return 2 * again > outcomes.size();
   }
 
+  // A server that does not state its context shows it, one doubling at a time.
+  void try_lengths() {
+    Completion request = forcing_.single_out(offer_.tokens.front().id);
+    const bool by_prompt = !request.prompt.empty();
+    while (client_.context < (by_prompt ? kContextWanted : kContextWantedForText)) {
+      const std::size_t shown = std::exchange(client_.context, 2 * client_.context);
+      while (context_needed(request) < client_.context) {
+        if (by_prompt) request.prompt.push_back(offer_.neutral.prompt.front());
+        if (!by_prompt) ++request.max_tokens;
+      }
+      if (client_.complete(request).done()) continue;
+      client_.context = shown;
+      return;
+    }
+  }
+
   // vLLM refuses several choices at a temperature of 0.
   Completion with_choices(const Token& token, std::size_t choices) const {
     Completion request = forcing_.single_out(token.id);
@@ -380,6 +403,7 @@ class Survey {
   Forcing& forcing_;
   Offer& offer_;
   std::optional<Id> vocab_;
+  bool said_context_ = false;
   std::string refusal_;  // The last one.
   // Of the tokens that were singled out.
   std::size_t answered_ = 0;
