@@ -13,7 +13,7 @@ build libmpfi-dev mpfi.h
 build libhwy-dev hwy/highway.h
 build librapidcheck-dev rapidcheck.h
 build libcli11-dev CLI/CLI.hpp
-build libfmt-dev fmt/core.h
+build libfmt-dev fmt/format.h
 build nlohmann-json3-dev nlohmann/json.hpp
 build libgtest-dev gtest/gtest.h
 build libcurl4-openssl-dev curl/curl.h

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "certify/commands/outputs.h"
 #include "certify/commands/step_flags.h"
 #include "certify/run/report.h"
 #include "certify/server/server_run.h"
@@ -20,12 +21,6 @@ struct SubjectFlags {
   std::optional<std::string> descriptors;
   ServerFlags server;
   SubjectSetup setup;
-};
-
-struct OutputFlags {
-  std::vector<std::string> json;
-  std::vector<std::string> junit;
-  std::vector<std::string> html;
 };
 
 struct JudgeFlags {

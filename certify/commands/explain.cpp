@@ -3,7 +3,7 @@
 #include <cmath>
 #include <set>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "certify/commands/step_input.h"
 #include "certify/formats/input_error.h"

@@ -4,7 +4,7 @@
 #include <iostream>
 #include <sstream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "certify/commands/publish.h"
 #include "certify/formats/case_file.h"
@@ -178,7 +178,7 @@ int judge(Report report, const JudgeFlags& flags, unsigned jobs,
   }
   report.interrupted = interrupted();
   report.seconds = seconds_since(start);
-  return publish(report, flags.output);
+  return publish(std::move(report), flags.output);
 }
 
 }  // namespace
@@ -193,7 +193,7 @@ int certify_command(const JudgeFlags& judge_flags, const CertifyFlags& flags) {
         "--url excludes --shard, --corpus and --logits: a server gets only rows that can be "
         "forced");
   require_writable(judge_flags.output);
-  remove_stale(judge_flags.output, flags.logits);
+  remove_stale(judge_flags.output);
   Report report = blank_report(judge_flags, {});
   LoadedMaterial loaded;
   if (!judge_flags.subject.server.url)
@@ -232,6 +232,8 @@ int replay_command(const JudgeFlags& judge_flags, const std::vector<std::string>
     std::cerr << "nucert: the report is of " << printable(inherited.terms->subject.name)
               << ", but without --cmd, --plugin or --url its cases go to nucert's own sampler\n";
   }
+  // Not before now, since a pipe may have been reading the cases from it.
+  remove_stale(judge_flags.output);
   catch_interrupts();
   return judge(
       blank_report(judge_flags, inherited), judge_flags, judge_flags.subject.server.url ? 0 : 1,
@@ -251,7 +253,7 @@ int merge_command(const OutputFlags& output, const std::vector<std::string>& fil
   });
   if (shard != words.end())
     words.erase(shard, shard + (*shard == "--shard" && shard + 1 != words.end() ? 2 : 1));
-  return publish(whole, output);
+  return publish(std::move(whole), output);
 }
 
 int serve_command(bool reference, const std::optional<std::string>& plugin) {

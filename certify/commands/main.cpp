@@ -38,13 +38,26 @@ CLI::App& subcommand(CLI::App& app, Text name, Text summary, Text example) {
   return *app.add_subcommand(name, summary)->footer("Example:\n  " + example);
 }
 
-void add_output_flags(CLI::App& command, OutputFlags& flags) {
-  option(command, "--json", "FILE", "Write the report as JSON",
-         [&](Text, Text text) { flags.json.push_back(text); });
-  option(command, "--junit", "FILE", "Write it as JUnit XML",
-         [&](Text, Text text) { flags.junit.push_back(text); });
-  option(command, "--html", "FILE", "Write it as one HTML page",
-         [&](Text, Text text) { flags.html.push_back(text); });
+void add_output_flags(CLI::App& command) {
+  const auto read_by_outputs_of = [](Text, Text) {};
+  option(command, "--json", "FILE", "Write the report as JSON", read_by_outputs_of);
+  option(command, "--junit", "FILE", "Write it as JUnit XML", read_by_outputs_of);
+  option(command, "--html", "FILE", "Write it as one HTML page", read_by_outputs_of);
+}
+
+// It reads the words themselves, so it also works on a command line that was refused.
+OutputFlags outputs_of(const CLI::App& command, std::vector<std::string> subject_words) {
+  const auto values = [&](const char* flag) {
+    const CLI::Option* const found = command.get_option_no_throw(flag);
+    return found == nullptr ? std::vector<std::string>() : found->results();
+  };
+  OutputFlags output{values("--json"), values("--junit"), values("--html"),
+                     std::move(subject_words)};
+  for (const std::vector<std::string>& words :
+       {values("FILE"), values("REPORT"), values("--logits"), values("--plugin"),
+        command.remaining()})
+    output.inputs.insert(output.inputs.end(), words.begin(), words.end());
+  return output;
 }
 
 // Returns --url.
@@ -118,7 +131,7 @@ void add_judge_flags(CLI::App& command, JudgeFlags& flags) {
   command.add_flag("--fail-fast", flags.fail_fast, "Stop soon after the first failure");
   command.add_flag("--progress,!--no-progress", flags.progress,
                    "Show progress and the time left (the default)");
-  add_output_flags(command, flags.output);
+  add_output_flags(command);
 }
 
 void add_flags(CLI::App& command, const std::vector<Flag>& flags) {
@@ -187,6 +200,28 @@ void add_fuzz_flags(CLI::App& command, FuzzFlags& flags) {
                    "The same, and make it the tracked one");
 }
 
+// Throws CLI::Success for --help and --version.
+void parse(CLI::App& app, int argc, char** argv, bool takes_subject) {
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success&) {
+    throw;
+  } catch (const CLI::ExtrasError& error) {
+    throw InputError(std::string(error.what()) +
+                     (takes_subject ? "\nA subject's command goes after --." : "") +
+                     "\nRun with --help for more.");
+  } catch (const CLI::ParseError& error) {
+    throw InputError(std::string(error.what()) + "\nRun with --help for more.");
+  }
+}
+
+void take_command(SubjectFlags& subject, const std::vector<std::string>& words) {
+  if (subject.command || subject.plugin || subject.descriptors || subject.server.url)
+    throw InputError("a command after -- excludes --cmd, --plugin, --fds and --url");
+  if (words.empty()) throw InputError("the subject's command is missing after --");
+  subject.command = posix_words(words);
+}
+
 int run(int argc, char** argv) {
   CLI::App app("Verifies top-p samplers, and is one.", "nucert");
   app.set_version_flag("--version", "nucert " NUCERT_VERSION);
@@ -217,7 +252,7 @@ int run(int argc, char** argv) {
   CLI::App& merge = subcommand(app, "merge", "Join the reports of shards into one verdict",
                                "nucert merge shard-1.json shard-2.json --html report.html");
   merge.add_option("REPORT", files, "The JSON report of each shard")->required();
-  add_output_flags(merge, judge.output);
+  add_output_flags(merge);
 
   CLI::App& fuzz =
       subcommand(app, "fuzz", "Run a coverage-guided campaign", "nucert fuzz --time 600");
@@ -261,31 +296,27 @@ int run(int argc, char** argv) {
       argc > 1 && (argv[1] == certify.get_name() || argv[1] == replay.get_name());
   char** const end = argv + argc;
   char** const dashes = takes_subject ? std::find(argv, end, std::string_view("--")) : end;
+  const std::vector<std::string> subject_words(dashes == end ? end : dashes + 1, end);
+  const auto outputs = [&] {
+    return outputs_of(certify ? certify : replay ? replay : merge, subject_words);
+  };
   try {
-    app.parse(static_cast<int>(dashes - argv), argv);
+    parse(app, static_cast<int>(dashes - argv), argv, takes_subject);
+    judge.output = outputs();
+    if (dashes != end) take_command(judge.subject, subject_words);
+    if (certify) return certify_command(judge, certify_flags);
+    if (replay) return replay_command(judge, files);
+    if (merge) return merge_command(judge.output, files);
+    if (fuzz) return fuzz_command(fuzz_flags);
+    if (sample) return sample_command(step);
+    if (explain) return explain_command(step, case_index, row_index);
+    return serve_command(reference, judge.subject.plugin);
   } catch (const CLI::Success& done) {
     return app.exit(done);
-  } catch (const CLI::ExtrasError& error) {
-    throw InputError(std::string(error.what()) +
-                     (takes_subject ? "\nA subject's command goes after --." : "") +
-                     "\nRun with --help for more.");
-  } catch (const CLI::ParseError& error) {
-    throw InputError(std::string(error.what()) + "\nRun with --help for more.");
+  } catch (...) {
+    remove_stale(outputs());
+    throw;
   }
-  if (dashes != end) {
-    SubjectFlags& subject = judge.subject;
-    if (subject.command || subject.plugin || subject.descriptors || subject.server.url)
-      throw InputError("a command after -- excludes --cmd, --plugin, --fds and --url");
-    if (dashes + 1 == end) throw InputError("the subject's command is missing after --");
-    subject.command = posix_words({dashes + 1, end});
-  }
-  if (certify) return certify_command(judge, certify_flags);
-  if (replay) return replay_command(judge, files);
-  if (merge) return merge_command(judge.output, files);
-  if (fuzz) return fuzz_command(fuzz_flags);
-  if (sample) return sample_command(step);
-  if (explain) return explain_command(step, case_index, row_index);
-  return serve_command(reference, judge.subject.plugin);
 }
 
 int complain(const std::exception& error, int exit_code) {

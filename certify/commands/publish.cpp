@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
@@ -13,6 +14,7 @@
 #include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"
 #include "certify/reports/writers.h"
+#include "certify/runner/descriptor.h"
 #include "certify/runner/output_file.h"
 
 namespace nucert::harness {
@@ -40,74 +42,72 @@ std::string replay_command(const Finding& finding, const Report& report,
   }
   if (lines.size() <= kLongestInlineCases)
     return shell_words(print) + " | " + shell_words(replay_words(report, "-"));
-  if (!output.json.empty()) return shell_words(replay_words(report, output.json.front()));
+  const auto saved = std::ranges::find_if_not(output.json, is_stream);
+  if (saved != output.json.end()) return shell_words(replay_words(report, *saved));
   std::error_code ignored;
   std::string folder = (fs::temp_directory_path(ignored) / "nucert-XXXXXX").string();
-  if (mkdtemp(folder.data()) == nullptr)
+  try {
+    if (mkdtemp(folder.data()) == nullptr) throw InputError("there is no temporary folder");
+    const std::string path = folder + "/" + std::string(name_of(finding.property)) + ".jsonl";
+    write_atomically(path, lines);
+    return shell_words(replay_words(report, path));
+  } catch (const InputError&) {
     return "run again with --json FILE, and then " + shell_words(replay_words(report, "FILE"));
-  const std::string path = folder + "/" + std::string(name_of(finding.property)) + ".jsonl";
-  write_atomically(path, lines);
-  return shell_words(replay_words(report, path));
-}
-
-}  // namespace
-
-void require_writable(const OutputFlags& output) {
-  std::map<fs::path, const std::vector<std::string>*> formats;
-  for (const auto* paths : {&output.json, &output.junit, &output.html}) {
-    for (const std::string& path : *paths) {
-      require_writable(path);
-      if (is_stream(path)) continue;
-      const auto named = formats.try_emplace(fs::weakly_canonical(fs::absolute(path)), paths).first;
-      if (named->second != paths)
-        throw InputError(path + " is named for two reports, and one would overwrite the other");
-    }
   }
 }
 
-void remove_stale(const OutputFlags& output, const std::vector<std::string>& inputs) {
-  for (const auto* paths : {&output.json, &output.junit, &output.html}) {
-    for (const std::string& path : *paths) {
-      std::error_code ignored;
-      for (const std::string& input : inputs) {
-        if (fs::equivalent(path, input, ignored))
-          throw InputError(path + " is an input, and a report would overwrite it");
-      }
-      if (is_stream(path) || !fs::exists(path, ignored)) continue;
-      // A link stays, since the report is written through it.
-      if (fs::is_symlink(path)) {
-        fs::resize_file(path, 0);
-      } else {
-        fs::remove(path);
-      }
-    }
-  }
-}
-
-int publish(const Report& report, const OutputFlags& output) {
+// Throws InputError at the first report that cannot be written. That one is taken out of `output`,
+// and so is each stream that has had its report, so that calling again writes the rest anew.
+void write_reports(const Report& report, OutputFlags& output, bool& print) {
   // Each is made once, since it may save a file.
   std::map<const Finding*, std::string> commands;
   const ReplayCommand replay = [&](const Finding& finding) {
     if (!commands.contains(&finding)) commands[&finding] = replay_command(finding, report, output);
     return commands.at(&finding);
   };
-
-  // The files come first, in case standard output is a pipe that has closed.
-  std::string trouble;
-  try {
-    for (const std::string& path : output.json) write_atomically(path, write_json_report(report));
-    for (const std::string& path : output.junit)
-      write_atomically(path, write_junit_report(report, replay));
-    for (const std::string& path : output.html)
-      write_atomically(path, write_html_report(report, replay));
-  } catch (const InputError& error) {
-    trouble = error.what();
+  const auto write = [&](std::vector<std::string>& paths, bool streams, const auto& text) {
+    for (const std::string& path : std::vector(paths)) {
+      if (is_stream(path) != streams) continue;
+      try {
+        require_replaceable(path, output);
+        write_atomically(path, text());
+        if (streams) std::erase(paths, path);
+      } catch (const InputError&) {
+        std::erase(paths, path);
+        remove_stale(path, output);
+        throw;
+      }
+    }
+  };
+  // What goes to a stream cannot be taken back, so the files come first.
+  for (const bool streams : {false, true}) {
+    write(output.json, streams, [&] { return write_json_report(report); });
+    write(output.junit, streams, [&] { return write_junit_report(report, replay); });
+    write(output.html, streams, [&] { return write_html_report(report, replay); });
   }
+  if (!std::exchange(print, false)) return;
   const bool colour = isatty(STDOUT_FILENO) != 0 && environment("NO_COLOR").empty() &&
                       environment("TERM") != "dumb";
-  std::cout << write_text_report(report, replay, colour) << std::flush;
-  if (!trouble.empty()) throw std::runtime_error(trouble);
+  try {
+    write_all(STDOUT_FILENO, write_text_report(report, replay, colour));
+  } catch (const std::system_error& error) {
+    throw InputError("cannot write to standard output: " + error.code().message());
+  }
+}
 
+}  // namespace
+
+int publish(Report report, OutputFlags output) {
+  std::signal(SIGPIPE, SIG_IGN);
+  for (bool print = true;;) {
+    try {
+      write_reports(report, output, print);
+      break;
+    } catch (const InputError& error) {
+      std::cerr << "nucert: " << printable(error.what()) << "\n";
+      report.gaps.emplace_back(error.what());
+    }
+  }
   const Decision decision = decide(report);
   if (decision.verdict == Verdict::kRejected) return kRejected;
   return decision.verdict == Verdict::kCertified || decision.clean_shard ? kDone : kInconclusive;

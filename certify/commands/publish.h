@@ -8,10 +8,8 @@
 
 namespace nucert::harness {
 
-void require_writable(const OutputFlags& output);
-// So that an earlier run's report cannot pass for that of a run which never finishes.
-void remove_stale(const OutputFlags& output, const std::vector<std::string>& inputs);
-int publish(const Report& report, const OutputFlags& output);
+// If one report cannot be written, that is a gap of the run, which all the others then state.
+int publish(Report report, OutputFlags output);
 
 // One line on standard error that rewrites itself, if that is a terminal. Otherwise it is silent,
 // or with `log` prints a line now and then.

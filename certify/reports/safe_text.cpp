@@ -2,49 +2,30 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <boost/locale/utf.hpp>
 
 namespace nucert::harness {
 namespace {
 
 // The length of the character at the start, or 0 if it must be escaped.
 std::size_t harmless_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7F ? 1 : 0;
-  const std::size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < length) return 0;
-  char32_t code = lead & (0xFFU >> (length + 1));
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xC0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3F);
-  }
-  const char32_t least = length == 2 ? 0xA0 : length == 3 ? 0x800 : 0x10000;
+  namespace utf = boost::locale::utf;
+  auto next = text.begin();
+  const utf::code_point code = utf::utf_traits<char>::decode(next, text.end());
+  const bool control = code < 0x20 || (code >= 0x7F && code < 0xA0);
   const bool reorders = (code >= 0x202A && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
-  const bool no_character =
-      (code >= 0xD800 && code <= 0xDFFF) || code == 0xFFFE || code == 0xFFFF || code > 0x10FFFF;
-  return code < least || reorders || no_character ? 0 : length;
+  const bool no_character = !utf::is_valid_codepoint(code) || code == 0xFFFE || code == 0xFFFF;
+  return control || reorders || no_character ? 0 : next - text.begin();
 }
 
-std::string shell_word(const std::string& word, bool for_people) {
+std::string shell_word(const std::string& word) {
   constexpr const char* kPlain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@";
   if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
-  // Only $'...' can hold control characters without printing them.
-  const bool escapes = for_people && printable(word) != word;
-  std::string quoted;
-  for (const char letter : word) {
-    quoted += letter == '\''              ? (escapes ? "\\'" : "'\\''")
-              : letter == '\\' && escapes ? "\\\\"
-                                          : std::string(1, letter);
-  }
-  return (escapes ? "$'" + printable(quoted) : "'" + quoted) + "'";
-}
-
-std::string shell_line(const std::vector<std::string>& words, bool for_people) {
-  std::string line;
-  for (const std::string& word : words)
-    line += (line.empty() ? "" : " ") + shell_word(word, for_people);
-  return line;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
 }
 
 }  // namespace
@@ -70,7 +51,24 @@ std::string markup_safe(std::string_view text) {
   return safe;
 }
 
-std::string shell_words(const std::vector<std::string>& words) { return shell_line(words, true); }
-std::string posix_words(const std::vector<std::string>& words) { return shell_line(words, false); }
+std::string posix_words(const std::vector<std::string>& words) {
+  std::string line;
+  for (const std::string& word : words) line += (line.empty() ? "" : " ") + shell_word(word);
+  return line;
+}
+
+// POSIX sh has no escapes in its quotes, so printf spells the line. It gets the whole line, since
+// $(...) would drop a line feed from the end of a word.
+std::string shell_words(const std::vector<std::string>& words) {
+  std::string line = posix_words(words);
+  if (printable(line) == line) return line;
+  std::string spelled;
+  for (const unsigned char byte : line) {
+    // Between double quotes, some interactive shells take ! for their history.
+    const bool plain = byte >= ' ' && byte <= '~' && byte != '\\' && byte != '!';
+    spelled += plain ? std::string(1, static_cast<char>(byte)) : fmt::format("\\0{:03o}", byte);
+  }
+  return "eval \"$(printf %b " + shell_word(spelled) + ")\"";
+}
 
 }  // namespace nucert::harness

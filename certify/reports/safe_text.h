@@ -12,7 +12,7 @@ namespace nucert::harness {
 std::string printable(std::string_view text, bool keep_lines = false);
 // Also escapes the characters that mean something in HTML and XML.
 std::string markup_safe(std::string_view text);
-// For people to read and paste: control characters are escaped in a way that needs Bash or Zsh.
+// A command for people to read, and to paste into any POSIX shell. It has no control characters.
 std::string shell_words(const std::vector<std::string>& words);
 // For /bin/sh: control characters stay as they are.
 std::string posix_words(const std::vector<std::string>& words);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "certify/reports/scope.h"
 #include "harness/judge/statistics.h"

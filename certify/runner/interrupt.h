@@ -1,4 +1,4 @@
-// Ctrl-C and SIGTERM ask a run to wind up. A second one ends it at once.
+// Ctrl-C and SIGTERM ask a run to wind up. A second Ctrl-C ends it at once.
 #pragma once
 
 namespace nucert::harness {

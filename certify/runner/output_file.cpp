@@ -2,7 +2,6 @@
 
 #include <cstdio>
 #include <cstring>
-#include <filesystem>
 
 #include "certify/formats/input_error.h"
 #include "certify/runner/descriptor.h"
@@ -11,13 +10,6 @@ namespace nucert::harness {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A link is written through, not replaced.
-std::string target_of(const std::string& path) {
-  std::error_code error;
-  const fs::path resolved = fs::canonical(path, error);
-  return error ? path : resolved.string();
-}
 
 std::string draft_of(const std::string& target) {
   return (fs::path(target).parent_path() / (".nucert-" + std::to_string(getpid()) + ".tmp"))
@@ -34,6 +26,15 @@ bool is_stream(const std::string& path) {
   std::error_code ignored;
   return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") ||
          fs::is_other(path, ignored);
+}
+
+fs::path target_of(const std::string& path) {
+  fs::path target = fs::absolute(path);
+  // This refuses a loop of links.
+  std::error_code error;
+  if (!fs::exists(target, error) && error) refuse(path, error.value());
+  while (fs::is_symlink(target)) target = target.parent_path() / fs::read_symlink(target);
+  return fs::weakly_canonical(target.parent_path()) / target.filename();
 }
 
 void require_writable(const std::string& path) {

@@ -1,5 +1,6 @@
 #include "certify/runner/process_subject.h"
 
+#include <poll.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -20,6 +21,8 @@ constexpr std::size_t kReplySlackBytes = std::size_t{16} << 20;
 constexpr double kHurriedSeconds = 1;
 // A request gets the timeout, and this many times what the subject's pace says that it will take.
 constexpr double kPaceAllowance = 4;
+// The longest that a signal is waited for, after a host has closed its pipe.
+constexpr int kSignalGraceMilliseconds = 1000;
 // A leak check at exit takes a few seconds.
 constexpr std::chrono::seconds kLongestExit{8};
 
@@ -115,6 +118,9 @@ std::string ProcessSubject::why_no_reply(const LineChannel::Result& result, doub
       return "it wrote a line that nothing had asked for, around " + result.line.substr(0, 120);
     default:
       const std::optional<int> status = child_ ? child_->wait_for(1s) : std::nullopt;
+      // A signal that ends the host reaches nucert at about the same time, and is no crash.
+      if (!child_ && !interrupted()) poll(nullptr, 0, kSignalGraceMilliseconds);
+      if (interrupted()) throw Interrupted();
       return status ? "it ended with " + status_text(*status) : "it closed its output";
   }
 }
