@@ -100,9 +100,37 @@ RowView row_of(const Array& array, std::size_t index = 0) {
           type};
 }
 
+// While Python exits, it ends a daemon thread that asks for the GIL by unwinding its stack, and
+// that aborts the process if it meets C++ frames. Such a thread waits here instead, as it does by
+// itself from Python 3.14. The call is to Python's C API, which throws nothing else.
+template <class Call>
+auto call_python(const Call& call) {
+  try {
+    return call();
+  } catch (...) {
+    for (;;) pause();
+  }
+}
+
+thread_local PyThreadState* thread_state = nullptr;
+void release_gil() { thread_state = PyEval_SaveThread(); }
+void acquire_gil() {
+  call_python([] { PyEval_RestoreThread(thread_state); });
+}
+
+template <void (*kEnter)(), void (*kLeave)()>
+struct Scope {
+  Scope() { kEnter(); }
+  ~Scope() { kLeave(); }
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+};
+using GilReleased = Scope<release_gil, acquire_gil>;
+using GilAcquired = Scope<acquire_gil, release_gil>;  // Only within a GilReleased.
+
 // Runs Python's signal handlers, so that Ctrl-C ends a long call.
 void check_signals() {
-  const nb::gil_scoped_acquire acquired;
+  const GilAcquired acquired;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
@@ -165,12 +193,17 @@ nb::object to_array(std::span<const Token> tokens) {
 
 template <class Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   return work();
 }
 
 // A NumPy view of any CPU tensor, and whether its uint16 elements stand for bfloat16.
-auto view(const Array& tensor) {
+auto view(nb::handle given) {
+  // This method is often Python code. nanobind would call it, but not through call_python.
+  const nb::object exported = nb::steal(
+      call_python([&] { return PyObject_CallMethod(given.ptr(), "__dlpack__", nullptr); }));
+  PyErr_Clear();  // A read-only tensor refuses that call, and nanobind knows other ways to ask.
+  const auto tensor = nb::cast<Array>(exported.is_valid() ? nb::handle(exported) : given);
   // A pinned tensor says that it is in CUDA's host memory.
   if (tensor.device_type() != nb::device::cpu::value &&
       tensor.device_type() != nb::device::cuda_host::value)
@@ -208,8 +241,12 @@ auto generate(const nb::callable& next_step, const Options& options, std::int64_
               std::int64_t max_new_tokens, bool with_logs) {
   std::optional<std::pair<Array, double>> held;
   const auto next = [&](std::size_t step) -> std::optional<Step> {
-    const nb::gil_scoped_acquire acquired;
-    held = nb::cast<decltype(held)>(next_step(step));
+    const GilAcquired acquired;
+    const nb::object given = nb::steal(call_python([&] {
+      return PyObject_CallFunction(next_step.ptr(), "n", static_cast<Py_ssize_t>(step));
+    }));
+    if (!given.is_valid()) throw nb::python_error();
+    held = nb::cast<decltype(held)>(given);
     if (!held) return std::nullopt;
     return Step{row_of(held->first), held->second};
   };
@@ -238,7 +275,7 @@ template <class Work>
 std::vector<std::string> for_each_row(const std::vector<const Options*>& options, unsigned threads,
                                       const Work& work) {
   std::vector<std::string> errors(options.size());
-  const nb::gil_scoped_release released;
+  const GilReleased released;
   const Borrowed<PoolOfThisProcess> pool;
   pool->with(threads).for_each_row(errors, [&](Sampler& sampler, std::size_t row) {
     sampler.set_work_limit(options[row]->work_limit);
@@ -280,6 +317,7 @@ std::vector<std::string> mark_nuclei(const std::vector<Array>& arrays,
 
 NB_MODULE(_core, module) {  // NOLINT: nanobind's macro takes the module by value.
   using namespace nucert;
+  nb::set_leak_warnings(false);  // A daemon thread still holds its objects at exit.
   const nb::exception<PrecisionLimit> limit(module, "PrecisionLimit", PyExc_ValueError);
   const nb::exception<WorkLimit> work_limit(module, "WorkLimit", limit);
   bind_options(module);

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "src/candidates.h"
 #include "src/float_environment.h"
 
 namespace nucert::detail {
@@ -22,6 +23,7 @@ struct Parts {
 };
 
 Parts split(double value) {
+  require_unchanged(std::isfinite(value));
   int exponent = 0;
   const double fraction = std::frexp(value, &exponent);
   return {static_cast<std::int64_t>(fraction * 0x1p53), exponent - 53};
@@ -113,10 +115,10 @@ struct BigExp::Tables {
 
 const BigExp::Tables& BigExp::tables_for(std::size_t precision_index) {
   static std::array<std::once_flag, kPrecisions.size()> built;
-  static std::array<std::unique_ptr<Tables>, kPrecisions.size()> tables;
-  std::call_once(built.at(precision_index), [&] {
-    tables[precision_index] = std::make_unique<Tables>(kPrecisions[precision_index]);
-  });
+  // Never freed, since another thread may still be sampling as the process exits.
+  static std::array<const Tables*, kPrecisions.size()> tables;
+  std::call_once(built.at(precision_index),
+                 [&] { tables[precision_index] = new Tables(kPrecisions[precision_index]); });
   return *tables[precision_index];
 }
 

@@ -1,7 +1,9 @@
 // The tokens still in play, and the question that every stage answers about them.
 #pragma once
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstddef>
 #include <limits>
 #include <span>
@@ -47,6 +49,20 @@ struct Candidates {
 
   T mask() const { return input == Input::kLogits ? -std::numeric_limits<T>::infinity() : 0; }
 };
+
+// Another thread may write to the caller's row during a call, so no pass may rely on what an
+// earlier one found, and even a copy may hold any values, NaN among them. Memory must stay safe,
+// and loops must end. Where that needs something that is true of every steady row, this checks it.
+inline void require_unchanged(bool holds) {
+  if (!holds) throw InvalidInput("the row was written to during the call");
+}
+
+// Drops NaN from a copy of some keys, since it is not safe to sort.
+template <class T>
+std::span<T> without_nan(std::span<T> keys) {
+  return {keys.begin(),
+          std::remove_if(keys.begin(), keys.end(), [](T key) { return std::isnan(key); })};
+}
 
 // Both the cut and the draw ask: which is the first token, in this order, whose rounded cumulative
 // probability is at least `threshold`? (round(c) > draw is round(c) >= the double after draw.)

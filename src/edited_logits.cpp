@@ -4,13 +4,20 @@
 
 namespace nucert::detail {
 
-void EditedLogits::start(RowView row, const Chain& chain, Index step) {
+void EditedLogits::start(RowView row, const Chain& chain, Index step,
+                         const HistoryCounts* counted) {
   for (const Entry& entry : entries_) slots_[entry.token] = 0;
   entries_.clear();
   if (slots_.size() < row.size()) slots_.resize(row.size());
   row_ = row;
   step_ = step;
-  count_history(chain);
+  if (counted == nullptr) return count_history(chain);
+  for (const auto& [token, count] : counted->counts()) {
+    if (!in_row(token)) continue;
+    Entry& entry = entry_of(token);
+    entry.in_output = count.in_output;
+    entry.in_all = count.in_all;
+  }
 }
 
 EditedLogits::Entry& EditedLogits::entry_of(std::int64_t token) {
@@ -26,11 +33,6 @@ EditedLogits::Entry& EditedLogits::entry_of(std::int64_t token) {
 }
 
 void EditedLogits::count_history(const Chain& chain) {
-  const auto is_read = [&](Reads reads) {
-    return (chain.repetition_penalty != 1 && chain.history.repetition_penalty == reads) ||
-           (chain.presence_penalty != 0 && chain.history.presence_penalty == reads) ||
-           (chain.frequency_penalty != 0 && chain.history.frequency_penalty == reads);
-  };
   auto room = static_cast<std::size_t>(chain.history.window);
   if (room == 0) room = std::numeric_limits<std::size_t>::max();
   const auto count_last_of = [&](std::span<const std::int64_t> tokens, bool is_output) {
@@ -43,8 +45,9 @@ void EditedLogits::count_history(const Chain& chain) {
       entry.in_output += is_output ? 1 : 0;
     }
   };
-  if (is_read(Reads::kAll) || is_read(Reads::kOutput)) count_last_of(chain.output_tokens, true);
-  if (is_read(Reads::kAll)) count_last_of(chain.prompt_tokens, false);
+  if (is_read(chain, Reads::kAll) || is_read(chain, Reads::kOutput))
+    count_last_of(chain.output_tokens, true);
+  if (is_read(chain, Reads::kAll)) count_last_of(chain.prompt_tokens, false);
 }
 
 void EditedLogits::refuse_overflow(const Entry& entry, const char* link) const {

@@ -11,6 +11,7 @@
 
 #include "nucert/sampler.h"
 #include "src/float_environment.h"
+#include "src/history_counts.h"
 #include "src/validate.h"
 
 namespace nucert::detail {
@@ -25,9 +26,9 @@ class EditedLogits {
     std::uint64_t in_all = 0;
   };
 
-  // Forgets all edits, and counts the history that the penalties read. The row holds valid floats
-  // or doubles, and `step` is for messages.
-  void start(RowView row, const Chain& chain, Index step);
+  // Forgets all edits, and counts the history that the penalties read, unless a loop has `counted`
+  // it. The row holds valid floats or doubles, and `step` is for messages.
+  void start(RowView row, const Chain& chain, Index step, const HistoryCounts* counted);
   std::span<const Entry> entries() const { return entries_; }
 
   void mask(std::int64_t token) {

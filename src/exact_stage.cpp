@@ -61,11 +61,13 @@ double least_logit(const Candidates<double>& candidates, int unit_bits) {
 
 // The sum of weigh(key), which is called once for each run of equal keys.
 template <class Weigh>
-BigInt sum_of_runs(Keys keys, double least_key, const Weigh& weigh) {
+BigInt sum_of_runs(Keys keys, double least_key, double top, const Weigh& weigh) {
   BigInt sum = 0;
   for (auto run = keys.begin(); run != keys.end();) {
-    const auto end = std::find_if(run, keys.end(), [&](double key) { return key != *run; });
-    if (*run >= least_key) sum += end - run == 1 ? weigh(*run) : weigh(*run) * (end - run);
+    const double key = *run;
+    require_unchanged(key <= top);
+    const auto end = std::find_if(run + 1, keys.end(), [&](double other) { return other != key; });
+    if (key >= least_key) sum += end - run == 1 ? weigh(key) : weigh(key) * (end - run);
     run = end;
   }
   return sum;
@@ -134,7 +136,8 @@ Weights exact_probabilities(const Candidates<double>& candidates, WorkMeter& met
     meter.spend(1);
     return scaled(key, unit_bits);
   };
-  return {[=](Keys keys) { return sum_of_runs(keys, least, weigh); }, std::nullopt, least};
+  return {[=, top = candidates.top](Keys keys) { return sum_of_runs(keys, least, top, weigh); },
+          std::nullopt, least};
 }
 
 Weights big_exponentials(const Candidates<double>& candidates, const Midpoint& midpoint,
@@ -149,7 +152,7 @@ Weights big_exponentials(const Candidates<double>& candidates, const Midpoint& m
     meter.spend(kWorkOfOneWeight[attempt]);
     return exp.weight(key);
   };
-  return {[=](Keys keys) { return sum_of_runs(keys, least, weigh); },
+  return {[=, top = candidates.top](Keys keys) { return sum_of_runs(keys, least, top, weigh); },
           ignored_bound == Bound::kBigIntegers
               ? std::nullopt
               : std::optional(kPrecisions[attempt] - BigExp::kLostBits),
@@ -253,11 +256,15 @@ class Search {
 
   // The keys above, in and below [low, high], without those that weigh nothing.
   Pieces divide(Keys keys, double low, double high, std::size_t buffer) const {
-    double* out = buffers_[buffer].reserve(candidates_.keys.size());
+    // Each pass may find all of the keys, whatever the passes before it found.
+    double* const out = buffers_[buffer].reserve(2 * candidates_.keys.size());
+    std::size_t count = 0;
     const auto piece = [&](double from, double to) {
-      const Keys found(out, kernels<double>().gather(keys, nullptr,
-                                                     std::max(from, weights_.least_key), to, out));
-      out += found.size();
+      const double least = std::max(from, weights_.least_key);
+      const Keys found(out + count,
+                       kernels<double>().gather(keys, nullptr, least, to, out + count));
+      count += found.size();
+      require_unchanged(count <= keys.size());
       return found;
     };
     return {piece(std::nextafter(high, kInfinity), kInfinity), piece(low, high),
@@ -267,8 +274,9 @@ class Search {
   // Leaves at most two thirds on either side of one value, which bounds the work of the search.
   Pieces halve(Keys keys, std::size_t buffer) const {
     const auto about_median_of = [&](std::size_t count) {
-      double* const some = buffers_[buffer].reserve(candidates_.keys.size());
+      double* const some = buffers_[buffer].reserve(count);
       for (std::size_t i = 0; i < count; ++i) some[i] = keys[i * (keys.size() / count)];
+      require_unchanged(without_nan<double>({some, count}).size() == count);
       std::nth_element(some, some + count / 2, some + count);
       const double median = some[count / 2];
       return divide(keys, median, median, buffer);

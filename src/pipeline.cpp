@@ -21,6 +21,7 @@ void Pipeline<T>::select(const Candidates<T>& row, const Chain& chain) {
   if (chain.temperature == 0 && is_on(Link::kTemperature) &&
       std::ranges::count(chain.links, Link::kTemperature) > 0) {
     keep_through({{.key = candidates_.top, .nth = 1}}, false);
+    require_unchanged(candidates_.keys.size() == 1);
     return;
   }
   for (std::size_t place = 0; place < chain.links.size() && candidates_.keys.size() > 1; ++place) {
@@ -106,6 +107,7 @@ std::span<const Token> Pipeline<T>::nucleus() {
     kept_[level].positions.for_each_position(
         [&](std::size_t position) { ids[count++] = ids[position]; });
   }
+  require_unchanged(count > 0);
   return {ids, count};
 }
 
@@ -162,6 +164,7 @@ void Pipeline<T>::copy_through(const Finding<T>& last, bool will_rank) {
   Sublist<T>& kept = kept_.at(narrowings_++);
   kept.take(candidates_.keys, candidates_.block_tops, static_cast<T>(crossing.key),
             crossing.last_of_ties ? kAllTies : crossing.nth);
+  require_unchanged(!kept.keys.empty());
   // Only ranking needs the tops of blocks.
   candidates_.keys = kept.keys;
   candidates_.block_tops = nullptr;

@@ -41,6 +41,8 @@ class PoolSample {
     std::array<T, kLargest / kBlock> tops;
     tops.fill(-kInfinity);
     kernels<T>().survey(keys(), tops.data(), nullptr);
+    std::ranges::replace_if(
+        tops, [](T top) { return std::isnan(top); }, -kInfinity);
     std::ranges::nth_element(tops, tops.begin() + 2, std::greater<>());
     return at_most(tops[2]).mass / share_;
   }

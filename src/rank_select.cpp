@@ -125,7 +125,10 @@ class Search {
 
   void settle_by_sorting() {
     std::array<T, kSortedPool> memory;
-    const std::span<T> keys(memory.begin(), std::ranges::copy(pool_, memory.begin()).out);
+    std::ranges::copy(pool_, memory.begin());
+    const std::span<T> keys = without_nan<T>({memory.data(), pool_.size()});
+    // A place that weighs nothing fails verification.
+    if (keys.empty()) return settle(ceiling_, 1, before_, 0);
     std::ranges::sort(keys, std::greater<>());
     std::array<T, kSortedPool + kSpare> weights;
     kernel_.weigh(keys, weighing_, weights.data());
@@ -157,7 +160,7 @@ class Search {
 
   void settle(T key, std::size_t ties, double above, double weight) {
     const double wanted = weight > 0 ? std::ceil((target_ - above) / weight) : 1;
-    const double nth = std::clamp(wanted, 1.0, static_cast<double>(ties));
+    const double nth = wanted > 1 ? std::min(wanted, static_cast<double>(ties)) : 1;
     place_ = {key,
               static_cast<std::size_t>(nth),
               nth == static_cast<double>(ties),
@@ -174,7 +177,7 @@ class Search {
   }
 
   T median() {
-    T* const copy = buffers_[0];
+    T* const copy = buffers_[0];  // Earlier rounds have left no NaN in the pool.
     std::copy(pool_.begin(), pool_.end(), copy);
     std::nth_element(copy, copy + pool_.size() / 2, copy + pool_.size());
     return copy[pool_.size() / 2];

@@ -11,7 +11,8 @@
 namespace nucert::detail {
 
 template <class T>
-Candidates<T> RowLoader::load(RowView row, const Chain& chain, Index step) {
+Candidates<T> RowLoader::load(RowView row, const Chain& chain, Index step,
+                              const HistoryCounts* counted) {
   validate_length(row.size(), chain.input, step);
   const auto edits = [&](Link link) {
     return definition_of(link).edit != nullptr && definition_of(link).is_on(chain);
@@ -29,7 +30,7 @@ Candidates<T> RowLoader::load(RowView row, const Chain& chain, Index step) {
   if (!is_edited) return candidates;
 
   candidates.keys = {copy, keys.size()};
-  edited_.start(candidates.keys, chain, step);
+  edited_.start(candidates.keys, chain, step, counted);
   for (const Link link : chain.links) {
     if (edits(link)) definition_of(link).edit(chain, edited_);
   }
@@ -84,7 +85,7 @@ void RowLoader::write_edits(T* keys, T* block_tops, Candidates<T>& candidates) {
   candidates.rounded = {{rounded, inexact}, {exact, inexact}};
 }
 
-template Candidates<float> RowLoader::load(RowView, const Chain&, Index);
-template Candidates<double> RowLoader::load(RowView, const Chain&, Index);
+template Candidates<float> RowLoader::load(RowView, const Chain&, Index, const HistoryCounts*);
+template Candidates<double> RowLoader::load(RowView, const Chain&, Index, const HistoryCounts*);
 
 }  // namespace nucert::detail

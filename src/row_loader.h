@@ -14,7 +14,7 @@ class RowLoader {
   // The result lasts until the next call. A row of doubles cannot be loaded as floats, and any
   // other may throw NeedsDoubles if it is.
   template <class T>
-  Candidates<T> load(RowView row, const Chain& chain, Index step);
+  Candidates<T> load(RowView row, const Chain& chain, Index step, const HistoryCounts* counted);
 
  private:
   template <class T>

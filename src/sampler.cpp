@@ -48,6 +48,12 @@ void validate_draws(std::span<const double> draws, const char* results, std::siz
     detail::validate_draw(draws[i], "draw", draws.size() > 1 ? Index(i) : std::nullopt);
 }
 
+// Where a loop stands. A call on one row has neither.
+struct Loop {
+  Index step;
+  const detail::HistoryCounts* history = nullptr;
+};
+
 using NextStep = std::function<std::optional<Step>(std::size_t)>;
 
 NextStep steps_of(std::span<const RowView> rows, std::span<const double> draws) {
@@ -64,27 +70,27 @@ const char* link_name(Link link) { return detail::definition_of(link).name; }
 struct Sampler::Workspace {
   // Runs the chain on the row, in floats if they are enough, and calls use(pipeline).
   template <class Use>
-  auto with_nucleus(RowView row, const Chain& chain, Index step, const Use& use) {
+  auto with_nucleus(RowView row, const Chain& chain, Loop loop, const Use& use) {
     stages.meter().start_row();
     if (row.type() != RowView::Type::kFloat64) {
       try {
-        floats.select(loader.load<float>(row, chain, step), chain);
+        floats.select(loader.load<float>(row, chain, loop.step, loop.history), chain);
         return use(floats);
       } catch (const detail::NeedsDoubles&) {  // NOLINT(bugprone-empty-catch): the retry follows.
       }
     }
-    doubles.select(loader.load<double>(row, chain, step), chain);
+    doubles.select(loader.load<double>(row, chain, loop.step, loop.history), chain);
     return use(doubles);
   }
 
   // With a point, it also writes the log-probabilities after that many of the chain's links.
-  void sample(RowView row, const Chain& chain, Index step, std::span<const double> draws,
+  void sample(RowView row, const Chain& chain, Loop loop, std::span<const double> draws,
               std::span<Token> tokens, std::optional<std::size_t> point = {},
               std::span<double> log_probabilities = {}, std::span<const Token>* nucleus = nullptr) {
     const auto write_logs = [&](auto& pipeline) {
       pipeline.log_probabilities(tokens, log_probabilities);
     };
-    with_nucleus(row, chain, step, [&](auto& pipeline) {
+    with_nucleus(row, chain, loop, [&](auto& pipeline) {
       for (std::size_t i = 0; i < draws.size(); ++i)
         tokens[i] = pipeline.draw(draws[i], chain.scan);
       if (point == chain.links.size()) write_logs(pipeline);
@@ -93,35 +99,34 @@ struct Sampler::Workspace {
     if (!point || *point == chain.links.size()) return;
     Chain beginning = chain;
     beginning.links = chain.links.first(*point);
-    with_nucleus(row, beginning, step, write_logs);
+    with_nucleus(row, beginning, loop, write_logs);
   }
 
-  std::vector<Token> generate(const NextStep& next_step, Chain chain, std::int64_t eos_token_id,
-                              std::int64_t max_new_tokens, LogProbabilityPoint point,
-                              std::vector<double>* log_probabilities) {
-    {
+  std::vector<Token> generate(const NextStep& next_step, const Chain& chain,
+                              std::int64_t eos_token_id, std::int64_t max_new_tokens,
+                              LogProbabilityPoint point, std::vector<double>* log_probabilities) {
+    detail::HistoryCounts history = [&] {
       const DefaultFloatEnvironment environment;
       detail::validate_chain(chain);
-    }
+      return detail::HistoryCounts(chain);
+    }();
     std::optional<std::size_t> links;
     if (log_probabilities != nullptr) {
       links = detail::links_before(point, chain);
       log_probabilities->clear();
     }
-    std::vector<std::int64_t> output(chain.output_tokens.begin(), chain.output_tokens.end());
     std::vector<Token> tokens;
     for (std::size_t index = 0; std::cmp_less(index, max_new_tokens); ++index) {
       const std::optional<Step> step = next_step(index);  // In the caller's floating-point mode.
       if (!step) break;
       const DefaultFloatEnvironment environment;
       detail::validate_draw(step->draw, "random_values at step", index);
-      chain.output_tokens = output;
       double log_probability = 0;
-      sample(step->row, chain, index, {&step->draw, 1}, {&tokens.emplace_back(), 1}, links,
-             {&log_probability, 1});
+      sample(step->row, chain, {index, &history}, {&step->draw, 1}, {&tokens.emplace_back(), 1},
+             links, {&log_probability, 1});
       if (log_probabilities != nullptr) log_probabilities->push_back(log_probability);
       if (tokens.back() == eos_token_id) break;
-      output.push_back(tokens.back());
+      history.add_output(tokens.back());
     }
     return tokens;
   }
@@ -148,7 +153,7 @@ void Sampler::sample_chain(RowView row, const Chain& chain, std::span<const doub
   const DefaultFloatEnvironment environment;
   detail::validate_chain(chain);
   validate_draws(draws, "tokens", tokens.size());
-  workspace_->sample(row, chain, std::nullopt, draws, tokens);
+  workspace_->sample(row, chain, {}, draws, tokens);
 }
 
 void Sampler::sample_chain(RowView row, const Chain& chain, std::span<const double> draws,
@@ -158,7 +163,7 @@ void Sampler::sample_chain(RowView row, const Chain& chain, std::span<const doub
   detail::validate_chain(chain);
   validate_draws(draws, "tokens", tokens.size());
   validate_draws(draws, "log_probabilities", log_probabilities.size());
-  workspace_->sample(row, chain, std::nullopt, draws, tokens, detail::links_before(point, chain),
+  workspace_->sample(row, chain, {}, draws, tokens, detail::links_before(point, chain),
                      log_probabilities);
 }
 
@@ -168,7 +173,7 @@ DetailedSample Sampler::sample_chain_in_detail(RowView row, const Chain& chain, 
   detail::validate_chain(chain);
   detail::validate_draw(draw, "draw", std::nullopt);
   DetailedSample sample{};
-  workspace_->sample(row, chain, std::nullopt, {&draw, 1}, {&sample.token, 1},
+  workspace_->sample(row, chain, {}, {&draw, 1}, {&sample.token, 1},
                      detail::links_before(point, chain), {&sample.log_probability, 1},
                      &sample.nucleus);
   return sample;
@@ -177,7 +182,7 @@ DetailedSample Sampler::sample_chain_in_detail(RowView row, const Chain& chain, 
 std::span<const Token> Sampler::nucleus_chain(RowView row, const Chain& chain) {
   const DefaultFloatEnvironment environment;
   detail::validate_chain(chain);
-  return workspace_->with_nucleus(row, chain, std::nullopt,
+  return workspace_->with_nucleus(row, chain, {},
                                   [](auto& pipeline) { return pipeline.nucleus(); });
 }
 

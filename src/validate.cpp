@@ -30,6 +30,18 @@ void refuse_first_bad_token(const Candidates<T>& row, Index step) {
   }
 }
 
+template <class T>
+void validate_probabilities(const Candidates<T>& row, Index step) {
+  const Portion valid = kernels<T>().portion_above(row.keys, -std::numeric_limits<T>::denorm_min(),
+                                                   {Weighing<T>::Kind::kIdentity});
+  if (valid.count < row.keys.size()) refuse_first_bad_token(row, step);
+  if (std::abs(valid.mass - 1) > kSumSlack) {
+    throw InvalidInput(row_name(row.input, step) + " must sum to 1 within 2%, but sum to " +
+                       text(valid.mass) +
+                       (row.top > 1 + kSumSlack ? " (these look like logits)" : ""));
+  }
+}
+
 }  // namespace
 
 std::string text(double value) {
@@ -104,17 +116,12 @@ void validate_values(const Candidates<T>& row, bool may_hold_nan, Index step) {
   if (may_hold_nan || row.top == std::numeric_limits<T>::infinity())
     refuse_first_bad_token(row, step);
   if (row.input == Input::kLogits) {
-    if (row.top != row.mask()) return;
-    throw InvalidInput(row_name(row.input, step) + ": every token is masked (-inf)");
+    if (row.top == row.mask())
+      throw InvalidInput(row_name(row.input, step) + ": every token is masked (-inf)");
+  } else {
+    validate_probabilities(row, step);
   }
-  const Portion valid = kernels<T>().portion_above(row.keys, -std::numeric_limits<T>::denorm_min(),
-                                                   {Weighing<T>::Kind::kIdentity});
-  if (valid.count < row.keys.size()) refuse_first_bad_token(row, step);
-  if (std::abs(valid.mass - 1) > kSumSlack) {
-    throw InvalidInput(row_name(row.input, step) + " must sum to 1 within 2%, but sum to " +
-                       text(valid.mass) +
-                       (row.top > 1 + kSumSlack ? " (these look like logits)" : ""));
-  }
+  require_unchanged(row.top > row.mask() && std::isfinite(row.top));
 }
 
 template void validate_values(const Candidates<float>&, bool, Index);

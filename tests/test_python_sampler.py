@@ -7,6 +7,7 @@ import json
 import math
 import os
 import signal
+import subprocess
 import sys
 import threading
 import tracemalloc
@@ -395,3 +396,99 @@ def test_threads_work_after_a_fork():
         signal.alarm(60)  # Waiting for the parent's threads would never end.
         os._exit(nucert.sample_batch(ROWS, 0.9, [0.5] * 6, threads=3).tolist() != expected)
     assert os.waitpid(child, 0)[1] == 0
+
+
+DAEMON = """
+import itertools, threading, time
+import numpy as np, nucert
+
+row, inside = np.zeros(1 << 16), threading.Event()
+
+def wait_in_python():
+    inside.set()
+    while True:
+        time.sleep(0.001)
+
+class SlowTensor:
+    __dlpack_device__ = lambda self: (1, 0)
+    __dlpack__ = lambda self, **_: wait_in_python()
+
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.2)  # So that the thread wakes while Python is exiting.
+
+def work():
+    while True:
+        {call}
+        inside.set()
+
+threading.Thread(target=work, daemon=True).start()
+assert inside.wait(60)
+nucert.slow_exit = SlowExit()
+"""
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "nucert.sample(row, 0.9, 0.5)",
+        "nucert.sample_batch([row] * 4, 0.9, [0.5] * 4, threads=2)",
+        "nucert.sample(np.arange(2.0**16), 0.9, 0.5, temperature=1e305)",
+        "nucert.generate(iter(wait_in_python, None), [0.5], 0.9, -1, 1)",
+        "nucert.sample(SlowTensor(), 0.9, 0.5)",
+    ],
+    ids=["sample", "batch", "big-integers", "asking-for-a-row", "viewing-a-tensor"],
+)
+def test_python_exits_cleanly_while_a_daemon_thread_samples(call):
+    program = [sys.executable, "-c", DAEMON.format(call=call)]
+    result = subprocess.run(program, capture_output=True, text=True, timeout=300)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_row_that_another_thread_writes_gives_a_token_or_an_error(dtype):
+    """The fuzz target changing_row repeats this exactly, under ASan, but only between passes."""
+    program = f"""if True:
+        import threading
+        import numpy as np, nucert
+
+        random = np.random.default_rng(1)
+        rows = [np.zeros(1 << 14), random.normal(size=1 << 14), -np.ones(1 << 14), np.nan]
+        row = np.zeros(1 << 14, np.{dtype})
+
+        def write():
+            while True:
+                row[:] = rows[random.integers(len(rows))]
+
+        threading.Thread(target=write, daemon=True).start()
+        for top_p, temperature in [(0.5, 1), (0.9, 1), (1 - 1e-14, 1), (1, 0)] * 1000:
+            links = dict(temperature=temperature, scan="rank", work_limit=1 << 16)
+            try:
+                assert 0 <= nucert.sample(row, top_p, 0.5, **links) < len(row)
+            except ValueError:
+                pass
+        """
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=300)
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("window", [0, 1, 5, 40])
+@pytest.mark.parametrize("reads", ["all", "output"])
+def test_a_loop_counts_its_history_as_single_steps_do(window, reads):
+    random = np.random.default_rng(window)
+    rows = [random.normal(size=random.integers(2, 12)) for _ in range(200)]
+    draws, output = random.random(len(rows)), [3, -1, 3, 10**12]
+    links = {
+        "frequency_penalty": 0.1,
+        "presence_penalty": 0.5,
+        "prompt_tokens": random.integers(14, size=20),
+        "history": {"frequency_penalty": reads, "window": window},
+    }
+    made = nucert.generate(
+        rows, draws, 0.9, -1, 999, logprobs="final", output_tokens=output, **links
+    )
+    assert len(made.tokens) == len(rows)
+    for row, draw, *answer in zip(rows, draws, *made, strict=True):
+        step = nucert.sample_in_detail(row, 0.9, draw, output_tokens=output, **links)
+        assert answer == [step.token, step.log_probability]
+        output.append(step.token)

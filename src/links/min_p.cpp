@@ -68,13 +68,14 @@ T least_logit(const Candidates<T>& candidates, double min_p, Stages& stages) {
   if (low > high) return low;
 
   const T surely_kept = rounded_up<T>(high);
-  std::span<T> doubtful = stages.gather(candidates, low, surely_kept);
+  std::span<T> doubtful = without_nan(stages.gather(candidates, low, surely_kept));
   if (is_rounded && !doubtful.empty()) throw NeedsDoubles();
   T least = surely_kept;
   while (!doubtful.empty()) {
     const std::size_t middle = doubtful.size() / 2;
     std::nth_element(doubtful.data(), &doubtful[middle], doubtful.data() + doubtful.size());
     const T key = doubtful[middle];
+    require_unchanged(low <= key && key <= surely_kept);
     if (key >= least || stages.ratio_reaches(key, top, candidates.temperature, min_p)) {
       least = key;
       doubtful = doubtful.first(middle);

@@ -3,6 +3,8 @@
 // Every cumulative probability is the exact real value, rounded once to the nearest double, and
 // then compared with top_p or the draw. So each input has one answer, on any CPU and in any
 // floating-point mode. Inputs are never written. docs/contract.md is the full definition.
+//
+// If another thread writes to a row during a call, the call gives any token or throws.
 #pragma once
 
 #include <cstddef>
