@@ -1,5 +1,6 @@
 """Rows as people save them, through `nucert sample` and `nucert explain`."""
 
+import itertools
 import json
 import os
 import pickle
@@ -142,6 +143,9 @@ def test_ambiguity_names_the_flag_that_settles_it(tmp_path):
         (b"1,234;2.5\n", "one decimal mark"),
         (b"1,nan\n", "step 0: logits: token 1 is NaN"),
         (b"[[1, -Infinity],\n [2, oops]]", "rows:2:6: not valid JSON"),
+        (b"[[1, -Infinityx]]", "rows:1:15: not valid JSON"),
+        (b"[[1, 1e400]]", "1e400 is not a number that a double holds"),
+        (b"\xff\xfe1\0\0\xdc", "neither text nor a binary format"),
         (b"[[1, null]]", "element 1 of row 0 must be a number"),
         (b"[" * 1_000_000, "more than three dimensions"),
         (b'{"note": ' + b"[" * 1_000_000, "nested more than 32 deep"),
@@ -241,9 +245,15 @@ def test_a_table_with_one_likely_reading_is_read(text, flags, tokens):
     assert json.loads(result.stdout) == tokens
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
-def test_encodings(tmp_path, encoding):
-    (tmp_path / "rows").write_text("Logits f\xfcr run\n" + CSV, encoding=encoding)
+@pytest.mark.parametrize(
+    ("encoding", "mark"),
+    [
+        ("cp1252", ""),
+        *itertools.product(["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"], ["", "\ufeff"]),
+    ],
+)
+def test_encodings(tmp_path, encoding, mark):
+    (tmp_path / "rows").write_text(mark + "Logits f\xfcr run\n" + CSV, encoding=encoding)
     assert sample(tmp_path / "rows") == TOKENS
 
 
@@ -260,6 +270,28 @@ def test_settings_in_a_file_of_rows_apply_unless_a_flag_overrides_them(tmp_path)
     assert sample(path, "--temperature", 1) == TOKENS
 
 
+def within_modest_memory():
+    resource.setrlimit(resource.RLIMIT_DATA, (700 << 20,) * 2)
+
+
+CASE_START = '{"op":"nucleus","top_p":0.5,"dtype":"f16","logits":'
+# The start of each case, a piece of its row, how often that comes, and the end.
+LONG_ROWS = {
+    "list": (CASE_START + "[", "1,", 3 * 2**24, "1]}"),
+    "base64": (CASE_START + '"', "AAAA", 3 * 2**22, '"}'),
+}
+
+
+@pytest.mark.parametrize("command", ["sample", "replay", "serve"])
+@pytest.mark.parametrize(("start", "piece", "times", "end"), LONG_ROWS.values(), ids=LONG_ROWS)
+def test_a_case_over_the_limit_is_refused_within_modest_memory(command, start, piece, times, end):
+    text = start + piece * times + end
+    words = [command] if command == "serve" else [command, "-"]
+    result = run(*words, stdin=text, preexec_fn=within_modest_memory)
+    assert result.returncode == (0 if command == "serve" else 2)
+    assert "the limit is 16777216" in result.stdout + result.stderr
+
+
 @pytest.mark.parametrize(("start", "number"), [("", "1\n"), ("[", "1,")], ids=["column", "JSON"])
 def test_a_row_over_the_limit_is_refused_within_modest_memory(tmp_path, start, number):
     (tmp_path / "row").write_text(start + number * (2**24 + 1))
@@ -269,6 +301,51 @@ def test_a_row_over_the_limit_is_refused_within_modest_memory(tmp_path, start, n
 
     result = run("sample", tmp_path / "row", *FLAGS, preexec_fn=limit)
     assert (result.returncode, "the limit is 16777216" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("words", [["replay", "-"], ["serve"]])
+def test_a_case_that_memory_cannot_hold_is_no_crash(words):
+    row = "[" + "1," * 2**23 + "1]"
+    text = '{"op":"generate","step_logits":[' + ",".join([row] * 4) + "]}"
+    result = run(*words, stdin=text, preexec_fn=within_modest_memory)
+    assert (result.returncode, result.stderr) == (3, "nucert: out of memory\n")
+
+
+def test_a_line_is_read_no_further_than_the_limit(tmp_path):
+    (tmp_path / "row").write_text("1," * (2**24 + 10_000) + '"never closed')
+    assert "row:1: a row has too many tokens; the limit is 16777216" in refusal(tmp_path / "row")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("cat /dev/zero", "zero byte"), ("tr '\\0' 1 < /dev/zero", "limit of 1 GiB")],
+)
+def test_serve_refuses_a_line_with_no_end(tmp_path, source, message):
+    text = shell(
+        f'ulimit -v 3000000; "$NUCERT" serve < <({source}) || echo $?', tmp_path, NUCERT=NUCERT
+    )
+    assert (message in text, text.split()[-1]) == (True, "2")
+
+
+@pytest.mark.parametrize(
+    ("text", "same_as"),
+    [
+        ('"logits": [-Infinity, -Inf, 0]', '"logits": ["-Infinity", "-inf", 0]'),
+        ('"logits": [0, NaN], "note": null', '"logits": [0, "NaN"]'),
+        ('"note": "NaN \\" Infinity \\\\", "logits": [Infinity]', '"logits": ["Infinity"]'),
+        ('"note": [NaN, null], "top_k": null, "logits": [0, 0]', '"logits": [0, 0]'),
+        ('"note": "\\udc80 \\ud83d\\ude00 \\ud55c", "logits": [0]', '"logits": [0]'),
+        ('"logits": [9], "logits": [0, 1]', '"logits": [0, 1]'),
+        ('"logits": [1e-400, 100000000000000000000]', '"logits": [0, 1e20]'),
+        # These lie just below and just above the middle between 1 and the next double.
+        ('"logits": [1, 1.00000000000000011102230246251565404]', '"logits": [1, 1]'),
+        ('"logits": [1, 1.00000000000000011102230246251565405]', '"logits": [1, 2]'),
+    ],
+)
+def test_json_is_read_as_python_reads_it(text, same_as):
+    requests = [f'{{"op": "nucleus", "top_p": 0.1, {keys}}}' for keys in (text, same_as)]
+    first, second = run("serve", stdin="\n".join(requests)).stdout.splitlines()
+    assert (first, "JSON" in first) == (second, False)
 
 
 def test_a_promoted_input_is_replayed_whole(tmp_path):

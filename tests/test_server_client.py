@@ -114,6 +114,24 @@ def test_no_certificate_without_top_p(smoke):
     assert outcome.status("not-checked")["nucleus-minimality"]["note"] == "the server refuses top_p"
 
 
+def test_a_setting_that_gets_a_500_is_not_taken_for_accepted(smoke):
+    engine = MockEngine(context_free=True)
+    outcome = smoke(lambda body: error(500, "no") if "min_p" in (body or {}) else engine(body))
+    assert outcome.code == 0, outcome.text
+    assert outcome.status("not-checked")["min-p"]["note"] == "the server refuses min_p"
+
+
+def test_a_500_on_the_models_own_token_is_no_refusal(smoke):
+    engine = MockEngine(context_free=True)
+    outcome = smoke(
+        lambda body: error(500, "no text") if body and "logit_bias" not in body else engine(body)
+    )
+    assert outcome.code == 0, outcome.text
+    assert not [
+        entry for entry in outcome.status("not-checked").values() if "refuses" in entry["note"]
+    ]
+
+
 def in_base_10(choice):
     if choice["logprobs"]:
         choice["logprobs"]["token_logprobs"][0] /= 2.302585

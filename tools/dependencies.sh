@@ -18,7 +18,6 @@ build nlohmann-json3-dev nlohmann/json.hpp
 build libgtest-dev gtest/gtest.h
 build libcurl4-openssl-dev curl/curl.h
 build libcsv-dev csv.h
-build rapidjson-dev rapidjson/reader.h
 build libbenchmark-dev benchmark/benchmark.h
 test clang clang++
 test libclang-rt-dev clang++

@@ -345,6 +345,8 @@ int main(int argc, char** argv) {
     return complain(error, kBadUsage);
   } catch (const std::invalid_argument& error) {
     return complain(error, kBadUsage);
+  } catch (const std::bad_alloc&) {
+    return complain(std::runtime_error("out of memory"), kInconclusive);
   } catch (const std::exception& error) {
     return complain(error, kInconclusive);
   }

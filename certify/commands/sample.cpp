@@ -1,6 +1,8 @@
 #include <cmath>
 #include <iostream>
 
+#include <fmt/ranges.h>
+
 #include "certify/commands/step_input.h"
 #include "certify/formats/input_error.h"
 #include "certify/subjects/production_subject.h"
@@ -8,13 +10,6 @@
 
 namespace nucert::harness {
 namespace {
-
-template <class Item, class Show>
-std::string json_list(const std::vector<Item>& items, const Show& show) {
-  std::string text;
-  for (const Item item : items) text += (text.empty() ? "" : ", ") + show(item);
-  return "[" + text + "]";
-}
 
 // JSON has no number for the logarithm of a probability that is too small for a double.
 std::string log_text(double value) {
@@ -34,7 +29,7 @@ int sample_command(const StepFlags& flags) {
 
   ProductionSubject sampler;
   Settings settings = request.settings;
-  Values logprobs;
+  std::vector<std::string> logprobs;
   const auto tokens_for = [&](Op op, std::vector<Values> rows, Values draws,
                               const std::string& where) {
     const Reply reply = sampler.answer({.op = op,
@@ -43,7 +38,7 @@ int sample_command(const StepFlags& flags) {
                                         .rows = std::move(rows),
                                         .draws = std::move(draws)});
     if (reply.kind != Reply::Kind::kAnswer) throw InputError(where + reply.why);
-    logprobs.insert(logprobs.end(), reply.logprobs.begin(), reply.logprobs.end());
+    for (const double value : reply.logprobs) logprobs.push_back(log_text(value));
     return reply.tokens;
   };
   const Values draws = input.draws();
@@ -64,13 +59,13 @@ int sample_command(const StepFlags& flags) {
     tokens = tokens_for(request.op == Op::kNucleus ? Op::kNucleus : Op::kSample,
                         {input.rows.row(0)}, draws, flags.file + ": ");
   }
-  const std::string ids = json_list(tokens, [](Id token) { return std::to_string(token); });
   if (settings.logprobs && request.op != Op::kNucleus) {
-    std::cout << R"({"tokens": )" << ids << R"(, "logprobs": )" << json_list(logprobs, log_text)
-              << "}\n";
+    std::cout << fmt::format(R"({{"tokens": [{}], "logprobs": [{}]}})", fmt::join(tokens, ", "),
+                             fmt::join(logprobs, ", "));
   } else {
-    std::cout << ids << "\n";
+    std::cout << fmt::format("[{}]", fmt::join(tokens, ", "));
   }
+  std::cout << "\n";
   return kDone;
 }
 

@@ -1,4 +1,3 @@
-nucert_require(rapidjson-dev RapidJSON 1.1)
 find_library(NUCERT_csv_LIBRARY csv)
 if(NOT NUCERT_csv_LIBRARY)
   message(FATAL_ERROR "nucert needs libcsv: install libcsv-dev (its name on Debian and Ubuntu)")
@@ -10,4 +9,3 @@ nucert_library(formats
     protocol.cpp row_file.cpp serve.cpp table.cpp
   PUBLIC nucert::reference_subject
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> "${NUCERT_csv_LIBRARY}")
-target_include_directories(nucert_formats SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIRS})

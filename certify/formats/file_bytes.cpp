@@ -13,9 +13,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include <rapidjson/encodedstream.h>
-#include <rapidjson/memorystream.h>
-#include <rapidjson/stringbuffer.h>
+#include <boost/endian/conversion.hpp>
+#include <boost/locale/encoding_utf.hpp>
 
 #include "certify/formats/input_error.h"
 
@@ -31,27 +30,34 @@ FileBytes read_stream(int descriptor, const std::string& name) {
   std::array<char, 65536> buffer{};
   for (ssize_t size = 0; (size = read(descriptor, buffer.data(), buffer.size())) != 0;) {
     if (size < 0) fail(name);
-    text->append(buffer.data(), static_cast<std::size_t>(size));
-    if (text->size() > kMostTextBytes)
+    if (text->size() + static_cast<std::size_t>(size) > kMostTextBytes)
       throw InputError(name + ": more than 1 GiB from a pipe; save it as a .npy file");
+    text->append(buffer.data(), static_cast<std::size_t>(size));
   }
   return {name, *text, text};
 }
 
-// RapidJSON reads the byte-order mark, and knows UTF-16 without one.
-std::string to_utf8(const FileBytes& file) {
-  const char* const start = file.bytes.data();
-  if (start == nullptr) return {};  // The file is empty.
-  rapidjson::MemoryStream bytes(start, file.bytes.size());
-  rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> input(bytes);
-  if (input.GetType() == rapidjson::kUTF8)
-    return std::string(file.bytes.substr(input.HasBOM() ? 3 : 0));
-  rapidjson::StringBuffer text;
-  using Transcoder = rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>;
-  while (input.Peek() != 0 || input.Tell() < file.bytes.size()) {
-    if (!Transcoder::Transcode(input, text)) throw InputError(file.name + ": the text is damaged");
-  }
-  return {text.GetString(), text.GetSize()};
+template <class Unit>
+std::string from_units(std::string_view bytes, bool big_endian) {
+  std::basic_string<Unit> units((bytes.size() + sizeof(Unit) - 1) / sizeof(Unit), 0);
+  std::memcpy(units.data(), bytes.data(), bytes.size());
+  for (Unit& unit : units) unit = big_endian ? boost::endian::endian_reverse(unit) : unit;
+  return boost::locale::conv::utf_to_utf<char>(units, boost::locale::conv::stop);
+}
+
+// UTF-16 and UTF-32 show by a byte-order mark, or by the zero bytes of their first ASCII letters.
+std::string to_utf8(const FileBytes& file) try {
+  const std::string_view bytes = file.bytes;
+  std::string zeros;
+  for (const char byte : bytes.substr(0, 4)) zeros += byte == 0 ? '0' : 'x';
+  if ((bytes.starts_with("\xFF\xFE") && zeros == "xx00") || zeros == "x000")
+    return from_units<char32_t>(bytes, false);
+  if (zeros == "00xx" || zeros == "000x") return from_units<char32_t>(bytes, true);
+  if (bytes.starts_with("\xFF\xFE") || zeros == "x0x0") return from_units<char16_t>(bytes, false);
+  if (bytes.starts_with("\xFE\xFF") || zeros == "0x0x") return from_units<char16_t>(bytes, true);
+  return std::string(bytes);
+} catch (const boost::locale::conv::conversion_error&) {
+  throw InputError(file.name + ": this is neither text nor a binary format that nucert reads");
 }
 
 }  // namespace
@@ -79,8 +85,9 @@ std::string decode_text(const FileBytes& file) {
   if (text.find('\0') != std::string::npos)
     throw InputError(file.name + ": this is neither text nor a binary format that nucert reads");
 
-  std::size_t size = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
+  if (text.starts_with("\uFEFF")) text.erase(0, 3);
+  std::size_t size = std::min(text.find('\r'), text.size());
+  for (std::size_t at = size; at < text.size(); ++at) {
     if (text[at] == '\r' && at + 1 < text.size() && text[at + 1] == '\n') continue;
     text[size++] = text[at] == '\r' ? '\n' : text[at];
   }

@@ -1,88 +1,125 @@
 #include "certify/formats/json.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
+#include <istream>
 #include <limits>
 #include <utility>
-
-#include <rapidjson/error/en.h>
-#include <rapidjson/memorystream.h>
-#include <rapidjson/reader.h>
 
 #include "certify/formats/file_bytes.h"
 
 namespace nucert::harness {
 namespace {
 
-// nlohmann's parser refuses the bare NaN and Infinity that Python writes, so RapidJSON's does the
-// reading. It hands numbers over as text, since its own conversion is not always correctly rounded.
-class Handler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Handler> {
- public:
-  explicit Handler(JsonEvents& events) : events_(events) {}
+constexpr std::pair<std::string_view, double> kBareWords[] = {
+    {"Infinity", INFINITY},   {"Inf", INFINITY},   {"NaN", NAN},
+    {"-Infinity", -INFINITY}, {"-Inf", -INFINITY}, {"-NaN", NAN}};
 
-  // NOLINTBEGIN(readability-identifier-naming): RapidJSON's names.
-  bool Null() { return scalar(nullptr); }
-  bool Bool(bool value) { return scalar(value); }
-  bool String(const char* text, unsigned size, bool /*copy*/) {
-    return scalar(std::string(text, size));
-  }
-  bool RawNumber(const char* text, unsigned size, bool /*copy*/) {
-    if (*text == '-' ? integer<std::int64_t>(text, size) : integer<std::uint64_t>(text, size))
-      return true;
-    const std::optional<double> value = parse_double(digits_.assign(text, size));
-    if (!value) throw InputError(digits_.substr(0, 40) + " is not a number that a double holds");
-    return scalar(from_number(*value));
-  }
-  bool Key(const char* text, unsigned size, bool /*copy*/) {
-    events_.key({text, size});
-    return true;
-  }
-  bool StartObject() { return open(true); }
-  bool StartArray() { return open(false); }
-  bool EndObject(unsigned /*size*/) { return close(); }
-  bool EndArray(unsigned /*size*/) { return close(); }
-  // NOLINTEND(readability-identifier-naming)
+// Python writes two things that nlohmann's parser refuses. So a bare NaN or Infinity reaches it as
+// null, and the lone surrogate that stands for an undecodable byte as U+FFFD.
+class Source : public std::streambuf {
+ public:
+  explicit Source(std::string_view text) : rest_(text) {}
+
+  std::size_t unread() const { return rest_.size() + (egptr() - gptr()); }
+  Json take_null() { return std::exchange(null_, nullptr); }
 
  private:
-  template <class Integer>
-  bool integer(const char* text, unsigned size) {
-    Integer value = 0;
-    const auto [end, error] = std::from_chars(text, text + size, value);
-    return error == std::errc() && end == text + size && scalar(value);
+  int_type underflow() override {
+    if (rest_.empty()) return traits_type::eof();
+    const std::string_view piece = next_piece();
+    char* const start = const_cast<char*>(piece.data());
+    setg(start, start, start + piece.size());
+    return traits_type::to_int_type(*start);
   }
+
+  std::string_view next_piece() {
+    if (rest_.front() == '\\') {
+      const bool surrogate = rest_.size() > 5 && rest_[1] == 'u' && std::tolower(rest_[2]) == 'd';
+      if (!surrogate || rest_[3] < '8') return take(2);
+      return std::tolower(rest_[3]) < 'c' ? take(12) : take(6, "\\ufffd");
+    }
+    if (rest_.front() == '"') in_string_ = !in_string_;
+    for (const auto& [word, value] : kBareWords) {
+      if (in_string_ || !rest_.starts_with(word)) continue;
+      null_ = from_number(value);
+      return take(word.size(), "null");
+    }
+    // The value may end at any moment, so this does not look far ahead.
+    const std::string_view ahead = rest_.substr(0, 256);
+    const auto starts_piece = [&](char c) {
+      return c == '"' || c == '\\' || (!in_string_ && (c == 'I' || c == 'N' || c == '-'));
+    };
+    return take(std::find_if(ahead.begin() + 1, ahead.end(), starts_piece) - ahead.begin());
+  }
+
+  std::string_view take(std::size_t size, std::string_view stand_in = {}) {
+    const std::string_view piece = rest_.substr(0, size);
+    rest_.remove_prefix(piece.size());
+    return stand_in.empty() ? piece : stand_in;
+  }
+
+  std::string_view rest_;
+  bool in_string_ = false;
+  Json null_;
+};
+
+// Passes on what nlohmann's parser finds.
+struct Handler {
+  bool null() { return scalar(source.take_null()); }
+  bool boolean(bool value) { return scalar(value); }
+  bool number_integer(std::int64_t value) { return scalar(value); }
+  bool number_unsigned(std::uint64_t value) { return scalar(value); }
+  bool number_float(double value, const std::string& /*text*/) { return scalar(value); }
+  bool string(std::string& text) { return scalar(std::move(text)); }
+  static bool binary(Json::binary_t& /*bytes*/) { return false; }
+  bool start_object(std::size_t /*size*/) { return open(true); }
+  bool start_array(std::size_t /*size*/) { return open(false); }
+  bool end_object() { return end_array(); }
+  bool end_array() {
+    --depth;
+    events.close();
+    return true;
+  }
+  bool key(std::string& name) {
+    events.key(name);
+    return true;
+  }
+  bool parse_error(std::size_t /*at*/, const std::string& token, const Json::exception& error) {
+    constexpr int kNumberOverflow = 406;
+    // The library's own place counts the stand-ins, and the token that it quotes may be vast.
+    const std::string_view what = error.what();
+    const std::size_t start = what.find(" - ") + 3;
+    why = error.id == kNumberOverflow
+              ? token.substr(0, 40) + " is not a number that a double holds"
+              : "not valid JSON: " + std::string(what.substr(start, what.find("; last") - start));
+    return false;
+  }
+
   bool scalar(Json value) {
-    events_.scalar(std::move(value));
+    events.scalar(std::move(value));
     return true;
   }
   bool open(bool object) {
-    if (++depth_ > kMostNesting)
+    if (++depth > kMostNesting)
       throw InputError("nested more than " + std::to_string(kMostNesting) + " deep");
-    events_.open(object);
-    return true;
-  }
-  bool close() {
-    --depth_;
-    events_.close();
+    events.open(object);
     return true;
   }
 
-  JsonEvents& events_;
-  int depth_ = 0;
-  std::string digits_;
+  Source source;
+  JsonEvents& events;
+  int depth = 0;
+  std::string why;
 };
 
 // Reads the value at `at`, and moves `at` past it, or to the syntax error that it throws.
-void read_value(std::string_view text, std::size_t& at, JsonEvents& events) {
-  constexpr unsigned kFlags = rapidjson::kParseStopWhenDoneFlag | rapidjson::kParseNanAndInfFlag |
-                              rapidjson::kParseNumbersAsStringsFlag |
-                              rapidjson::kParseValidateEncodingFlag;
-  rapidjson::MemoryStream stream(text.data() + at, text.size() - at);
-  Handler handler(events);
-  const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, handler);
-  at += result.IsError() ? result.Offset() : stream.Tell();
-  if (result.IsError())
-    throw InputError(std::string("not valid JSON: ") + rapidjson::GetParseError_En(result.Code()));
+void read_value(std::string_view text, std::size_t& at, JsonEvents& events, bool alone) {
+  Handler handler{Source(text.substr(at)), events};
+  std::istream stream(&handler.source);
+  const bool valid = Json::sax_parse(stream, &handler, Json::input_format_t::json, alone);
+  at = text.size() - handler.source.unread() - (valid || text.empty() ? 0 : 1);
+  if (!valid) throw InputError(handler.why);
 }
 
 std::size_t skip_blanks_and_comments(std::string_view text, std::size_t at) {
@@ -101,14 +138,25 @@ std::size_t skip_blanks_and_comments(std::string_view text, std::size_t at) {
 
 }  // namespace
 
+void dismantle(Json& value) {
+  if (!value.is_structured()) return;
+  for (Json& member : value) dismantle(member);
+  value.clear();
+}
+
 void JsonBuilder::open(bool object) {
   open_.push_back(place(object ? Json::object() : Json::array()));
 }
 
 Json* JsonBuilder::place(Json value) {
   if (!keep_) return nullptr;
-  if (open_.empty()) return &(root_ = std::move(value));
+  if (open_.empty()) {
+    dismantle(root_);
+    return &(root_ = std::move(value));
+  }
   Json& parent = *open_.back();
+  if (parent.size() == kMostTokens)
+    throw InputError("a list is too long; the limit is " + std::to_string(kMostTokens));
   return &(parent.is_object() ? parent[key_] = std::move(value)
                               : parent.emplace_back(std::move(value)));
 }
@@ -118,7 +166,7 @@ void read_json(std::string_view text, const std::string& name, JsonEvents& event
   for (std::size_t at = 0; (at = skip_blanks_and_comments(text, at)) < text.size();) {
     std::size_t blamed = at;
     try {
-      read_value(text, blamed, events);
+      read_value(text, blamed, events, false);
       std::swap(at, blamed);  // What `after_each` refuses is the value as a whole.
       after_each();
     } catch (const InputError& error) {
@@ -130,16 +178,16 @@ void read_json(std::string_view text, const std::string& name, JsonEvents& event
 void for_each_json(std::string_view text, const std::string& name,
                    const std::function<void(const Json&)>& use) {
   JsonBuilder builder;
-  read_json(text, name, builder, [&] { use(builder.take()); });
+  read_json(text, name, builder, [&] { use(builder.value()); });
 }
 
 Json parse_json(std::string_view text) {
+  // The parser would take it for the end of the text.
+  if (text.find('\0') != std::string_view::npos) throw InputError("not valid JSON: a zero byte");
   JsonBuilder builder;
   std::size_t at = 0;
-  read_value(text, at, builder);
-  if (text.find_first_not_of(" \t\r\n", at) != std::string_view::npos)
-    throw InputError("more follows the JSON value");
-  return builder.take();
+  read_value(text, at, builder, true);
+  return std::move(builder.value());
 }
 
 std::string json_text(const Json& value, int indent) {

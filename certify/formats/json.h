@@ -28,17 +28,21 @@ class JsonEvents {
   virtual void close() = 0;
 };
 
+// Destroying a long list takes as much memory again, and aborts if there is none. This takes none.
+void dismantle(Json& value);
+
 // Puts the pieces together. Unless it is to `keep` them, it only finds where the value ends.
 class JsonBuilder : public JsonEvents {
  public:
   explicit JsonBuilder(bool keep = true) : keep_(keep) {}
+  ~JsonBuilder() override { dismantle(root_); }
   void open(bool object) override;
   void key(std::string_view name) override { key_ = name; }
   void scalar(Json value) override { place(std::move(value)); }
   void close() override { open_.pop_back(); }
 
   bool complete() const { return open_.empty(); }
-  Json take() { return std::move(root_); }
+  Json& value() { return root_; }
 
  private:
   Json* place(Json value);

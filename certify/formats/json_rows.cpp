@@ -99,7 +99,7 @@ class RowCollector : public JsonEvents {
 
   void end_aside() {
     if (!aside_->complete()) return;
-    if (const Json value = aside_->take(); !value.is_null()) {
+    if (const Json& value = aside_->value(); !value.is_null()) {
       Setting& setting = settings_.try_emplace(aside_key_, Setting{value}).first->second;
       setting.agreeing += setting.value == value ? 1 : 0;
     }

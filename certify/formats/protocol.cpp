@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <memory>
 #include <utility>
 
 #include <boost/beast/core/detail/base64.hpp>
@@ -36,9 +37,11 @@ Values to_row(const Json& value, const std::string& what, Dtype dtype) {
     return row;
   }
   const auto& text = value.get_ref<const std::string&>();
+  const std::size_t width = byte_width(dtype);
+  if (text.size() > base64::encoded_size(kMostTokens * width))
+    throw InputError(what + " is too long; the limit is " + std::to_string(kMostTokens));
   std::vector<std::byte> bytes(text.size());
   const auto [size, read] = base64::decode(bytes.data(), text.data(), text.size());
-  const std::size_t width = byte_width(dtype);
   if (text.find_first_not_of('=', read) != std::string::npos || size % width != 0 ||
       base64::encoded_size(size) != text.size()) {
     throw InputError(what + " must be a list of numbers, or the base64 of a row of " +
@@ -261,7 +264,8 @@ std::vector<std::string> write_trial(const Trial& trial) {
 }
 
 std::optional<Case> read_request(std::string_view line) {
-  const Json object = parse_json(line);
+  Json object = parse_json(line);
+  const std::unique_ptr<Json, void (*)(Json*)> guard(&object, [](Json* all) { dismantle(*all); });
   if (required_key(object, "op") == "describe") return std::nullopt;
   return to_case(object);
 }

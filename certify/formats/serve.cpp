@@ -2,9 +2,11 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <iostream>
 #include <system_error>
 
+#include "certify/formats/file_bytes.h"
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
 
@@ -21,6 +23,24 @@ std::string reply_to(std::string_view line, Subject& subject) {
   }
 }
 
+// As std::getline, but a piece at a time, so that a line with no end is refused.
+bool read_line(std::string& line) {
+  line.clear();
+  std::array<char, 65536> buffer;
+  do {
+    std::cin.clear();
+    std::cin.getline(buffer.data(), buffer.size());
+    const std::string_view piece(buffer.data(), std::cin.gcount() - (std::cin.good() ? 1 : 0));
+    if (std::cin.bad()) throw InputError("cannot read standard input");
+    if (piece.find('\0') != std::string_view::npos)
+      throw InputError("standard input has a zero byte, so it is not JSON in UTF-8");
+    if (line.size() + piece.size() > kMostTextBytes)
+      throw InputError("a request is longer than the limit of 1 GiB");
+    line += piece;
+  } while (std::cin.fail() && !std::cin.eof());
+  return !line.empty() || !std::cin.eof();
+}
+
 }  // namespace
 
 std::FILE* take_standard_output() {
@@ -33,7 +53,7 @@ std::FILE* take_standard_output() {
 
 void serve(Subject& subject, std::FILE* output) {
   std::ios::sync_with_stdio(false);
-  for (std::string line; std::getline(std::cin, line);) {
+  for (std::string line; read_line(line);) {
     if (line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
     if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
     if (std::fprintf(output, "%s\n", reply_to(line, subject).c_str()) < 0 ||

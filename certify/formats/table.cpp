@@ -50,6 +50,7 @@ struct Line {
   Line() = default;
   Line(std::string_view text, char delimiter) : rest(text) {
     whole = take_record(rest, delimiter, [&](std::string_view cell) {
+      if (cells > kMostTokens + unnamed) throw InputError(row_limit_text());
       if (cells < names.size()) names.at(cells) = cell;
       if (unnamed == cells && ((cells == 0 && cell.empty()) || cell.starts_with("Unnamed: ")))
         ++unnamed;
@@ -74,7 +75,7 @@ class TableReader {
         delimiter_(find_delimiter(text, options.decimal_comma == true)),
         index_columns_(options.index_column == true ? 1 : 0) {}
 
-  RowFile read() {
+  RowFile read() try {
     while (!rest_.empty()) {
       line_ = text_.size() - rest_.size();
       if (!skip_blank_or_comment() && (rows_.count() > 0 || !skip_heading())) read_row();
@@ -87,12 +88,15 @@ class TableReader {
     // NumPy and pandas write a single vector as a column.
     if (longest_ == 1) rows_.join_rows();
     return std::move(rows_).finish();
+  } catch (const InputError& error) {
+    const auto number = std::count(text_.begin(), text_.begin() + line_, '\n') + 1;
+    throw InputError(name_ + ":" + std::to_string(number) + ": " + error.what());
   }
 
  private:
-  [[noreturn]] void fail(std::size_t line, const std::string& why) const {
-    const auto number = std::count(text_.begin(), text_.begin() + line, '\n') + 1;
-    throw InputError(name_ + ":" + std::to_string(number) + ": " + why);
+  [[noreturn]] void fail(std::size_t line, const std::string& why) {
+    line_ = line;
+    throw InputError(why);
   }
 
   bool skip_blank_or_comment() {
@@ -198,7 +202,6 @@ class TableReader {
       if (column == 1 && cell.starts_with('#')) why += "; if this is a comment, pass --comments";
       fail(line_, "cell " + std::to_string(column) + why);
     }
-    if (rows_.open_length() == kMostTokens) fail(line_, row_limit_text());
     rows_.add(*value);
     const bool comma = cell.find(',') != std::string_view::npos && options_.decimal_comma != false;
     commas_ = commas_ || comma;
@@ -218,19 +221,27 @@ class TableReader {
   bool may_have_index() const {
     if (options_.index_column || index_columns_ > 0 || longest_ == 1) return false;
     const bool fractions = points_ || commas_;
+    const bool numbers_the_rows = counts_rows_ && rows_.count() > 1 && fractions;
     // R, and pandas with spaces, write no header cell above the index.
-    if (counts_rows_ && ((rows_.count() > 1 && fractions) || heading_.cells + 1 == longest_))
-      return true;
+    const bool has_no_name = counts_rows_ && heading_.cells + 1 == longest_;
+    return numbers_the_rows || has_no_name || (headed_ && header_names_an_index(fractions));
+  }
+
+  bool header_names_an_index(bool fractions) const {
     const std::string first = stem(heading_.names[0]);
     const std::string second = stem(heading_.names[1]);
-    if (!headed_ || first == second || first + second == "ab") return false;
-    return (whole_first_ && (fractions || second.size() < heading_.names[1].size())) ||
-           is_one_of(first, {"id", "ids", "idx", "index", "position", "row", "step", "time",
-                             "token", "token id", "token_id", "token_ids"});
+    // As in t0,t1 or a,b: the first column is one of a series.
+    if (first == second || first + second == "ab") return false;
+    if (is_one_of(first, {"id", "ids", "idx", "index", "position", "row", "step", "time", "token",
+                          "token id", "token_id", "token_ids"}))
+      return true;
+    // Whole numbers under any other name stand out beside fractions, or beside t0,t1.
+    const bool second_is_numbered = second.size() < heading_.names[1].size();
+    return whole_first_ && (fractions || second_is_numbered);
   }
 
   // Each of these files has two readings, which give different tokens.
-  void refuse_doubts() const {
+  void refuse_doubts() {
     const bool several = rows_.count() > 1;
     if (longest_ == 1 && gap_ != std::string_view::npos)
       fail(gap_,

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "certify/formats/input_error.h"
 #include "certify/runner/interrupt.h"
 
@@ -42,12 +44,6 @@ std::string cut_short(const std::string& text) {
   return text.size() > kLongestQuote ? text.substr(0, kLongestQuote) + "..." : text;
 }
 
-void replace_all(std::string& text, const std::string& from, const std::string& to) {
-  for (std::size_t at = text.find(from); at != std::string::npos;
-       at = text.find(from, at + to.size()))
-    text.replace(at, from.size(), to);
-}
-
 }  // namespace
 
 Client::Client(ClientOptions options)
@@ -59,7 +55,7 @@ std::uint64_t Client::allow(std::uint64_t more) {
 }
 
 std::string Client::name(std::string text) const {
-  if (!options_.key.empty()) replace_all(text, options_.key, "[key]");
+  boost::replace_all(text, options_.key, "[key]");
   return cut_short(text);
 }
 
@@ -83,7 +79,7 @@ void Client::lose_request(const HttpRequest& request, const HttpReply& reply) {
   lost_ = "a request got no proper answer (" + complaint(reply) +
           "). It may have stopped the server, so it was not sent again. The request was " +
           request.path + " " + request.body;
-  if (!options_.key.empty()) replace_all(lost_, options_.key, "[key]");
+  boost::replace_all(lost_, options_.key, "[key]");
   throw RequestLost(lost_);
 }
 

@@ -83,11 +83,18 @@ class Survey {
     client_.dialect = {chosen.id, (offer_.engine.empty() ? engine : offer_.engine) == "llama.cpp"};
   }
 
-  // Without a bias the token may be no text, which some servers fail on. So only a refusal counts.
-  bool takes(const Completion& request) {
-    const Outcome outcome = client_.complete({&request, 1}, Client::Errors::kExpected).front();
+  // Some servers refuse with a 500. Others fail so on a token that is no text, so after an error a
+  // few tokens are forced that are text in most vocabularies.
+  bool takes(Completion request) {
+    const auto send = [&] { return client_.complete({&request, 1}, Client::Errors::kExpected)[0]; };
+    const Outcome outcome = send();
     refusal_ = outcome.why;
-    return outcome.kind != Outcome::Kind::kRefused;
+    if (outcome.kind != Outcome::Kind::kFailed) return outcome.done();
+    for (const Id token : {Id{5}, Id{70}, Id{300}, kFirstPlainToken}) {
+      request.logit_bias = {{token, kMostBias}};
+      if (token < vocab_.value_or(INT32_MAX) && send().done()) return true;
+    }
+    return false;
   }
 
   bool takes(Link link, double value) {
