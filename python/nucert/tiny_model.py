@@ -18,7 +18,6 @@ import numpy.typing as npt
 try:
     import gguf
     import safetensors.numpy
-    import tokenizers
 except ModuleNotFoundError as error:
     sys.exit(f"{error.name} is missing. Install it with: pip install 'nucert[tiny-model]'")
 
@@ -36,9 +35,9 @@ Tensor = npt.NDArray[np.float32]
 
 def tokens_and_merges() -> tuple[list[str], list[tuple[str, str]]]:
     """ASCII and pairs of letters. A byte above 127 is not text, which some servers cannot send."""
-    spelling = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    ascii_tokens = [spelling.pre_tokenize_str(chr(code))[0][0] for code in range(128)]
-    tokens = [EOS, SIGNATURE, *ascii_tokens]
+    # A byte-level vocabulary spells the bytes that do not print, in order, from U+0100 on.
+    stand_ins = {code: 256 + at for at, code in enumerate([*range(33), 127])}
+    tokens = [EOS, SIGNATURE, *(chr(stand_ins.get(code, code)) for code in range(128))]
     merges = list(itertools.product(string.ascii_lowercase, string.ascii_lowercase))
     merges = merges[: VOCAB - len(tokens)]
     return tokens + ["".join(pair) for pair in merges], merges
@@ -105,17 +104,29 @@ def write_gguf(path: Path, draft: bool) -> None:
     writer.close()
 
 
+def tokenizer() -> dict[str, object]:
+    """The first version of the format. tokenizers 1.0 writes a second, which 0.x cannot read."""
+    tokens, merges = tokens_and_merges()
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    unchanged = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    return {
+        "version": "1.0",
+        "added_tokens": [{"id": 0, "content": EOS, "special": True, **unchanged}],
+        "pre_tokenizer": byte_level,
+        "decoder": byte_level,
+        "model": {
+            "type": "BPE",
+            "vocab": {token: number for number, token in enumerate(tokens)},
+            "merges": [" ".join(pair) for pair in merges],
+        },
+    }
+
+
 def write_hugging_face(folder: Path, draft: bool) -> None:
     folder.mkdir(exist_ok=True)
     safetensors.numpy.save_file(weights(draft), folder / "model.safetensors", {"format": "pt"})
-    tokens, merges = tokens_and_merges()
-    ids = {token: number for number, token in enumerate(tokens)}
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(ids, merges))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    tokenizer.add_special_tokens([EOS])
-    tokenizer.save(str(folder / "tokenizer.json"))
     settings = {
+        "tokenizer.json": tokenizer(),
         "config.json": {
             "architectures": ["LlamaForCausalLM"],
             "model_type": "llama",
