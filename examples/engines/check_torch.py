@@ -1,5 +1,6 @@
 """The Python package with PyTorch, which is too large for the usual tests to install."""
 
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,14 @@ def test_a_tensor_elsewhere_is_refused() -> None:
         nucert.sample(torch.zeros(3, device="meta"), 0.9, 0.5)
     with pytest.raises(ValueError, match="cannot be used"):
         nucert.certify(top_p_filter, device="cuda:99")
+
+
+def test_the_example_makes_its_tensors_on_the_device_of_its_rows() -> None:
+    """The device meta stands in for a GPU: its tensors, too, cannot be mixed with the CPU's."""
+    example = runpy.run_path(str(Path(__file__).parent.parent / "python/test_torch_sampler.py"))
+    logits, setting = torch.zeros(2, 5, device="meta"), torch.ones(2, device="meta")
+    results = example["sample"](logits, *[setting] * 4, [torch.Generator(), torch.Generator()])
+    assert {result.device.type for result in results} == {"meta"}
 
 
 def top_p_filter(logits, top_p):  # type: ignore[no-untyped-def]  # Its arrays must be found by trial.

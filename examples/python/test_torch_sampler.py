@@ -8,6 +8,8 @@ from torch import Tensor
 
 import nucert
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
 
 def edit(
     logits: Tensor,
@@ -36,13 +38,16 @@ def sample(
     """Return each row's token, its log-probability among the tokens that stay, and their mask."""
     ranked, order = logits.sort(descending=True, stable=True)
     ranked = (ranked - ranked[:, :1]) / temperature[:, None]
-    ranked.masked_fill_(torch.arange(logits.shape[1]) >= top_k[:, None], -torch.inf)
+    places = torch.arange(logits.shape[1], device=logits.device)
+    ranked.masked_fill_(places >= top_k[:, None], -torch.inf)
     probs = ranked.softmax(-1)
     reached = probs.cumsum(-1) >= torch.where(top_p < 1, top_p, torch.inf)[:, None]
     ranked[:, 1:].masked_fill_(reached[:, :-1], -torch.inf)
     ranked.masked_fill_(probs < min_p[:, None] * probs[:, :1], -torch.inf)
     sums = ranked.softmax(-1).cumsum(-1)
-    draws = torch.stack([torch.rand(1, generator=generator) for generator in generators])
+    draws = torch.stack(
+        [torch.rand(1, generator=each, device=logits.device) for each in generators]
+    )
     ranks = torch.searchsorted(sums, draws * sums[:, -1:])
     stays = torch.empty_like(reached).scatter_(1, order, ranked > -torch.inf)
     return order.gather(1, ranks), ranked.log_softmax(-1).gather(1, ranks), stays
@@ -62,6 +67,7 @@ def certify(
         adapter,
         returns=("token", "logprob", "mask"),
         arrays="torch",
+        device=DEVICE,
         batched="per-row",
         chain=[*edits, "temperature", "top_k", "top_p", "min_p"],
         logprobs="final",
