@@ -1,6 +1,7 @@
 """nucert.certify on adapters, which take a Request and are declared in full."""
 
 import hashlib
+import json
 import time
 
 import numpy as np
@@ -214,6 +215,119 @@ def test_only_rounding_may_move_the_cut_with_the_size_of_a_batch(shift, verdict)
     assert smoke(adapter, **options).verdict == verdict
 
 
+EVEN = {"op": "sample", "logits": [0, 0, 0, 0], "top_p": 1, "draws": [0.1, 0.3, 0.6, 0.9]}
+WITH_IDS = {"returns": ("token", "ids"), "randomness": "draw"}
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_kept_set_that_follows_the_draw_is_rejected(batched):
+    def adapter(request):
+        tokens = np.multiply(request.draw, 4).astype(int)
+        return tokens, tokens[..., None]
+
+    result = nucert.replay(adapter, EVEN, batched=batched, **WITH_IDS)
+    assert result.verdict == "rejected"
+    assert "kept set differs between calls" in str(result)
+
+
+def test_a_kept_set_that_is_wrong_only_after_the_first_step_is_rejected():
+    def step(request):
+        token = nucert.sample(request.logits, request.top_p, request.draw)
+        return token, range(request.vocab) if request.step else ids(request)
+
+    case = EVEN | {"top_p": 0.5}
+    assert nucert.replay(lambda _: step, case, style="stepped", **WITH_IDS).verdict == "rejected"
+
+
+@pytest.mark.parametrize("wrong", ["alone", "in a batch"])
+def test_a_kept_set_that_is_wrong_in_one_size_of_batch_is_rejected(wrong):
+    def adapter(request):
+        kept = nucert.nucleus_mask(request.logits, request.top_p)
+        is_wrong = (len(kept) == 1) == (wrong == "alone")
+        return one_generator_for_the_batch(request), kept | is_wrong
+
+    options = {"returns": ("token", "mask"), "batched": True, "randomness": "batch-seed"}
+    assert smoke(adapter, fail_fast=True, **options).verdict == "rejected"
+
+
+def test_unstable_ties_may_change_the_kept_set_if_they_are_declared():
+    def adapter(request):
+        kept = request.generator.permutation(4)[:2]
+        return kept[0], kept
+
+    case = {"op": "sample_seeded", "logits": [0, 0, 0, 0], "top_p": 0.5, "seed": 1, "count": 50}
+    assert nucert.replay(adapter, case, returns=("token", "ids"), departures="unstable-ties")
+    result = nucert.replay(adapter, case, returns=("token", "ids"), departures="any-tie")
+    assert result.verdict == "rejected"
+
+
+@pytest.mark.parametrize("nonsense", [None, [np.nan, np.nan], [0.5], [[0.5], [0.5, 0.5]]])
+def test_nonsense_for_invalid_input_is_no_refusal(nonsense):
+    def filter(logits, top_p):
+        if np.isnan(logits).any():
+            return nonsense
+        return np.where(nucert.nucleus_mask([logits], top_p)[0], logits, -1e9)
+
+    case = {"op": "nucleus", "logits": [0, "NaN"], "top_p": 0.5}
+    assert nucert.replay(ids, case, returns="ids", features="validation")
+    for result in (
+        nucert.replay(filter, case, features="validation"),
+        nucert.replay(lambda _: nonsense, case, returns="probs", features="validation"),
+    ):
+        assert list(result.failures) == ["validation"]
+
+
+@pytest.mark.parametrize("refusal", [nucert.Unsupported, ValueError])
+def test_a_refused_row_does_not_hide_the_fault_of_its_batch(refusal):
+    def first_rows_top_p(request):
+        if (request.top_p > 0.95).any():
+            raise refusal
+        return nucert.nucleus_mask(request.logits, request.top_p[0])
+
+    last = 1 if refusal is nucert.Unsupported else 2
+    rows = [{"op": "nucleus", "logits": [2, 1, 0], "top_p": top_p} for top_p in (0.1, 0.8, last)]
+    options = {"returns": "mask", "batched": "per-row", "features": "validation"}
+    result = nucert.replay(first_rows_top_p, {"op": "batch", "requests": rows}, **options)
+    assert result.verdict == "rejected"
+
+
+def test_a_loop_that_takes_rows_off_its_list_is_seen():
+    def pops(request):
+        tokens = loop(request)
+        del request.step_logits[: len(tokens)]
+        return tokens
+
+    result = smoke(pops, returns="token", style="loop", randomness="draw", fail_fast=True)
+    assert list(result.failures) == ["no-input-mutation"]
+
+
+def test_two_findings_with_one_id_are_both_in_the_result():
+    report = smoke(lambda request: [0], returns="ids").report
+    first = report["mistakes"][0]
+    report["mistakes"] = [first, first | {"text": "Another."}]
+    result = nucert.Result(report, "", "", {})
+    assert list(result.mistakes) == [first["id"], first["id"] + " (2)"]
+    assert [mistake.text for mistake in result.mistakes.values()] == [first["text"], "Another."]
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"waive": "new-mistake=1e-05"}, {"departures": "new-departure"}, {"like": "new-engine"}],
+)
+def test_names_reach_the_engine_as_text(option, monkeypatch):
+    sent = []
+
+    def host(words, answer, folder):
+        sent.extend([*words, *json.loads(answer(b'{"op":"describe"}')).get("departures", [])])
+        return 2, "", "enough"
+
+    monkeypatch.setattr("nucert._certify.host", host)
+    with pytest.raises(ValueError, match="enough"):
+        nucert.certify(ids, returns="ids", **option)
+    ((key, text),) = option.items()
+    assert (text if key == "departures" else f"--{key}={text}") in sent
+
+
 def test_the_result_names_the_mistake():
     def drops_the_crossing_token(request):
         return np.argsort(-request.logits, kind="stable")[: max(1, len(ids(request)) - 1)]
@@ -273,6 +387,7 @@ def test_a_replayed_report_keeps_its_timeout(tmp_path):
         ({"returns": "token", "lengths": [0]}, "lengths must hold whole numbers"),
         ({"returns": "token", "links": "typical_p"}, "typical_p"),
         ({"returns": "token", "like": "ollama"}, "ollama"),
+        ({"returns": "token", "draws": "chosen"}, "with randomness='generator'"),
         ({"style": "many"}, "style is for an adapter"),
     ],
 )

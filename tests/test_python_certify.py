@@ -1,6 +1,7 @@
 """nucert.certify on each shape of function, honest and faulty."""
 
 import bisect
+import copy
 import gc
 import itertools
 import math
@@ -269,14 +270,76 @@ def test_a_fault_is_found_through_each_shape(function, options, failure):
     assert (result.verdict, bool(result), list(result.failures)) == ("rejected", False, [failure])
 
 
-@pytest.mark.parametrize("mixed_up", ["row", "top_p", "nothing"])
+@pytest.mark.parametrize("mixed_up", ["row", "top_p", "temperature", "last slot", "nothing"])
 def test_a_seeded_batch_is_given_rows_that_differ(mixed_up):
-    def sample(logits, top_p, rng):
+    def sample(logits, top_p, temperature, rng):
         rows = [logits[0]] * len(logits) if mixed_up == "row" else logits
         top_p = top_p[-1] if mixed_up == "top_p" else top_p
-        return nucert.sample_batch(rows, top_p, rng.random(len(rows)))
+        temperature = temperature[0] if mixed_up == "temperature" else temperature
+        tokens = nucert.sample_batch(rows, top_p, rng.random(len(rows)), temperature=temperature)
+        if mixed_up == "last slot" and len(rows) > 1:
+            tokens[-1] = logits[-1].argmin()
+        return tokens
 
     assert smoke(sample, batched="per-row", fail_fast=True).certified == (mixed_up == "nothing")
+
+
+@pytest.mark.parametrize("draw", [lambda rng: rng.random(), lambda rng: rng.getrandbits(9) / 512])
+def test_a_generator_that_is_not_advanced_is_seen(draw):
+    def sample(logits, top_p, rng):
+        return nucert.sample(logits, top_p, draw(copy.deepcopy(rng)))
+
+    assert smoke(sample, level="distribution", fail_fast=True).verdict == "rejected"
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "guessed"),
+    [
+        (masked, {}, "masked (guessed: returns=logits arrays=numpy batched=False input=logits)"),
+        (
+            of_probs,
+            {"name": "mine", "arrays": "numpy", "batched": False},
+            "mine (guessed: returns=probs input=probs)",
+        ),
+        (in_place, {}, "input=logits departures=in-place)"),
+        (plain_python, {}, "arrays=list batched=False input=logits top_k_off=length links=top_k)"),
+        (usual_numpy, {}, "input=probs randomness=generator draws=chosen,counted scan=rank)"),
+        (yields, {}, "style=loop randomness=draw)"),
+    ],
+)
+def test_the_verdict_says_what_was_guessed(function, options, guessed):
+    result = smoke(function, **options)
+    assert result
+    assert guessed in str(result)
+    assert guessed in result.report["subject"]["name"]
+
+
+def test_the_guesses_declare_an_adapter_that_is_certified_alike():
+    def adapter(request):
+        return usual_numpy(request.probs, request.top_p, request.generator)
+
+    guessed = smoke(usual_numpy).report
+    declared = smoke(
+        adapter,
+        returns="token",
+        input="probs",
+        randomness="generator",
+        draws=["chosen", "counted"],
+        scan="rank",
+    ).report
+    assert declared["verdict"] == "certified"
+    assert declared["properties"] == guessed["properties"]
+
+
+def test_a_simple_function_is_given_only_its_batch_sizes():
+    sizes = set()
+
+    def compiled(logits, top_p):
+        sizes.add(len(logits))
+        return nucert.nucleus_mask(logits, top_p)
+
+    assert smoke(compiled, batch_sizes=[4])
+    assert sizes == {4}
 
 
 def test_a_generator_of_its_own_is_no_fault():

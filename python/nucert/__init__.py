@@ -11,8 +11,8 @@ from ._batches import BatchError, DetailedBatch, nucleus_mask, sample_batch, sam
 from ._certify import HarnessError, Options, certify, replay, serve
 from ._chains import Links
 from ._core import PrecisionLimit, WorkLimit
+from ._protocol import Unsupported
 from ._request import Request
-from ._responder import Unsupported
 from ._result import Failure, Mistake, Result
 from ._sampling import (
     DetailedSample,

@@ -2,8 +2,8 @@
 
 import random
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -23,19 +23,24 @@ def dtype_name(dtype: object) -> str:
 
 def to_numpy(value: Any) -> NDArray[Any]:
     """What a function returned, from any device. Floats are widened to float64."""
+    if isinstance(value, list | tuple | set | frozenset):
+        # NumPy would ask each tensor in a list for its memory, which only a CPU's can give.
+        plain = all(issubclass(kind, int | float | np.generic) for kind in set(map(type, value)))
+        value = list(value if plain else map(to_numpy, value))
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         return np.asarray(value.double() if value.is_floating_point() else value)
     if (mlx := sys.modules.get("mlx.core")) and isinstance(value, mlx.array):
         # NumPy cannot read MLX's bfloat16.
         value = value.astype(mlx.float32) if value.dtype == mlx.bfloat16 else value
-    array = np.asarray(list(value) if isinstance(value, set | frozenset) else value)
+    array = np.asarray(value)
     return array.astype(np.float64) if array.dtype.kind in "fV" else array
 
 
 class NumPyArrays:
     name = "numpy"
     usual_dtype = "f64"
+    chance = "numpy"  # Whose generator it has, or "key".
 
     def make(self, values: NDArray[Any], dtype: str) -> Any:
         """A new array of that dtype, which may also be "int64"."""
@@ -78,6 +83,7 @@ class Lists(NumPyArrays):
 class TorchTensors(NumPyArrays):
     name = "torch"
     usual_dtype = "f32"
+    chance = "torch"
 
     def __init__(self, device: object) -> None:
         import torch
@@ -106,6 +112,7 @@ class TorchTensors(NumPyArrays):
 class JaxArrays(NumPyArrays):
     name = "jax"
     usual_dtype = "f32"
+    chance = "key"
 
     def __init__(self, device: object) -> None:
         import jax
@@ -145,6 +152,7 @@ class JaxArrays(NumPyArrays):
 class MlxArrays(NumPyArrays):
     name = "mlx"
     usual_dtype = "f32"
+    chance = "key"
 
     def __init__(self) -> None:
         import mlx.core
@@ -167,31 +175,22 @@ class MlxArrays(NumPyArrays):
         return self._mlx.stack(super().generators(seeds))
 
 
-_KINDS: dict[str, Callable[[object], NumPyArrays]] = {
-    "numpy": lambda _: NumPyArrays(),
-    "list": lambda _: Lists(),
-    "torch": TorchTensors,
-    "jax": JaxArrays,
-    "mlx": lambda _: MlxArrays(),
-}
-
-
-def candidates(arrays: str | None, device: object, hint: str) -> Iterator[NumPyArrays]:
-    """The kinds to try, in order."""
-    if arrays not in (None, *_KINDS):
-        raise ValueError(f"arrays must be one of {', '.join(_KINDS)}, but is {arrays!r}")
-    if device is not None and arrays not in (None, "torch", "jax"):
+def arrays_named(name: str, device: object) -> NumPyArrays:
+    if name in ("torch", "jax"):
+        return TorchTensors(device) if name == "torch" else JaxArrays(device)
+    if name not in (kinds := {"numpy": NumPyArrays, "list": Lists, "mlx": MlxArrays}):
+        raise ValueError(f"arrays must be one of numpy, list, torch, jax, mlx, but is {name!r}")
+    if device is not None:
         raise ValueError("only arrays='torch' and arrays='jax' have a device")
-    hint = hint.lower()
-    if arrays or device is not None:
-        names = [arrays or "torch"]
-    else:
-        names = ["numpy", "torch", "list"] if "torch" in sys.modules else ["numpy", "list"]
-        hinted = "torch" if "tensor" in hint else "numpy" if "array" in hint else "list"
-        if hinted != "list" or "list" in hint or "sequence" in hint:
-            names.sort(key=lambda name: name != hinted)
-    for name in names:
-        yield _KINDS[name](device)
+    return kinds[name]()
+
+
+def check_device(arrays: NumPyArrays) -> None:
+    """Raises RuntimeError if a device fails every call, as CUDA does after a device-side assert."""
+    to_numpy(arrays.make(np.zeros(1), "f32"))
+    # A sampler may also move its rows there itself.
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.synchronize()
 
 
 def seed_globals(seed: int) -> None:
@@ -221,4 +220,5 @@ def globals_restored() -> Iterator[None]:
         yield
     finally:
         for (_, restore), state in zip(pairs, states, strict=True):
-            restore(state)
+            with suppress(RuntimeError):  # A device that is lost must not take the verdict with it.
+                restore(state)

@@ -7,18 +7,17 @@ import tempfile
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy as np
 
-from ._adapter import AdapterSubject
 from ._arrays import globals_restored, to_numpy
 from ._declarations import Declarations, Names, listed, literals
-from ._engine import host
-from ._responder import Responder
+from ._engine import host, read_report, sigterm_as_interrupt
+from ._guess import guess
 from ._result import Result
 from ._rows import Rows
-from ._subject import FunctionSubject
+from ._subject import Subject
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -39,7 +38,7 @@ class Options(Declarations, total=False):
     """A sampler's declarations, and the flags that `nucert certify` and `nucert replay` share."""
 
     level: Literal["exact", "faithful", "distribution"]
-    like: Literal["llama.cpp", "vllm", "sglang", "transformers", "mlx-lm"]
+    like: str
     waive: Names
     require: Names
     max_error: float
@@ -71,7 +70,7 @@ def certify(
 
         nucert.certify(adapter, returns="token", arrays="torch", batched="per-row")
 
-    Without it, a simple function is called directly, going by the names of its parameters:
+    Without it, a simple function's declarations are guessed, and the verdict prints them:
 
         f(logits, top_p)           a filter: masked logits, probabilities, kept IDs or a mask
                                    of them; or a token, drawn from a global generator
@@ -83,7 +82,7 @@ def certify(
 
     In a test, write `assert nucert.certify(f)`. Raises ValueError or TypeError on bad options.
     """
-    with tempfile.TemporaryDirectory(prefix="nucert-") as name:
+    with sigterm_as_interrupt(), tempfile.TemporaryDirectory(prefix="nucert-") as name:
         folder = Path(name)
         words = ["certify", f"--effort={effort}", f"--seed={seed}", f"--timeout={_TIMEOUT_SECONDS}"]
         if shard is not None:
@@ -99,7 +98,7 @@ def replay(
     **options: "Unpack[Options]",
 ) -> Result:
     """Judge a function on a failure's cases, a case file or a report. See `certify`."""
-    with tempfile.TemporaryDirectory(prefix="nucert-") as name:
+    with sigterm_as_interrupt(), tempfile.TemporaryDirectory(prefix="nucert-") as name:
         folder = Path(name)
         if not isinstance(cases, str | os.PathLike):
             each = [cases] if isinstance(cases, Mapping) else cases
@@ -119,7 +118,7 @@ def serve(function: Callable[..., Any], **declarations: "Unpack[Declarations]") 
     sys.stdout.flush()
     with open(os.dup(1), "wb") as replies:
         os.dup2(2, 1)  # What the function prints must not pass for a reply.
-        subject = _subject(function, declared)
+        subject, _ = _subject(function, declared)
         for line in sys.stdin.buffer:
             replies.write(subject.answer_line(line))
             replies.flush()
@@ -146,10 +145,15 @@ def _row_files(logits: Any, folder: Path) -> list[File]:
     return [folder / f"logits-{at}.npy" for at in range(len(arrays))]
 
 
-def _subject(function: Callable[..., Any], options: Options) -> Responder:
-    if "returns" in options:
-        return AdapterSubject(function, options)
-    return FunctionSubject(function, options, mapped=options.get("level") != "distribution")
+def _subject(function: Callable[..., Any], options: Options) -> tuple[Subject, Options]:
+    """The subject, and the options with whatever was guessed."""
+    if "returns" not in options:
+        function, options = guess(function, options)
+    return Subject(function, options), options
+
+
+def _interrupt(_: bytes) -> NoReturn:
+    raise KeyboardInterrupt
 
 
 def _flags(options: Mapping[str, Any]) -> list[str]:
@@ -165,20 +169,21 @@ def _flags(options: Mapping[str, Any]) -> list[str]:
 
 def _run(function: Callable[..., Any], words: list[str], given: Options, folder: Path) -> Result:
     options = literals(given, Options.__annotations__)
-    report = folder / "report.json"
-    words = [*words, f"--json={report}", *_flags(options)]
     with globals_restored():
-        subject = _subject(function, options)
-        words += ["--waive=seeding"] * subject.takes_no_seed
-        code, text, complaint = host(words, subject.answer_line, folder)
+        try:
+            subject, complete = _subject(function, options)
+        except KeyboardInterrupt:  # A first call may compile for long. The reports are still due.
+            host(words + _flags(options), _interrupt, folder)
+            raise
+        code, text, complaint = host(words + _flags(complete), subject.answer_line, folder)
     if code == 2:
         raise ValueError(complaint.removeprefix("the subject did not describe itself: "))
-    findings = json.loads(report.read_text()) if report.exists() else None
+    findings = read_report(folder)
     # Status 3 is also that of an error, such as another report that could not be written.
     if not findings or not (code in (0, 1) or (code, findings["verdict"]) == (3, "inconclusive")):
         raise HarnessError(complaint or f"the engine ended with status {code}")
 
-    if subject.takes_no_seed:
+    if complete.get("waive") != options.get("waive"):
         text += "seeding is waived, since the sampler takes no seed and ignores the global ones.\n"
 
     of_one_run = ("require", "fail_fast", "progress", "json", "junit", "html", "name")

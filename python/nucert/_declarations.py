@@ -13,7 +13,8 @@ class Declarations(TypedDict, total=False):
 
     returns: str | Iterable[str | None]
     style: Literal["function", "stepped", "many", "loop"]
-    randomness: Literal["seed", "batch-seed", "global", "draw"]
+    randomness: Literal["seed", "batch-seed", "generator", "global", "draw"]
+    draws: Names
     top_k_off: int | Literal["length"]
     name: str
     arrays: Literal["numpy", "torch", "jax", "mlx", "list"]
@@ -39,10 +40,10 @@ class Declarations(TypedDict, total=False):
 
 # These go into the description just as they were declared.
 _PASSED_ON = (
-    "name arithmetic input scan chain history logprobs ranges features departures lengths"
-    " batch_sizes max_logit defaults dtype"
+    "arithmetic input scan chain history logprobs ranges departures lengths batch_sizes max_logit"
+    " defaults"
 )
-_LISTS = ("links", "chain", "features", "departures", "defaults", "waive", "require")
+_LISTS = ("links", "chain", "features", "departures", "defaults", "draws", "waive", "require")
 _NUMBERS = ("max_error", "tolerance", "timeout", "max_logit")
 
 
@@ -54,10 +55,7 @@ def listed(values: Any) -> list[Any]:
 def literals(given: Mapping[str, Any], known: Iterable[str]) -> Any:
     """The options as literals, so that JSON can hold them and a regression test repeat them."""
     for key in given.keys() - set(known):
-        hint = " (the command's --allow is departures here)" if key == "allow" else ""
-        raise TypeError(
-            f"there is no option {key!r}{hint}; its keyword options include {', '.join(known)}"
-        )
+        raise TypeError(f"there is no option {key!r}; the options include {', '.join(known)}")
     return {key: _literal(key, value) for key, value in given.items() if value is not None}
 
 
@@ -95,7 +93,7 @@ def one_of(declared: Mapping[str, Any], key: str, *choices: Any) -> Any:
     return value
 
 
-def row_lengths(declared: Declarations) -> tuple[int, int]:
+def row_lengths(declared: Mapping[str, Any]) -> tuple[int, int]:
     """The shortest and the longest row that the sampler takes."""
     lengths = listed(declared.get("lengths", (1, 262144)))
     vocab = declared.get("vocab", (min(lengths), max(lengths)))
@@ -104,10 +102,20 @@ def row_lengths(declared: Declarations) -> tuple[int, int]:
     return vocab[0], vocab[1]
 
 
+def links_of(declared: Mapping[str, Any]) -> list[str]:
+    return [link for link in declared.get("links", declared.get("chain", [])) if link != "top_p"]
+
+
+def title(function: object, declared: Mapping[str, Any]) -> str:
+    own = getattr(function, "__name__", type(function).__name__)
+    return str(
+        declared.get("name", f"{own} on {declared['device']}" if "device" in declared else own)
+    )
+
+
 def describe(declared: Mapping[str, Any], **found: Any) -> dict[str, Any]:
-    """The reply to `describe`. What was declared wins over what was found."""
-    description = {"protocol": 1, "binary_rows": True, "features": ["masks"], **found}
+    """The reply to `describe`."""
+    description = {"protocol": 1, "binary_rows": True, "vocab": row_lengths(declared), **found}
     description |= {key: declared[key] for key in _PASSED_ON.split() if key in declared}
-    links = [link for link in declared.get("links", declared.get("chain", [])) if link != "top_p"]
-    description["features"] = list(dict.fromkeys([*description["features"], *links]))
-    return description
+    features = [*declared.get("features", ["masks"]), *links_of(declared)]
+    return description | {"features": list(dict.fromkeys(features))}

@@ -2,41 +2,47 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import NumPyArrays
-from ._responder import OFF, Case
+from ._arrays import arrays_named
+from ._declarations import Declarations, listed, one_of
+from ._protocol import OFF, Case, vocab_of
 
 
-@dataclass(frozen=True)
 class Form:
     """The form in which an adapter has asked to be given things."""
 
-    arrays: NumPyArrays
-    batched: bool | str
-    arithmetic: str | None
-    top_k_off: int | str
+    def __init__(self, declared: Declarations) -> None:
+        device = declared.get("device")
+        self.arrays = arrays_named(declared.get("arrays", "torch" if device else "numpy"), device)
+        self.batched = one_of(declared, "batched", False, True, "per-row")
+        self.dtypes = listed(declared.get("dtype", self.arrays.usual_dtype))
+        self.arithmetic: Any = declared.get("arithmetic")
+        self.top_k_off = declared.get("top_k_off", 0)
+
+    def shows_draws(self) -> bool:
+        """Whether each call has one row and a NumPy generator, whose use can be looked into."""
+        return self.arrays.chance == "numpy" and not self.batched
 
 
 class Tables:
     """The arrays of a list of rows. Each is built once, however many calls are given a copy."""
 
-    def __init__(self, arrays: NumPyArrays, cases: Sequence[Case]) -> None:
-        self._arrays = arrays
+    def __init__(self, form: Form, cases: Sequence[Case]) -> None:
+        self.form = form
         self._originals: dict[str, Any] = {}
         self.cases = cases
         # A batch is mostly copies of a few cases.
         self.distinct = list({id(case): case for case in cases}.values())
 
     def copy(self, name: str, build: Callable[[], Any]) -> Any:
-        if name not in self._originals or self._arrays.is_spent(self._originals[name]):
+        if name not in self._originals or self.form.arrays.is_spent(self._originals[name]):
             self._originals[name] = build()
-        return self._arrays.copy(self._originals[name])
+        return self.form.arrays.copy(self._originals[name])
 
     def for_each_row(self, of_distinct: Any) -> NDArray[Any]:
         values = np.asarray(of_distinct)
@@ -61,7 +67,6 @@ class Request:
 
     def __init__(
         self,
-        form: Form,
         tables: Tables,
         *,
         seeds: int | Sequence[int] | None = None,
@@ -69,10 +74,10 @@ class Request:
         step: int = 0,
         count: int = 1,
     ) -> None:
-        self._form, self._tables, self._seeds, self._draws = form, tables, seeds, draws
+        self._form, self._tables, self._seeds, self._draws = tables.form, tables, seeds, draws
         self._dtype = tables.cases[0].get("dtype", "f64")
-        self._real = form.arithmetic or ("f64" if self._dtype == "f64" else "f32")
-        self._watched: list[tuple[Any, object]] = []
+        self._real = self._form.arithmetic or ("f64" if self._dtype == "f64" else "f32")
+        self._watched: list[tuple[Callable[[Any], object], Any, object]] = []
         self.cases = tables.cases
         """Each row's request in the protocol's terms, with the row as a float64 array."""
         self.step = step
@@ -162,7 +167,15 @@ class Request:
     def step_logits(self) -> Any:
         """For a loop, a list with the row of each step."""
         rows = self._needs("step_logits", "style='loop'")
-        return [self._watch(self._make(row, self._dtype)) for row in rows]
+        return self._watch([self._watch(self._make(row, self._dtype)) for row in rows], len)
+
+    @cached_property
+    def _steps(self) -> Any:
+        """`step_logits` as one array, if its rows have one length."""
+        rows = self.cases[0]["step_logits"]
+        if len(set(map(len, rows))) != 1:
+            return self.step_logits
+        return self._watch(self._make(np.array(rows), self._dtype))
 
     @property
     def eos_token_id(self) -> int:
@@ -174,13 +187,13 @@ class Request:
 
     def _for_step(self, step: int, draws: Sequence[Any] | None) -> "Request":
         """The same request again. Its generators go on from where they are."""
-        later = Request(self._form, self._tables, seeds=self._seeds, draws=draws, step=step)
+        later = Request(self._tables, seeds=self._seeds, draws=draws, step=step)
         if "generator" in vars(self):
             later.generator = self.generator
         return later
 
     def _was_changed(self) -> bool:
-        return any(self._form.arrays.snapshot(array) != old for array, old in self._watched)
+        return any(snapshot(array) != old for snapshot, array, old in self._watched)
 
     def _needs(self, key: str, declaration: str) -> Any:
         if key not in self.cases[0]:
@@ -195,8 +208,9 @@ class Request:
     def _make(self, values: NDArray[Any], dtype: str) -> Any:
         return self._form.arrays.make(values, dtype)
 
-    def _watch(self, array: Any) -> Any:
-        self._watched.append((array, self._form.arrays.snapshot(array)))
+    def _watch(self, array: Any, snapshot: Callable[[Any], object] | None = None) -> Any:
+        snapshot = snapshot or self._form.arrays.snapshot
+        self._watched.append((snapshot, array, snapshot(array)))
         return array
 
     def _each(self, read: Callable[[Case], Any]) -> Any:
@@ -240,12 +254,6 @@ class Request:
             return table
 
         return self._table(name, filled, dtype)
-
-
-def vocab_of(case: Case) -> int:
-    if "step_logits" in case:
-        return max(map(len, case["step_logits"]), default=1)
-    return len(case["probs" if "probs" in case else "logits"])
 
 
 def _biases(case: Case) -> dict[int, float]:

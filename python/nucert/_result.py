@@ -82,11 +82,12 @@ class Result:
 
     @property
     def mistakes(self) -> dict[str, Mistake]:
-        """By ID, with the one that matters most first."""
+        """By ID, with the one that matters most first. A second with one ID is "ID (2)"."""
         found: dict[str, Mistake] = {}
         for entry in self.report.get("mistakes", []):
-            values = (entry.get(field.name) for field in fields(Mistake))
-            found.setdefault(entry["id"], Mistake(*values))
+            earlier = sum(mistake.id == entry["id"] for mistake in found.values())
+            key = f"{entry['id']} ({earlier + 1})" if earlier else entry["id"]
+            found[key] = Mistake(*(entry.get(field.name) for field in fields(Mistake)))
         return found
 
     def check(self) -> None:

@@ -1,7 +1,9 @@
-"""Reads what an adapter returns, by what it declared. Nothing is judged here."""
+"""Reads what an adapter returns, by what it declared, and gathers a case's calls in a reply."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,8 @@ from numpy.typing import NDArray
 
 from ._arrays import to_numpy
 from ._declarations import listed
-from ._responder import Reply
+from ._protocol import Malformed, Reply
+from ._request import Request
 
 _KEPT_SETS = ("ids", "mask", "logits", "probs")
 _LOGPROBS = ("logprob", "row_logprobs")
@@ -20,19 +23,24 @@ _PARTS = ("token", *_LOGPROBS, *_KEPT_SETS)
 class Returned:
     """What one call returned. A list that is not empty has an entry for each row."""
 
+    inputs: object  # Calls that have the same one differ only in their randomness.
     tokens: list[list[int]] = field(default_factory=list)
     logprobs: list[list[float]] = field(default_factory=list)
     kept: list[NDArray[Any]] = field(default_factory=list)
 
 
-@dataclass
 class Answer:
-    """What one case has been given, over one call or many."""
+    """What one case has been given, over one call or many.
 
-    tokens: list[int] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)
-    # The kept set with its tokens, and another entry whenever it changed.
-    kept_sets: list[tuple[NDArray[Any], list[int]]] = field(default_factory=list)
+    A reply holds one kept set, so the sets of different calls are compared here.
+    """
+
+    def __init__(self, unstable_ties: bool) -> None:
+        self.tokens: list[int] = []
+        self.logprobs: list[float] = []
+        self._unstable_ties = unstable_ties
+        self._kept_at: dict[tuple[object, int], bytes] = {}
+        self._drawn_from: dict[bytes, tuple[NDArray[Any], list[int]]] = {}
 
     def add(self, call: Returned, rows: Iterable[int]) -> None:
         for row in rows:
@@ -41,25 +49,42 @@ class Answer:
             if call.logprobs:
                 self.logprobs += call.logprobs[row]
             if call.kept:
-                if (
-                    not self.kept_sets
-                    or call.kept[row].tobytes() != self.kept_sets[-1][0].tobytes()
-                ):
-                    self.kept_sets.append((call.kept[row], []))
-                self.kept_sets[-1][1].extend(tokens)
+                self._add_kept_set(call.kept[row], tokens, (call.inputs, row))
 
-    def reply(self, op: str) -> Reply:
-        shown = self.kept_sets
-        if len(shown) > 1:
-            # A reply holds one kept set: one that shows a stray token, or else none. Rounding may
-            # move the cut with the size of a batch, so it is for the engine to compare kept sets.
-            shown = [(kept, tokens) for kept, tokens in shown if not np.isin(tokens, kept).all()]
+    def _add_kept_set(
+        self, kept: NDArray[Any], tokens: list[int], slot: tuple[object, int]
+    ) -> None:
+        key = kept.tobytes()
+        if not self._unstable_ties:
+            # In another batch or slot, rounding may move the cut along the ranking, and no more.
+            others = () if key in self._drawn_from else self._drawn_from.values()
+            is_nested = all(_are_nested(kept, other) for other, _ in others)
+            if self._kept_at.setdefault(slot, key) != key or not is_nested:
+                raise Malformed(
+                    "its kept set differs between calls, and unstable-ties is not declared"
+                )
+        self._drawn_from.setdefault(key, (kept, []))[1].extend(tokens)
+
+    def reply(self, op: str, largest: bool) -> Reply:
+        """Of several kept sets that hold every token, it shows the largest or else the smallest."""
         reply: Reply = {} if op == "nucleus" else {"tokens": self.tokens}
         if self.logprobs and op != "nucleus":
             reply["logprobs"] = [_json_number(value) for value in self.logprobs]
-        if shown:
-            reply["ids"] = shown[0][0].tolist()
+        sets = sorted(self._drawn_from.values(), key=lambda pair: len(pair[0]), reverse=largest)
+        strayed_from = (kept for kept, tokens in sets if not np.isin(tokens, kept).all())
+        holding_all = (kept for kept, _ in sets if np.isin(self.tokens, kept).all())
+        if (shown := next(chain(strayed_from, holding_all), None)) is not None:
+            reply["ids"] = shown.tolist()
         return reply
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """The sampler has answered, so an exception from here on must not pass for its refusal."""
+    try:
+        yield
+    except Exception as error:
+        raise Malformed(str(error)) from error
 
 
 class Returns:
@@ -76,13 +101,15 @@ class Returns:
         if not self.has_token and (self.has_logprob or not self.has_kept_set):
             raise ValueError("returns must name a token, or a kept set alone")
 
-    def read(self, result: Any, rows: int, vocab: int, count: int | None) -> Returned:
+    @reading()
+    def read(self, result: Any, request: Request, count: int | None) -> Returned:
         """Each row has `count` tokens, or any number if that is None."""
+        rows, vocab = len(request.cases), request.vocab
         values = result if len(self._parts) > 1 else (result,)
         if not isinstance(values, tuple | list) or len(values) != len(self._parts):
             raise TypeError(f"returns names {len(self._parts)} values, but got {result!r:.80}")
         parts = dict(zip(self._parts, values, strict=True))
-        call = Returned()
+        call = Returned(request._tables)
         if self.has_token:
             tokens = _table(_integers(parts["token"]), "tokens", rows, count)
             call.tokens = tokens.tolist()
@@ -91,7 +118,7 @@ class Returns:
             call.logprobs = logprobs.tolist()
         if "row_logprobs" in parts:
             table = _table(to_numpy(parts["row_logprobs"]), "row_logprobs", rows, vocab)
-            places = tokens.astype(np.int64).clip(0, vocab - 1)
+            places = tokens.clip(0, vocab - 1)
             call.logprobs = np.take_along_axis(table, places, axis=1).tolist()
         for kind in parts.keys() & _KEPT_SETS:
             call.kept = _kept(kind, parts[kind], rows, vocab)
@@ -110,11 +137,15 @@ def _kept(kind: str, value: Any, rows: int, vocab: int) -> list[NDArray[Any]]:
     return [np.flatnonzero(row) for row in (table > -np.inf if kind == "logits" else table)]
 
 
+def _are_nested(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    return bool(np.isin(first, second).all() or np.isin(second, first).all())
+
+
 def _integers(value: Any) -> NDArray[Any]:
     array = to_numpy(value)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"the adapter returned {value!r:.80}, which is not integers")
-    return array if array.size else array.astype(np.int64)
+    return array.astype(np.int64)
 
 
 def _table(array: NDArray[Any], what: str, rows: int, columns: int | None) -> NDArray[Any]:

@@ -1,26 +1,32 @@
-"""What each parameter of a user's function is for, going by its name."""
+"""Calls a simple function with the attributes of a `Request`, going by its parameters' names."""
 
 import inspect
+import random
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import CodeType
-from typing import Any, Literal
+from typing import Any
 
-Role = Literal["row", "top_p", "temperature", "top_k", "draw", "rng", "seed", "eos", "limit"]
+import numpy as np
 
-_NAMES: dict[Role, str] = {
+from ._arrays import to_numpy
+from ._request import Request
+from ._returns import reading
+
+# A parameter's role is the attribute that it is given.
+_NAMES = {
     "top_p": "top_p p topp top_ps nucleus_p threshold",
     "temperature": "temperature temp temperatures t",
     "top_k": "top_k k topk top_ks",
     "draw": "draw draws u r coin rand uniform random_value random_values",
-    "rng": "rng generator gen g random_state",
+    "generator": "rng generator gen g random_state",
     "seed": "seed",
-    "eos": "eos_token_id eos eos_id",
-    "limit": "max_new_tokens max_tokens",
+    "eos_token_id": "eos_token_id eos eos_id",
+    "max_new_tokens": "max_new_tokens max_tokens",
 }
 _ROLES = {name: role for role, names in _NAMES.items() for name in names.split()}
-_CHANCE: tuple[Role, ...] = ("draw", "rng", "seed")
+_UNDERFLOW = 750  # exp(-750) is 0 in float64.
 _HELP = (
     "After the row, it may take top_p, temperature, top_k, one of draw, rng and seed, and for a"
     " loop eos_token_id and max_new_tokens. For anything else, write an adapter that takes a"
@@ -29,38 +35,41 @@ _HELP = (
 
 
 class Signature:
-    """Calls a function with values given by role."""
+    """A function's parameters by role. The first has the role "row"."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         if not callable(function):
             raise TypeError(f"the sampler must be callable, but is {type(function).__name__}")
-        self._function = function
+        self.function = function
         try:
             # A torch.nn.Module is called with whatever its forward takes.
             declared = inspect.signature(getattr(function, "forward", function)).parameters
         except ValueError:
             raise TypeError(f"the sampler's parameters cannot be read. {_HELP}") from None
-        self.parameters: dict[Role, inspect.Parameter] = {}
+        self.parameters: dict[str, inspect.Parameter] = {}
         self.left_at_defaults: list[str] = []
         for parameter in declared.values():
             self._assign(parameter)
         if "top_p" not in self.parameters:
             raise TypeError(f"the sampler must take a row and top_p. {_HELP}")
-        offered = [role for role in _CHANCE if role in self.parameters]
+        offered = [role for role in ("draw", "generator", "seed") if role in self.parameters]
         required = [role for role in offered if _is_required(self.parameters[role])]
         if len(required) > 1:
-            raise TypeError(f"the sampler takes both {' and '.join(required)}. {_HELP}")
-        self.chance: Role | None = next(iter(required + offered), None)
+            names = " and ".join(self.parameters[role].name for role in required)
+            raise TypeError(f"the sampler takes both {names}. {_HELP}")
+        self.chance = next(iter(required + offered), None)
+        self.names = [parameter.name for parameter in self.parameters.values()]
         unused = [role for role in offered if role != self.chance]
-        self.left_at_defaults += [self.parameters[role].name for role in unused]
-        self.is_loop = "eos" in self.parameters or "limit" in self.parameters
-        if self.is_loop and not {"eos", "limit"} <= self.parameters.keys():
+        self.left_at_defaults += [self.parameters.pop(role).name for role in unused]
+        stops = self.parameters.keys() & {"eos_token_id", "max_new_tokens"}
+        if len(stops) == 1:
             raise TypeError(f"a loop must take both eos_token_id and max_new_tokens. {_HELP}")
+        self.is_loop = bool(stops)
 
     def _assign(self, parameter: inspect.Parameter) -> None:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             return
-        role: Role | None = _ROLES.get(parameter.name.lower()) if self.parameters else "row"
+        role = _ROLES.get(parameter.name.lower()) if self.parameters else "row"
         if role is not None and role not in self.parameters:
             self.parameters[role] = parameter
         elif _is_required(parameter):
@@ -68,29 +77,51 @@ class Signature:
         else:
             self.left_at_defaults.append(parameter.name)
 
-    @property
-    def names(self) -> list[str]:
-        return [parameter.name for parameter in self.parameters.values()]
-
-    def kind_hint(self) -> str:
-        """The row's annotation; or, for code that never mentions NumPy or PyTorch, "list"."""
+    def likely_arrays(self) -> str:
+        """By the row's annotation; or lists, for code that never mentions NumPy or PyTorch."""
         annotation = self.parameters["row"].annotation
-        if annotation is not inspect.Parameter.empty:
-            return str(annotation)
-        return "" if _may_use_arrays(self._function, set()) else "list"
+        if annotation is inspect.Parameter.empty:
+            return "numpy" if _may_use_arrays(self.function, set()) else "list"
+        signs = {"tensor": "torch", "array": "numpy", "list": "list", "sequence": "list"}
+        return next((signs[sign] for sign in signs if sign in str(annotation).lower()), "numpy")
 
-    def call(self, values: Mapping[Role, Any]) -> Any:
+
+class ThinAdapter:
+    def __init__(self, signature: Signature, input: str, python_rng: bool) -> None:
+        self.signature = signature
+        self.python_rng = python_rng  # Its generator is a random.Random.
+        self.in_place = False  # It returns nothing, and masks its argument.
+        self.filler = -np.inf  # What it masks logits with: -1e9, perhaps.
+        self._row = "_steps" if signature.is_loop else input
+        self._generator: object = None
+
+    def __call__(self, request: Request) -> Any:
         positional, named = [], {}
-        for role, parameter in self.parameters.items():
-            if role not in values:
-                continue
-            value = values[role]
+        for role, parameter in self.signature.parameters.items():
+            value = getattr(request, self._row if role == "row" else role)
+            if role == "generator" and self.python_rng:
+                if value is not self._generator:  # Ours lasts as long as the request's does.
+                    self._generator, self._rng = value, random.Random(request.seed)
+                value = self._rng
             by_position = role == "row" and parameter.kind != parameter.KEYWORD_ONLY
             if by_position or parameter.kind == parameter.POSITIONAL_ONLY:
                 positional.append(value)
             else:
                 named[parameter.name] = value
-        return self._function(*positional, **named)
+        result = self.signature.function(*positional, **named)
+        result = list(result) if isinstance(result, Iterator) else result
+        result = getattr(request, self._row) if self.in_place else result
+        return result if self.filler == -np.inf else self._masked(result, request)
+
+    def _masked(self, logits: Any, request: Request) -> Any:
+        """A finite filler masks a token only where it leaves it no weight."""
+        given = np.array([case["logits"] for case in request.cases])
+        with reading(), np.errstate(all="ignore"):
+            out = to_numpy(logits).reshape(given.shape)
+            top, given_top = (a.max(axis=1, keepdims=True, initial=-np.inf) for a in (out, given))
+            # Above every logit, it takes the weight from the tokens that were meant to stay.
+            swamped = (top == self.filler) & (given_top < top)
+            return np.where((top - out > _UNDERFLOW) & ((out != given) | swamped), -np.inf, out)
 
 
 def _is_required(parameter: inspect.Parameter) -> bool:

@@ -1,187 +1,294 @@
-"""A function whose parameters' names say what it is, as a subject of the line protocol."""
+"""An adapter and its declarations, as a subject of the line protocol."""
 
-import re
-from collections.abc import Callable, Sequence
+import json
+import math
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import cycle, groupby, islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import candidates
-from ._caller import Caller
-from ._declarations import Declarations, describe, listed, one_of, row_lengths
+from ._arrays import check_device, seed_globals
+from ._declarations import Declarations, describe, listed, one_of, title
 from ._generators import ScriptedGenerator, draws_used
-from ._probe import Probe
-from ._responder import OFF, Case, Reply, Responder
-from ._signature import Signature
+from ._protocol import OFF, Case, Crash, Malformed, Reply, Unsupported, read_case, vocab_of
+from ._request import Form, Request, Tables
+from ._returns import Answer, Returned, Returns
 
-_NAMES_PROBS = re.compile(r"(?<!log)(?<!log_)prob", re.IGNORECASE)
+# A function gives a case's later tokens from copies of its row, so many at a call.
+_MOST_ROWS = 256
+_MOST_VALUES = 1 << 18
+# Kernels often differ with the size of the batch. So a case's first token is drawn without copies,
+# and so are all the tokens of the engine's batches and of some lone cases, if they are few.
+_MOST_TOKENS_WITHOUT_COPIES = 64
+_LONE_CASES_FOR_EACH_WITHOUT_COPIES = 16
+# Decoys take the first and the last slot, whose tokens only the cases without decoys can show.
+_CASES_FOR_EACH_WITHOUT_DECOYS = 3
 
-_LINKS_FOR_ADAPTERS = {"logit_bias", *OFF} - {"top_p", "temperature", "top_k"}
 
-# A batched sampler gives many tokens of one row at a call, but not all: calls must differ too.
-_MOST_ROWS = 64
-_MOST_VALUES = 1 << 20
-
-
-class FunctionSubject(Responder):
-    def __init__(self, function: Callable[..., Any], declared: Declarations, mapped: bool) -> None:
-        """`mapped` says that the level asks which token each draw gives."""
-        for key in declared.keys() & {"style", "randomness", "top_k_off", "logprobs"}:
-            raise ValueError(f"{key} is for an adapter, which is declared with returns=")
-        signature = Signature(function)
-        row = signature.parameters["row"]
-        inputs = ("probs", "logits") if _NAMES_PROBS.search(row.name) else ("logits", "probs")
-        input = one_of(declared, "input", *inputs)
-        if signature.is_loop and declared.get("batched"):
-            raise ValueError("a generation loop cannot be batched")
-        dtypes = listed(declared.get("dtype", []))
-        arithmetic: Any = declared.get("arithmetic")
-        vocab = row_lengths(declared)
-
-        probe = Probe(
-            input,
-            dtypes[0] if dtypes else None,
-            (min(declared["lengths"]),) * 2 if "lengths" in declared else vocab,
+class Subject:
+    def __init__(self, adapter: Callable[..., Any], declared: Declarations) -> None:
+        if not callable(adapter):
+            raise TypeError(f"the adapter must be callable, but is {type(adapter).__name__}")
+        self._adapter = adapter
+        self._form = Form(declared)
+        self._returns = Returns(declared["returns"])
+        self._style = one_of(declared, "style", "function", "stepped", "many", "loop")
+        self._randomness = one_of(
+            declared, "randomness", "seed", "batch-seed", "generator", "global", "draw"
         )
-        kinds = candidates(declared.get("arrays"), declared.get("device"), signature.kind_hint())
-        self._caller = caller = probe.find_caller(
-            signature, kinds, declared.get("batched"), arithmetic
+        self._draws = listed(declared.get("draws", []))
+        self._sizes = sorted(declared.get("batch_sizes", []))
+        self._check(declared)
+        self._description = describe(
+            declared, name=title(adapter, declared), ops=self._ops(), dtype=self._form.dtypes
         )
-        # top_p_sample's own signature promises one draw, scanned in rank order.
-        is_preset = signature.names == ["probs", "p", "rng"]
-        numpy_rng = signature.chance == "rng" and caller.arrays.name != "torch"
-        one_at_a_time = not (caller.python_rng or caller.batched or signature.is_loop)
-        inspected = numpy_rng and one_at_a_time and mapped
-        self._counts_draws = inspected and is_preset
-        wide_draws = "f64" in (
-            [arithmetic] if arithmetic else dtypes or [caller.arrays.usual_dtype]
-        )
-        seen_scan = probe.scan_of_one_draw(caller, wide_draws) if inspected else None
-        scan = declared.get("scan", "rank" if is_preset else seen_scan)
-        scripted = seen_scan is not None and scan != "other"
-        draws_unasked = signature.chance is None and caller.output in ("token", "tokens")
-        self.takes_no_seed = draws_unasked and not probe.obeys_global_seeds(caller)
+        for dtype in self._form.dtypes:  # One that its arrays lack is a mistake in the options.
+            self._form.arrays.make(np.zeros(1), dtype)
 
-        settings = [role for role in ("temperature", "top_k") if role in signature.parameters]
-        departures = listed(declared.get("departures", [])) + ["in-place"] * caller.in_place
-        title = getattr(function, "__name__", type(function).__name__)
-        device = f" on {declared['device']}" if "device" in declared else ""
-        rows = (
-            "batches" if caller.batched else "rows" if signature.is_loop else "rows, one at a time"
-        )
-        self.batched = caller.batched
-        self.description = describe(
-            {
-                **declared,
-                "departures": departures,
-                "scan": "id" if scan in (None, "other") else scan,
-            },
-            name=f"{title}, given {caller.arrays.name} {rows}{device}",
-            ops=_ops(caller) + ["sample"] * scripted,
-            input=input,
-            dtype=caller.arrays.usual_dtype,
-            features=["masks", *settings],
-            vocab=vocab,
-            defaults=signature.left_at_defaults,
-        )
-        _refuse_links_out_of_reach(self.description)
+        # These last for one case.
+        self._generator: Any = None
+        self._changed_input = False
+        self._own_batch = ""  # The first batch in which it put the row, for a finding to show.
 
-    def _input_was_changed(self) -> bool:
-        changed, self._caller.changed_input = self._caller.changed_input, False
-        return changed
-
-    def _answer_rows(self, requests: Sequence[Case]) -> list[Reply]:
-        caller, first = self._caller, requests[0]
-        if caller.signature.is_loop:
-            return [{"tokens": self._generate(first)}]
-        rows = np.array([request[caller.input] for request in requests], dtype=np.float64)
-        if first["op"] == "nucleus":
-            return [{"ids": ids} for ids in caller.kept_ids(caller.call(requests, rows), rows)]
-        if first["op"] == "sample_seeded":
-            return [self._sample_seeded(first, rows)]
-        draws = np.array([request["draws"] for request in requests], dtype=np.float64)
-        columns = [self._sample(requests, rows, column) for column in draws.T]
-        return [{"tokens": [column[at] for column in columns]} for at in range(len(requests))]
-
-    def _sample(
-        self, requests: Sequence[Case], rows: NDArray[Any], draws: NDArray[Any]
-    ) -> list[int]:
-        caller = self._caller
-        if caller.signature.chance == "rng":
-            generator = ScriptedGenerator(float(draws[0]))
-            return caller.tokens(caller.call(requests, rows, rng=generator), 1)
-        draw = draws if caller.batched else float(draws[0])
-        return caller.tokens(caller.call(requests, rows, draw=draw), len(rows))
-
-    def _sample_seeded(self, request: Case, row: NDArray[Any]) -> Reply:
-        caller, seed, count = self._caller, request["seed"], request["count"]
-        most = max(1, min(_MOST_ROWS, _MOST_VALUES // max(row.size, 1))) if caller.batched else 1
-        chance = caller.chance(seed)
-        later_seeds = np.random.default_rng(0)
-        tokens: list[int] = []
-        while len(tokens) < count:
-            copies = min(most, count - len(tokens))
-            among_decoys = caller.batched and (seed + len(tokens) // most) % 4 != 0
-            if not self._own_batch and (among_decoys or copies > 1):
-                others = ", between it reversed and it rotated" if among_decoys else ""
-                self._own_batch = f"{copies + 2 * among_decoys} rows: copies of it{others}"
-            if among_decoys:
-                tokens += self._sample_among_decoys(request, row, copies, chance)
-            else:
-                rows = row.repeat(copies, axis=0) if copies > 1 else row
-                tokens += caller.tokens(caller.call([request] * copies, rows, **chance), copies)
-            # Each call needs its own seed. Those of two requests differ in the same bits
-            # throughout, so a sampler that ignores those bits repeats all its tokens.
-            if "seed" in chance:
-                chance["seed"] = seed ^ int(later_seeds.integers(2**31))
-        if not self._counts_draws:
-            return {"tokens": tokens}
-        return {"tokens": tokens, "draws_used": draws_used(chance["rng"], seed, 4 * count + 64)}
-
-    def _sample_among_decoys(
-        self, request: Case, row: NDArray[Any], copies: int, chance: dict[str, Any]
-    ) -> list[int]:
-        """Copies of one row alone would hide a sampler that mixes up its rows or their settings."""
-        rows = np.concatenate([row[:, ::-1], row.repeat(copies, axis=0), np.roll(row, 1, axis=1)])
-        decoy = request
-        if self._caller.batched == "per-row":
-            decoy = {
-                "dtype": request.get("dtype", "f64"),
-                "top_p": 0.5 if request["top_p"] == 1 else 1,
-            }
-            decoy["temperature"] = max(float(request.get("temperature", 1)), 1)
-        result = self._caller.call([decoy, *[request] * copies, decoy], rows, **chance)
-        return self._caller.tokens(result, len(rows))[1:-1]
-
-    def _generate(self, request: Case) -> list[int]:
-        caller = self._caller
-        steps = request["step_logits"]
-        rows = np.array(steps) if len({len(row) for row in steps}) == 1 else steps
-        chance = (
-            {"draw": np.array(request["random_values"], dtype=np.float64)}
-            if request["op"] == "generate"
-            else caller.chance(request["seed"])
-        )
-        stops = {"eos": request["eos_token_id"], "limit": request["max_new_tokens"]}
-        return caller.tokens(caller.call([request], [rows], **stops, **chance), None)
-
-
-def _refuse_links_out_of_reach(description: dict[str, Any]) -> None:
-    """No parameter is taken for one of these links, so the function would be blamed for it."""
-    ranges = description.get("ranges", {})
-    for link in _LINKS_FOR_ADAPTERS & set(description["features"]):
-        if len(set(ranges.get(link, ()))) != 1:
+    def _check(self, declared: Declarations) -> None:
+        batched, arrays = self._form.batched, self._form.arrays
+        if self._style == "loop" and (batched or self._returns.has_kept_set):
+            raise ValueError("a loop cannot be batched, or return a kept set")
+        if self._style != "function" and not self._returns.has_token:
+            raise ValueError(f"style={self._style!r} needs an adapter that returns a token")
+        if self._sizes and not batched:
+            raise ValueError("batch_sizes needs batched=True or batched='per-row'")
+        if self._returns.has_logprob != ("logprobs" in declared) and "like" not in declared:
             raise ValueError(
-                f"to be given {link}, write an adapter that takes a nucert.Request and declare "
-                "what it returns with returns=; or fix the setting with ranges="
+                "logprobs says where log-probabilities are taken, such as 'raw' or 'final', and "
+                "returns says which value holds them: declare both or neither"
+            )
+        if self._randomness == "generator" and arrays.chance == "key":
+            raise ValueError(
+                f"randomness='generator' needs a generator, and {arrays.name} has keys"
+            )
+        is_plain = (self._style, self._randomness) == ("function", "generator")
+        shows_draws = is_plain and self._form.shows_draws()
+        if self._draws and not (shows_draws and {*self._draws} <= {"chosen", "counted"}):
+            raise ValueError(
+                "draws may hold 'chosen' and 'counted', for a function of one row with "
+                "randomness='generator' and a NumPy generator"
             )
 
+    def _ops(self) -> list[str]:
+        seeded = "" if self._randomness == "draw" else "_seeded"
+        if self._style == "loop":
+            return ["generate" + seeded]
+        ops = ["nucleus"] * self._returns.has_kept_set
+        ops += ["sample" + seeded] * self._returns.has_token
+        ops += ["sample"] * ("chosen" in self._draws)
+        # The rows of a seeded batch each have a seed, which one generator cannot honour.
+        return ops + ["batch"] * (bool(self._form.batched) and not self._shares_a_seed)
 
-def _ops(caller: Caller) -> list[str]:
-    seeded = "" if caller.signature.chance == "draw" else "_seeded"
-    if caller.output == "tokens":
-        return ["generate" + seeded]
-    op = "sample" + seeded if caller.output == "token" else "nucleus"
-    # The rows of a seeded batch each have a seed, which one generator cannot honour.
-    return [op, "batch"] if caller.batched and op != "sample_seeded" else [op]
+    @property
+    def _shares_a_seed(self) -> bool:
+        return self._returns.has_token and self._randomness not in ("seed", "draw")
+
+    def answer_line(self, line: bytes) -> bytes:
+        """Raises Crash if this process can answer no more."""
+        case = read_case(line)
+        reply = self._description if case["op"] == "describe" else self._answer(case)
+        return json.dumps(reply).encode() + b"\n"
+
+    def _answer(self, case: Case) -> Reply:
+        self._changed_input, self._own_batch = False, ""
+        try:
+            if case["op"] == "batch":
+                calls = groupby(case["requests"], self._shared_by_a_call)
+                reply: Reply = {"replies": [r for _, rows in calls for r in self._attempt([*rows])]}
+            else:
+                (reply,) = self._attempt([case])
+                reply |= {"batch": self._own_batch} if self._own_batch else {}
+        except Malformed as error:
+            reply = {"malformed": str(error)}
+        return {**reply, "input_changed": self._changed_input}
+
+    def _shared_by_a_call(self, case: Case) -> object:
+        settings = () if self._form.batched == "per-row" else OFF
+        return [case.get(key) for key in ("dtype", *settings)]
+
+    def _attempt(self, cases: Sequence[Case]) -> list[Reply]:
+        try:
+            # Warnings of overflow are the sampler's own affair, and would come by the thousand.
+            with np.errstate(all="ignore"):
+                return self._answer_rows(cases)
+        except Exception as error:
+            try:
+                check_device(self._form.arrays)
+            except RuntimeError:
+                raise Crash(f"the device is lost, after {_describe(error)}") from error
+            if isinstance(error, Malformed):
+                raise
+            refusal = {"error": _describe(error)}
+            if isinstance(error, Unsupported):
+                refusal = {"unsupported": str(error) or "the adapter raised Unsupported"}
+        if len(cases) == 1:
+            return [refusal]
+        # One exception cannot say which row it refuses. If none fails alone, the batch did.
+        alone = [self._attempt([case])[0] for case in cases]
+        rest = [at for at, reply in enumerate(alone) if not refusal.keys() & reply.keys()]
+        if len(rest) == len(cases):
+            return [refusal] * len(cases)
+        # The others go together again, or a refused row would hide the faults of its batch.
+        together = iter(self._attempt([cases[at] for at in rest]) if rest else [])
+        return [next(together) if at in rest else reply for at, reply in enumerate(alone)]
+
+    def _answer_rows(self, cases: Sequence[Case]) -> list[Reply]:
+        most = self._sizes[-1] if self._sizes else len(cases)
+        if len(cases) > most:
+            return self._answer_rows(cases[:most]) + self._answer_rows(cases[most:])
+        first, seed = cases[0], cases[0].get("seed", 0)
+        if self._randomness == "global":
+            seed_globals(seed)
+        if self._randomness == "generator":
+            self._generator = self._form.arrays.generator(seed)
+        count = first.get("count", len(_draws(first)))
+        unstable = "unstable-ties" in self._description.get("departures", [])
+        answers = [Answer(unstable) for _ in cases]
+        if self._style == "loop":
+            request = self._request(Tables(self._form, cases), [seed], [first.get("random_values")])
+            answers[0].add(self._call(self._adapter, request, None), [0])
+        elif count and self._style == "function":
+            self._call_for_each_token(cases, count, answers)
+        elif count:
+            self._start_once(cases, count, answers)
+        replies = [answer.reply(first["op"], largest=_mark(first) % 2 == 0) for answer in answers]
+        if "counted" in self._draws and first["op"] == "sample_seeded":
+            replies[0]["draws_used"] = draws_used(self._generator, seed, 4 * count + 64)
+        return replies
+
+    def _call_for_each_token(
+        self, cases: Sequence[Case], count: int, answers: list[Answer]
+    ) -> None:
+        """Each token has a seed of its own, so it cannot matter which call it comes from."""
+        # Two cases' seeds differ in the same bits throughout, so a sampler that ignores those
+        # bits repeats all its tokens.
+        own_seeds = np.array([case.get("seed", 0) for case in cases])
+        seeds = (_seed_flips(count.bit_length())[:count, None] ^ own_seeds).ravel().tolist()
+        draws = np.array([_draws(case) for case in cases], np.float64).T.ravel().tolist()
+        shape = None
+        for start, stop, decoys in self._calls(cases, count):
+            due = slice(start * len(cases), stop * len(cases))
+            if shape != (stop - start, decoys):
+                rows = self._padded([*cases] * (stop - start + 2 * decoys))
+                if decoys:
+                    rows[0], rows[-1] = self._decoys(cases[0])
+                tables, shape = Tables(self._form, rows), (stop - start, decoys)
+            request = self._request(tables, self._padded(seeds[due]), self._padded(draws[due]))
+            given = self._call(self._adapter, request, 1)
+            for at, answer in enumerate(answers):
+                answer.add(given, range(decoys + at, decoys + due.stop - due.start, len(cases)))
+
+    def _calls(self, cases: Sequence[Case], count: int) -> Iterator[tuple[int, int, bool]]:
+        """For each call: the tokens that it starts and stops at, and whether it has decoys."""
+        room = min(_MOST_ROWS, _MOST_VALUES // max(vocab_of(cases[0]), 1))
+        mark = _mark(cases[0])
+        as_sent = len(cases) > 1 or mark % _LONE_CASES_FOR_EACH_WITHOUT_COPIES == 0
+        without_copies = count if as_sent and count <= _MOST_TOKENS_WITHOUT_COPIES else 1
+        # With no batches from the engine, copies alone would hide rows being mixed up.
+        wants_decoys = self._shares_a_seed and mark % _CASES_FOR_EACH_WITHOUT_DECOYS != 0
+        start = 0
+        while start < count:
+            most = room if self._form.batched and start >= without_copies else 1
+            if self._sizes:  # Padding should waste at most three quarters of a call.
+                most = min(most, 4 * (count - start) * len(cases))
+                most = max([self._sizes[0], *(size for size in self._sizes if size <= most)])
+            decoys = wants_decoys and most > 2
+            stop = min(count, start + max(1, (most - 2 * decoys) // len(cases)))
+            yield start, stop, decoys
+            start = stop
+
+    def _decoys(self, case: Case) -> list[Case]:
+        """Its row reversed and its row rotated, with other settings if each row has its own."""
+        # A bias that bans the only tokens which the other row leaves would be an error.
+        decoy = {key: value for key, value in case.items() if key != "logit_bias"}
+        if self._form.batched == "per-row":
+            ranges = self._description.get("ranges", {})
+            decoy |= {link: off for link, off in OFF.items() if link not in ranges}
+            least, most = ranges.get("top_p", (0.5, 1))
+            decoy["top_p"] = least if case["top_p"] == most else most
+        key = "probs" if "probs" in case else "logits"
+        return [decoy | {key: row} for row in (case[key][::-1], np.roll(case[key], 1))]
+
+    def _start_once(self, cases: Sequence[Case], count: int, answers: list[Answer]) -> None:
+        """The sampler is seeded once for all its tokens, and advances its generator itself."""
+        rows = self._padded(list(cases))
+        seeds = [case.get("seed", 0) for case in rows]
+        made = count
+        if self._style == "many" and self._form.arrays.name == "jax":
+            # JAX compiles for each count, so it is given few, and the spare tokens are dropped.
+            made = 8 ** math.ceil((count - 1).bit_length() / 3)
+        draws = [_draws(case) + [0.5] * (made - count) for case in rows]
+        request = self._request(Tables(self._form, rows), seeds, draws, count=made)
+        if self._style == "many":
+            given = self._call(self._adapter, request, made)
+            for at, answer in enumerate(answers):
+                answer.add(given, [at])
+                del answer.tokens[count:], answer.logprobs[count:]
+            return
+        first, sampler = request, self._adapter(request)
+        for step in range(count):
+            request = request._for_step(step, first._draws and [row[step] for row in draws])
+            given = self._call(sampler, request, 1)
+            for at, answer in enumerate(answers):
+                answer.add(given, [at])
+        self._changed_input |= first._was_changed()
+
+    def _padded(self, rows: list[Any]) -> list[Any]:
+        """The rows, repeated up to the next declared batch size."""
+        size = next((size for size in self._sizes if size >= len(rows)), 0)
+        return list(islice(cycle(rows), size)) if size else rows
+
+    def _request(self, rows: Tables, seeds: list[int], draws: list[Any], count: int = 1) -> Request:
+        """A request with whichever of the seeds and the draws the adapter takes."""
+        if len(rows.cases) > 1 and not self._own_batch:
+            others = "" if len(rows.distinct) == 1 else ", between it reversed and it rotated"
+            self._own_batch = f"{len(rows.cases)} rows: copies of it{others}"
+        if not self._returns.has_token:
+            return Request(rows)
+        if self._randomness == "draw":
+            return Request(rows, draws=draws, count=count)
+        one_seed = self._shares_a_seed or not self._form.batched
+        request = Request(rows, seeds=seeds[0] if one_seed else seeds, count=count)
+        if self._randomness == "generator":
+            chosen = rows.cases[0]["op"] == "sample"
+            request.generator = ScriptedGenerator(draws[0]) if chosen else self._generator
+        return request
+
+    def _call(self, function: Callable[..., Any], request: Request, count: int | None) -> Returned:
+        try:
+            result = function(request)
+            result = list(result) if isinstance(result, Iterator) else result
+            return self._returns.read(result, request, count)
+        finally:
+            self._changed_input |= request._was_changed()
+
+
+@cache
+def _seed_flips(bits: int) -> NDArray[np.int64]:
+    """What each of the first 2^bits tokens flips in its case's seed. The first flips nothing."""
+    return np.append(0, np.random.default_rng(0).integers(2**31, size=2**bits))
+
+
+def _mark(case: Case) -> int:
+    """An arbitrary number, by which a case is put to the sampler in the same way each time."""
+    return hash((case.get("seed", 0), *map(float, case.get("draws", ()))))
+
+
+def _draws(case: Case) -> list[Any]:
+    """A sampler that also shows its kept set needs a draw even when only that set is wanted."""
+    return case.get("draws", [0.5])  # type: ignore[no-any-return]
+
+
+def _describe(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error!s:.600} ({frame.filename}, line {frame.lineno})"
