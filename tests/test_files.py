@@ -335,6 +335,10 @@ def test_serve_refuses_a_line_with_no_end(tmp_path, source, message):
         ('"note": "NaN \\" Infinity \\\\", "logits": [Infinity]', '"logits": ["Infinity"]'),
         ('"note": [NaN, null], "top_k": null, "logits": [0, 0]', '"logits": [0, 0]'),
         ('"note": "\\udc80 \\ud83d\\ude00 \\ud55c", "logits": [0]', '"logits": [0]'),
+        *(
+            (f'"logits": [{" " * pad}-Infinity, 0]', '"logits": ["-Infinity", 0]')
+            for pad in range(250, 255)
+        ),
         ('"logits": [9], "logits": [0, 1]', '"logits": [0, 1]'),
         ('"logits": [1e-400, 100000000000000000000]', '"logits": [0, 1e20]'),
         # These lie just below and just above the middle between 1 and the next double.

@@ -35,22 +35,25 @@ class Source : public std::streambuf {
 
   std::string_view next_piece() {
     if (rest_.front() == '\\') {
-      const bool surrogate = rest_.size() > 5 && rest_[1] == 'u' && std::tolower(rest_[2]) == 'd';
+      const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+      const bool surrogate = rest_.size() > 5 && rest_[1] == 'u' && lower(rest_[2]) == 'd';
       if (!surrogate || rest_[3] < '8') return take(2);
-      return std::tolower(rest_[3]) < 'c' ? take(12) : take(6, "\\ufffd");
+      return lower(rest_[3]) < 'c' ? take(12) : take(6, "\\ufffd");
     }
     if (rest_.front() == '"') in_string_ = !in_string_;
     for (const auto& [word, value] : kBareWords) {
-      if (in_string_ || !rest_.starts_with(word)) continue;
+      if (in_string_ || rest_.front() != word.front() || !rest_.starts_with(word)) continue;
       null_ = from_number(value);
       return take(word.size(), "null");
     }
     // The value may end at any moment, so this does not look far ahead.
-    const std::string_view ahead = rest_.substr(0, 256);
-    const auto starts_piece = [&](char c) {
-      return c == '"' || c == '\\' || (!in_string_ && (c == 'I' || c == 'N' || c == '-'));
-    };
-    return take(std::find_if(ahead.begin() + 1, ahead.end(), starts_piece) - ahead.begin());
+    const std::size_t most = std::min<std::size_t>(rest_.size(), 256);
+    std::size_t size = 1;
+    while (size < most && rest_[size] != '"' && rest_[size] != '\\' &&
+           (in_string_ || (rest_[size] != 'I' && rest_[size] != 'N')))
+      ++size;
+    // A minus sign stays with the word that may follow it.
+    return take(size > 1 && rest_[size - 1] == '-' ? size - 1 : size);
   }
 
   std::string_view take(std::size_t size, std::string_view stand_in = {}) {
@@ -206,22 +209,29 @@ Json from_numbers(const Values& values) {
   return list;
 }
 
-double to_number(const Json& value, std::string_view what) {
+std::optional<double> number_in(const Json& value) {
   if (value.is_number()) return value.get<double>();
-  if (value == "-Infinity" || value == "-inf") return -std::numeric_limits<double>::infinity();
-  if (value == "Infinity" || value == "inf") return std::numeric_limits<double>::infinity();
-  if (value == "NaN" || value == "nan") return std::numeric_limits<double>::quiet_NaN();
+  if (!value.is_string()) return std::nullopt;
+  const std::string_view word = value.get_ref<const std::string&>();
+  if (word == "-Infinity" || word == "-inf") return -INFINITY;
+  if (word == "Infinity" || word == "inf") return INFINITY;
+  if (word == "NaN" || word == "nan") return NAN;
+  return std::nullopt;
+}
+
+double to_number(const Json& value, std::string_view what) {
+  if (const std::optional<double> number = number_in(value)) return *number;
   wrong_kind(value, what, "a number or \"-Infinity\"");
 }
 
 Values to_numbers(const Json& value, std::string_view what) {
   Values values;
   values.reserve(to_list(value, what).size());
-  for (const Json& element : value) {
-    values.push_back(element.is_number()
-                         ? element.get<double>()
-                         : to_number(element, "element " + std::to_string(values.size()) + " of " +
-                                                  std::string(what)));
+  for (const Json& element : to_list(value, what)) {
+    const std::optional<double> number = number_in(element);
+    values.push_back(number ? *number
+                            : to_number(element, "element " + std::to_string(values.size()) +
+                                                     " of " + std::string(what)));
   }
   return values;
 }

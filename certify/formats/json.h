@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -71,6 +72,7 @@ std::string json_text(const Json& value, int indent = -1);
 Json from_number(double value);
 Json from_numbers(const Values& values);
 
+std::optional<double> number_in(const Json& value);
 // Each of these names `what` when the value is of the wrong kind.
 double to_number(const Json& value, std::string_view what);
 Values to_numbers(const Json& value, std::string_view what);

@@ -49,10 +49,10 @@ class RowCollector : public JsonEvents {
       if (!value.is_null() || open_.empty() || open_.back().dimensions > 0) to_list(value, "a row");
       return;
     }
-    rows_.add(value.is_number()
-                  ? value.get<double>()
-                  : to_number(value, "element " + std::to_string(rows_.open_length()) + " of row " +
-                                         std::to_string(rows_.count())));
+    const std::optional<double> number = number_in(value);
+    rows_.add(number ? *number
+                     : to_number(value, "element " + std::to_string(rows_.open_length()) +
+                                            " of row " + std::to_string(rows_.count())));
   }
 
   void close() override {
