@@ -50,7 +50,8 @@ function(nucert_library name)
   add_library(nucert_${name} STATIC ${arg_SOURCES})
   add_library(nucert::${name} ALIAS nucert_${name})
   nucert_configure(nucert_${name})
-  set_target_properties(nucert_${name} PROPERTIES EXPORT_NAME ${name})
+  # Make would otherwise build each library only after those that it links, and leave cores idle.
+  set_target_properties(nucert_${name} PROPERTIES EXPORT_NAME ${name} OPTIMIZE_DEPENDENCIES ON)
   target_link_libraries(nucert_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 
