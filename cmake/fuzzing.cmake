@@ -39,15 +39,13 @@ function(nucert_add_fuzzer name)
   list(JOIN arg_ALLOW "," allow)
   cmake_path(GET CMAKE_CURRENT_FUNCTION_LIST_DIR PARENT_PATH root)
 
-  add_library(${name}_terms OBJECT "${root}/fuzz/plugin_target.cpp")
-  target_include_directories(${name}_terms PRIVATE "${root}")
-  target_compile_options(${name}_terms PRIVATE ${NUCERT_FUZZ_FLAGS})
+  add_library(${name}_terms OBJECT "${root}/fuzz/plugin_terms.cpp")
+  target_compile_features(${name}_terms PRIVATE cxx_std_20)
   target_compile_definitions(${name}_terms PRIVATE NUCERT_FUZZ_LEVEL="${arg_LEVEL}" NUCERT_FUZZ_ALLOW="${allow}"
     NUCERT_FUZZ_INPUTS="${arg_INPUTS}")
-  target_link_libraries(${name}_terms PUBLIC nucert::plugin_subject)
 
   add_executable(${name} ${arg_SOURCES})
-  target_link_libraries(${name} PRIVATE ${name}_terms nucert_fuzz_entry ${arg_LINK})
+  target_link_libraries(${name} PRIVATE ${name}_terms nucert_fuzz_entry nucert::fuzz_plugin ${arg_LINK})
   # The program looks up whichever entry point it has, even one that lies in a static library.
   foreach(entry nucert_plugin_v1 nucert_plugin_v2)
     target_link_options(${name} PRIVATE LINKER:--undefined=${entry} LINKER:--export-dynamic-symbol=${entry})

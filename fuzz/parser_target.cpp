@@ -1,4 +1,4 @@
-// The readers of outside text and files. NUCERT_FUZZ_TARGET says which. A reader may refuse its
+// The readers of outside text and files. The program's name says which. A reader may refuse its
 // input with InputError; any other exception, like any broken invariant, is a finding.
 #include <algorithm>
 #include <cstdlib>
@@ -9,6 +9,7 @@
 #include "certify/formats/protocol.h"
 #include "certify/formats/row_file.h"
 #include "certify/subjects/production_subject.h"
+#include "fuzz/target_name.h"
 #include "harness/generate/stored.h"
 #include "properties/properties.h"
 
@@ -89,8 +90,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
          fuzz::read_all(read_safetensors({"input", bytes}, ""));
        }},
   };
+  static const auto read = fuzz::entry_of_this_target(readers).second;
   try {
-    readers.at(NUCERT_FUZZ_TARGET)({reinterpret_cast<const char*>(data), size});
+    read({reinterpret_cast<const char*>(data), size});
   } catch (const InputError&) {  // A refusal is a right answer.
   }
   return 0;

@@ -5,11 +5,16 @@
 
 namespace nucert::harness::fuzz {
 
+// From plugin_terms.cpp.
+extern const char* const kPluginLevel;
+extern const char* const kPluginAllow;
+extern const char* const kPluginInputs;
+
 SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/) {
   return {.subject = std::make_unique<PluginSubject>(linked_plugin(), heap_memory),
-          .level = choice<Level>("LEVEL", NUCERT_FUZZ_LEVEL),
-          .allowed = choices<Departure>("ALLOW", NUCERT_FUZZ_ALLOW),
-          .inputs = choice<InputKinds>("INPUTS", NUCERT_FUZZ_INPUTS)};
+          .level = choice<Level>("LEVEL", kPluginLevel),
+          .allowed = choices<Departure>("ALLOW", kPluginAllow),
+          .inputs = choice<InputKinds>("INPUTS", kPluginInputs)};
 }
 
 }  // namespace nucert::harness::fuzz

@@ -1,8 +1,9 @@
-// The production sampler against the reference. NUCERT_FUZZ_TARGET says which of its sides.
+// The production sampler against the reference. The program's name says which of its sides.
 #include <map>
 
 #include "certify/subjects/production_subject.h"
 #include "fuzz/sampler_target.h"
+#include "fuzz/target_name.h"
 #include "src/vector_targets.h"
 
 namespace nucert::harness::fuzz {
@@ -21,22 +22,22 @@ SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/)
       {"invalid", {kInvalid}},
       {"raw", steps},  // For --inputs=recipes.
   };
-  constexpr std::string_view kName = NUCERT_FUZZ_TARGET;
+  const auto& [name, its_structures] = entry_of_this_target(structures);
   auto subject = std::make_unique<ProductionSubject>();
   const auto use_variant = [&production = *subject,
                             targets = detail::vector_targets()](unsigned variant) {
     detail::use_vector_target(targets[variant % 256 % targets.size()]);
     production.call_in(static_cast<FloatMode>(variant / 256 % kFloatModes));
   };
-  const std::optional<Input> input = kName == "step" || kName == "midpoint" ? Input::kLogits
-                                     : kName == "probs" ? std::optional(Input::kProbs)
-                                                        : std::nullopt;
+  const std::optional<Input> input = name == "step" || name == "midpoint" ? Input::kLogits
+                                     : name == "probs" ? std::optional(Input::kProbs)
+                                                       : std::nullopt;
   return {.subject = std::move(subject),
           .level = Level::kExact,
-          .structures = structures.at(kName),
+          .structures = its_structures,
           .input = input,
           .use_variant = use_variant,
-          .inputs = kName == "raw" ? InputKinds::kRaw : InputKinds::kRecipes};
+          .inputs = name == "raw" ? InputKinds::kRaw : InputKinds::kRecipes};
 }
 
 }  // namespace nucert::harness::fuzz

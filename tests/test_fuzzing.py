@@ -4,12 +4,13 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, NUCERT, run, wait_until
+from conftest import BUILD, NUCERT, ROOT, run, shell, wait_until
 
 FUZZERS = BUILD / "fuzz/bin"
 
@@ -80,7 +81,52 @@ def test_fuzzer_finds_the_magic_size_that_certify_misses(fuzz, certify, tmp_path
     run_fuzzer(target, artifacts, "-runs=300000")
     result, summary = fuzz(target, "--time", 0)
     assert result.returncode == 1
-    assert len(json.loads(Path(summary["finding_files"][0]).read_text())["logits"]) == 7919
+    assert_is_a_wrong_answer_at_the_magic_size(summary)
+
+
+def assert_is_a_wrong_answer_at_the_magic_size(summary):
+    (finding,) = map(Path, summary["finding_files"])
+    assert finding.stem in ("long-rows", "nucleus-minimality"), "it is no crash"
+    assert len(json.loads(finding.read_text())["logits"]) == 7919
+
+
+def test_a_users_project_fuzzes_its_samplers_and_keeps_what_it_finds(tmp_path, monkeypatch):
+    project = shutil.copytree(ROOT / "examples/fuzzing", tmp_path / "my project")
+    shutil.copy(ROOT / "examples/plugin.c", project)
+    lists = (project / "CMakeLists.txt").read_text().replace("../..", f'"{ROOT}"')
+    lists += "nucert_add_fuzzer(my_fuzzer SOURCES plugin.c LINK m)\n"
+    (project / "CMakeLists.txt").write_text(lists)
+    build = 'cmake -S . -B build && cmake --build build --parallel "$(nproc)"'
+    shell(build, project, CC="clang", CXX="clang++")
+    monkeypatch.chdir(project)
+
+    def campaign(*words):
+        result = run("fuzz", *words, "--time", 0)
+        summary = json.loads((project / "build/fuzz/summary.json").read_text())
+        return result.returncode, summary["targets"][0]
+
+    working = project / "build/fuzz/corpus/my_fuzzer"
+    working.mkdir(parents=True)
+    honest = run_fuzzer(project / "build/my_fuzzer", working, "-runs=300", ".")
+    assert honest.returncode == 0, honest.stderr
+    assert campaign("build/my_fuzzer", "--promote-corpus")[0] == 0
+    assert list((project / "corpus/fuzz/my_fuzzer").iterdir())
+
+    artifacts = project / "build/fuzz/artifacts/magic_size_fuzzer"
+    artifacts.mkdir(parents=True)
+    run_fuzzer(project / "build/magic_size_fuzzer", artifacts, "-runs=300000")
+    code, summary = campaign("build/magic_size_fuzzer")
+    assert code == 1
+    assert_is_a_wrong_answer_at_the_magic_size(summary)
+    assert run("fuzz", "--promote", *summary["finding_files"]).returncode == 0
+    assert (project / "corpus/cases/regressions.jsonl").exists()
+
+
+def test_the_sampler_is_safe_on_a_row_that_changes_during_a_call(tmp_path):
+    stored = ROOT / "corpus/fuzz/changing_row"
+    result = run_fuzzer(FUZZERS / "fuzz_changing_row", tmp_path, "-runs=0", "-timeout=60", stored)
+    assert result.returncode == 0, result.stderr
+    assert int(re.search(r"Done (\d+) runs", result.stderr)[1]) > 100
 
 
 def run_fuzzer(target, folder, *flags):

@@ -4,15 +4,14 @@ set -euo pipefail
 readonly LEAST_LINES=95 LEAST_BRANCHES=90 OUT=build/coverage
 
 rm -f "$OUT"/*.profraw
-objects=()
-for target in step midpoint probs loop batch invalid raw c_api chain_api; do
+for target in step midpoint probs loop batch invalid raw changing_row c_api chain_api; do
   LLVM_PROFILE_FILE="$OUT/$target.profraw" "$OUT/bin/fuzz_$target" -runs=0 "corpus/fuzz/$target" \
     2>"$OUT/$target.log"
-  objects+=(-object "$OUT/bin/fuzz_$target")
 done
 llvm-profdata merge -o "$OUT/corpus.profdata" "$OUT"/*.profraw
 
-cov() { llvm-cov "$@" -instr-profile "$OUT/corpus.profdata" "${objects[@]:1}" src reference; }
+programs=("$OUT/bin/production_fuzzer" -object="$OUT"/bin/fuzz_{changing_row,c_api,chain_api})
+cov() { llvm-cov "$@" -instr-profile "$OUT/corpus.profdata" "${programs[@]}" src reference; }
 cov show -format=html -show-branches=count -output-dir "$OUT/html"
 cov report | awk -v lines=$LEAST_LINES -v branches=$LEAST_BRANCHES '
   $1 == "TOTAL" {

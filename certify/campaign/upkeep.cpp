@@ -1,4 +1,8 @@
 // Minimising a corpus, and promoting findings.
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+
 #include "certify/campaign/campaign.h"
 #include "certify/campaign/fuzzer_run.h"
 #include "certify/formats/case_file.h"
@@ -20,19 +24,50 @@ void mirror(const fs::path& from, const fs::path& to) {
   }
 }
 
+// To merge, libFuzzer runs itself through a shell and quotes nothing, so it is given plain paths.
+class PlainLinks {
+ public:
+  PlainLinks() : folder_(fs::temp_directory_path() / "nucert-XXXXXX") {
+    if (mkdtemp(folder_.data()) == nullptr)
+      throw std::system_error(errno, std::generic_category(), "cannot make " + folder_);
+  }
+  ~PlainLinks() {
+    std::error_code ignored;
+    fs::remove_all(folder_, ignored);
+  }
+  PlainLinks(const PlainLinks&) = delete;
+  PlainLinks& operator=(const PlainLinks&) = delete;
+
+  // The link keeps the last name of the path, which tells a shared program its target.
+  std::string to(const fs::path& path) {
+    std::string name = path.filename();
+    std::ranges::replace_if(
+        name, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '_');
+    const fs::path link = fs::path(folder_) / std::to_string(count_++) / name;
+    fs::create_directory(link.parent_path());
+    fs::create_symlink(fs::absolute(path), link);
+    return link;
+  }
+
+ private:
+  std::string folder_;
+  int count_ = 0;
+};
+
 }  // namespace
 
 void minimise(const FuzzTarget& target, bool promote) {
   const fs::path merged = target.working_corpus.string() + ".merged";
   fs::remove_all(merged);
   fs::create_directories(merged);
+  PlainLinks links;
   // Without counters an input stays only for an edge of its own, which keeps the corpus small.
   std::vector<std::string> arguments = {
-      target.program,      "-set_cover_merge=1",
-      "-use_counters=0",   "-max_len=" + std::to_string(target.longest_input()),
-      "-close_fd_mask=1",  "-artifact_prefix=" + fs::absolute(target.artifacts).string() + "/",
-      fs::absolute(merged)};
-  for (const std::string& folder : target.corpus_arguments()) arguments.push_back(folder);
+      links.to(target.program), "-set_cover_merge=1",
+      "-use_counters=0",        "-max_len=" + std::to_string(target.longest_input()),
+      "-close_fd_mask=1",       "-artifact_prefix=" + links.to(target.artifacts) + "/",
+      links.to(merged)};
+  for (const std::string& folder : target.corpus_arguments()) arguments.push_back(links.to(folder));
   FuzzerRun run(arguments);
   if (run.finish() != 0 || files_of(merged).empty() || !files_of(target.artifacts).empty()) {
     write_atomically(target.log, run.log_tail);

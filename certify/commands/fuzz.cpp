@@ -81,18 +81,19 @@ int print_outcome(const std::vector<FuzzTarget>& targets) {
 }  // namespace
 
 int fuzz_command(const FuzzFlags& flags) {
-  const fs::path corpus = flags.corpus.empty() ? default_corpus() : flags.corpus;
-  for (const std::string& finding : flags.promote)
+  // What is written goes to the project in which the command is run, which may be a user's.
+  const fs::path corpus = flags.corpus.empty() ? "corpus" : flags.corpus;
+  for (const std::string& finding : flags.promote) {
+    if (flags.corpus.empty() && fs::exists(finding)) fs::create_directory(corpus);
     fmt::print("Added to {}\n", printable(promote_finding(finding, corpus).string()));
+  }
   if (!flags.promote.empty()) return kDone;
 
-  const fs::path own =
-      fs::proximate(fs::path(own_executable()).parent_path().parent_path() / "fuzz");
-  const std::vector<fs::path> programs = find_programs(flags.targets, own / "bin");
+  const fs::path own_targets =
+      fs::proximate(fs::path(own_executable()).parent_path().parent_path() / "fuzz/bin");
+  const std::vector<fs::path> programs = find_programs(flags.targets, own_targets);
   const bool upkeep = flags.minimise || flags.promote_corpus;
-  const fs::path work = !flags.work.empty()                                ? fs::path(flags.work)
-                        : fs::exists(own.parent_path() / "CMakeCache.txt") ? own
-                                                                           : "build/fuzz";
+  const fs::path work = flags.work.empty() ? "build/fuzz" : flags.work;
   const FuzzOptions options{upkeep ? 0 : flags.seconds,
                             flags.jobs > 0 ? flags.jobs : core_count(),
                             flags.seed,
@@ -102,7 +103,12 @@ int fuzz_command(const FuzzFlags& flags) {
   const Descriptor held = lock(work);
   std::vector<FuzzTarget> targets;
   targets.reserve(programs.size());
-  for (const fs::path& program : programs) targets.emplace_back(program, work, corpus);
+  for (const fs::path& program : programs) {
+    // The stored inputs of nucert's own targets are in its own corpus, wherever they are run from.
+    const bool is_own = fs::proximate(fs::absolute(program).parent_path()) == own_targets;
+    targets.emplace_back(program, work,
+                         is_own && flags.corpus.empty() ? fs::path(default_corpus()) : corpus);
+  }
 
   catch_interrupts();
   {
