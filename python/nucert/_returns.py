@@ -1,9 +1,7 @@
 """Reads what an adapter returns, by what it declared, and gathers a case's calls in a reply."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -66,25 +64,20 @@ class Answer:
         self._drawn_from.setdefault(key, (kept, []))[1].extend(tokens)
 
     def reply(self, op: str, largest: bool) -> Reply:
-        """Of several kept sets that hold every token, it shows the largest or else the smallest."""
+        """It shows a kept set that a token strayed from, or else one that holds every token.
+
+        Of several, that is the largest or the smallest, so that over a run both kinds are judged.
+        """
         reply: Reply = {} if op == "nucleus" else {"tokens": self.tokens}
         if self.logprobs and op != "nucleus":
             reply["logprobs"] = [_json_number(value) for value in self.logprobs]
         sets = sorted(self._drawn_from.values(), key=lambda pair: len(pair[0]), reverse=largest)
-        strayed_from = (kept for kept, tokens in sets if not np.isin(tokens, kept).all())
-        holding_all = (kept for kept, _ in sets if np.isin(self.tokens, kept).all())
-        if (shown := next(chain(strayed_from, holding_all), None)) is not None:
-            reply["ids"] = shown.tolist()
+        if len(sets) > 1:
+            strayed_from = [(kept, own) for kept, own in sets if not np.isin(own, kept).all()]
+            sets = strayed_from or [pair for pair in sets if np.isin(self.tokens, pair[0]).all()]
+        if sets:
+            reply["ids"] = sets[0][0].tolist()
         return reply
-
-
-@contextmanager
-def reading() -> Iterator[None]:
-    """The sampler has answered, so an exception from here on must not pass for its refusal."""
-    try:
-        yield
-    except Exception as error:
-        raise Malformed(str(error)) from error
 
 
 class Returns:
@@ -101,9 +94,14 @@ class Returns:
         if not self.has_token and (self.has_logprob or not self.has_kept_set):
             raise ValueError("returns must name a token, or a kept set alone")
 
-    @reading()
     def read(self, result: Any, request: Request, count: int | None) -> Returned:
         """Each row has `count` tokens, or any number if that is None."""
+        try:
+            return self._read(result, request, count)
+        except Exception as error:  # The sampler has answered, so this is not its refusal.
+            raise Malformed(str(error)) from error
+
+    def _read(self, result: Any, request: Request, count: int | None) -> Returned:
         rows, vocab = len(request.cases), request.vocab
         values = result if len(self._parts) > 1 else (result,)
         if not isinstance(values, tuple | list) or len(values) != len(self._parts):

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ._arrays import to_numpy
+from ._protocol import Malformed
 from ._request import Request
-from ._returns import reading
 
 # A parameter's role is the attribute that it is given.
 _NAMES = {
@@ -116,12 +116,14 @@ class ThinAdapter:
     def _masked(self, logits: Any, request: Request) -> Any:
         """A finite filler masks a token only where it leaves it no weight."""
         given = np.array([case["logits"] for case in request.cases])
-        with reading(), np.errstate(all="ignore"):
-            out = to_numpy(logits).reshape(given.shape)
-            top, given_top = (a.max(axis=1, keepdims=True, initial=-np.inf) for a in (out, given))
-            # Above every logit, it takes the weight from the tokens that were meant to stay.
-            swamped = (top == self.filler) & (given_top < top)
-            return np.where((top - out > _UNDERFLOW) & ((out != given) | swamped), -np.inf, out)
+        try:
+            out = to_numpy(logits).astype(np.float64).reshape(given.shape)
+        except Exception as error:
+            raise Malformed(f"its logits cannot be read: {error}") from error
+        top, given_top = (rows.max(axis=1, keepdims=True, initial=-np.inf) for rows in (out, given))
+        # Above every logit, it takes the weight from the tokens that were meant to stay.
+        swamped = (top == self.filler) & (given_top < top)
+        return np.where((top - out > _UNDERFLOW) & ((out != given) | swamped), -np.inf, out)
 
 
 def _is_required(parameter: inspect.Parameter) -> bool:
