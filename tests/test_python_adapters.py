@@ -360,9 +360,10 @@ def test_a_note_about_a_file_is_shown_and_is_no_error(tmp_path, capsys):
     assert "rows.csv" in capsys.readouterr().err
 
 
-def test_a_report_that_cannot_be_written_is_an_error():
-    with pytest.raises(nucert.HarnessError, match="/dev/full"):
-        smoke(ids, returns="ids", html="/dev/full")
+def test_a_report_that_cannot_be_written_leaves_the_run_inconclusive():
+    result = smoke(ids, returns="ids", html="/dev/full")
+    assert result.verdict == "inconclusive"
+    assert "/dev/full" in str(result)
 
 
 def test_a_replayed_report_keeps_its_timeout(tmp_path):

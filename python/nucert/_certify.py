@@ -179,7 +179,7 @@ def _run(function: Callable[..., Any], words: list[str], given: Options, folder:
     if code == 2:
         raise ValueError(complaint.removeprefix("the subject did not describe itself: "))
     findings = read_report(folder)
-    # Status 3 is also that of an error, such as another report that could not be written.
+    # Status 3 is also that of an error in the engine.
     if not findings or not (code in (0, 1) or (code, findings["verdict"]) == (3, "inconclusive")):
         raise HarnessError(complaint or f"the engine ended with status {code}")
 
