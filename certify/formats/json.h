@@ -36,6 +36,7 @@ void dismantle(Json& value);
 class JsonBuilder : public JsonEvents {
  public:
   explicit JsonBuilder(bool keep = true) : keep_(keep) {}
+  // NOLINTNEXTLINE(bugprone-exception-escape): only misused iterators would throw.
   ~JsonBuilder() override { dismantle(root_); }
   void open(bool object) override;
   void key(std::string_view name) override { key_ = name; }
