@@ -12,7 +12,7 @@ endmacro()
 # The targets in which a run or a benchmark spends its time. The rest are built at -O1, which is
 # quicker. Not -O0: the linker may take a template's code from any target, for all of them.
 function(nucert_optimise_if_hot target)
-  set(hot nucert_sampler nucert_test_switches nucert_reference nucert_harness nucert-bench)
+  set(hot nucert_sampler nucert_test_switches nucert_reference nucert_harness nucert_catalogue nucert-bench)
   if(NOT target IN_LIST hot AND CMAKE_CXX_FLAGS_RELEASE MATCHES "-O[23]")
     target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
   endif()

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 #include <span>
 
 namespace nucert::detail {
@@ -15,6 +16,6 @@ struct RoundedEdits {
 };
 
 // Thrown when the rounding might matter. It never leaves the sampler.
-struct NeedsDoubles {};
+struct NeedsDoubles : std::exception {};
 
 }  // namespace nucert::detail
