@@ -11,7 +11,8 @@ VENV := build/venv/installed
 build = { test -f $(2)/Makefile -o -f $(2)/build.ninja || cmake --preset $(1); } && \
 	CCACHE_BASEDIR="$(CURDIR)/$(2)" MAKEFLAGS=--no-print-directory cmake --build $(2) --parallel $(JOBS) $(3)
 
-.PHONY: nucert install wheel engines real-bugs certify test test-full fuzz coverage bench lint help command everything fuzzers package
+.PHONY: nucert install wheel engines real-bugs certify test test-full fuzz coverage bench lint help \
+	command everything fuzzers package run-tests
 .NOTPARALLEL:
 
 nucert: ## Build build/bin/nucert and the libraries
@@ -29,7 +30,9 @@ wheel: $(VENV) ## Build the Python wheel, in build/wheel/dist
 certify: command ## Certify the production sampler
 	build/bin/nucert certify
 
-test: everything fuzzers package ## Run the tests, replay the fuzz corpus and fuzz briefly
+test: everything fuzzers package run-tests ## Run the tests, replay the fuzz corpus and fuzz briefly
+
+run-tests:
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure --no-tests=error
 	rm -rf build/fuzz/test
 	build/bin/nucert fuzz --time 40 --seed 1 --work build/fuzz/test
