@@ -47,6 +47,23 @@ def first_row_for_all(request):
     return one_generator_for_the_batch(request)
 
 
+def first_temperature_for_all(request):
+    request.temperature = request.temperature[0]
+    return one_generator_for_the_batch(request)
+
+
+def last_top_p_for_all(request):
+    request.top_p = request.top_p[-1]
+    return one_generator_for_the_batch(request)
+
+
+def wrong_in_the_first_slot(request):
+    tokens = one_generator_for_the_batch(request)
+    if len(tokens) > 1:
+        tokens[0] = request.logits[0].argmin()
+    return tokens
+
+
 def uncut_when_alone(request):
     if len(request.logits) == 1:
         request.top_p = 1
@@ -145,6 +162,9 @@ def test_a_seed_that_depends_on_the_batch_slot_is_rejected():
     [
         (one_draw_for_the_batch, {**BATCH, "randomness": "batch-seed"}),
         (first_row_for_all, {**BATCH, "randomness": "batch-seed"}),
+        (first_temperature_for_all, {**BATCH, "randomness": "batch-seed"}),
+        (last_top_p_for_all, {**BATCH, "randomness": "batch-seed"}),
+        (wrong_in_the_first_slot, {**BATCH, "randomness": "batch-seed"}),
         (uncut_when_alone, BATCH),
         (ReusesItsKey, {"returns": "token", "style": "stepped"}),
     ],
