@@ -26,7 +26,17 @@ using Mask = nb::ndarray<bool, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 template <class T>
 using Vector = nb::ndarray<nb::numpy, T, nb::ndim<1>>;
 
-// A chain that owns its lists, and what else a call may ask for. _chains.py fills it in.
+// A logit bias, which the rows of a batch can share. In ID order, it is quickest to validate.
+struct Biases {
+  explicit Biases(const std::vector<std::pair<std::int64_t, double>>& pairs) {
+    for (const auto& [token, bias] : pairs) entries.push_back({token, bias});
+    std::ranges::sort(entries, {}, &Bias::token);
+  }
+
+  std::vector<Bias> entries;
+};
+
+// A chain that keeps its lists alive, and what else a call may ask for. _chains.py fills it in.
 struct Options : Chain {
   Options(double p, double t, std::int64_t k, bool probs, bool by_rank)
       : Chain{.top_p = p,
@@ -38,7 +48,6 @@ struct Options : Chain {
   Options& operator=(const Options&) = delete;
 
   std::vector<Link> own_links;
-  std::vector<Bias> own_biases;
   std::vector<std::int64_t> own_prompt;
   std::vector<std::int64_t> own_output;
   LogProbabilityPoint point;
@@ -52,6 +61,8 @@ void bind_options(nb::module_& module) {
   nb::list names;
   for (const Link link : kDefaultLinks) names.append(link_name(link));
   module.attr("LINKS") = nb::tuple(names);
+  nb::class_<Biases>(module, "Biases")
+      .def(nb::init<const std::vector<std::pair<std::int64_t, double>>&>());
   nb::class_<Options>(module, "Options")
       .def(nb::init<double, double, std::int64_t, bool, bool>())
       .def("set_min_p", [](Options& to, double value) { to.min_p = value; })
@@ -64,11 +75,9 @@ void bind_options(nb::module_& module) {
            [=](Options& to, const Ids& ids) { to.prompt_tokens = to.own_prompt = copy(ids); })
       .def("set_output_tokens",
            [=](Options& to, const Ids& ids) { to.output_tokens = to.own_output = copy(ids); })
-      .def("set_logit_bias",
-           [](Options& to, const std::vector<std::pair<std::int64_t, double>>& pairs) {
-             for (const auto& [token, bias] : pairs) to.own_biases.push_back({token, bias});
-             to.logit_bias = to.own_biases;
-           })
+      .def(
+          "set_logit_bias", [](Options& to, const Biases& given) { to.logit_bias = given.entries; },
+          nb::keep_alive<1, 2>())
       .def("set_chain",
            [](Options& to, const std::vector<std::size_t>& links) {
              for (const std::size_t link : links) to.own_links.push_back(kDefaultLinks.at(link));

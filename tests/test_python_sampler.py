@@ -1,5 +1,6 @@
 """The production sampler through the Python package."""
 
+import collections.abc
 import ctypes
 import decimal
 import itertools
@@ -492,3 +493,30 @@ def test_a_loop_counts_its_history_as_single_steps_do(window, reads):
         step = nucert.sample_in_detail(row, 0.9, draw, output_tokens=output, **links)
         assert answer == [step.token, step.log_probability]
         output.append(step.token)
+
+
+@pytest.mark.parametrize("for_each_row", [False, True])
+def test_a_batch_reads_a_shared_logit_bias_once(for_each_row):
+    reads = []
+
+    class Bias:
+        def __float__(self):
+            reads.append(1)
+            return 50.0
+
+    bias = {7: Bias(), 2: -1}
+    given = [bias] * len(ROWS) if for_each_row else bias
+    assert nucert.sample_batch(ROWS, 0.9, [0.5] * 6, logit_bias=given).tolist() == [7] * 6
+    assert reads == [1]
+
+
+def test_settings_that_are_made_on_demand_stay_with_their_rows():
+    class Biases(collections.abc.Sequence):
+        def __len__(self):
+            return len(ROWS)
+
+        def __getitem__(self, row):
+            return {range(len(ROWS))[row]: 50}
+
+    tokens = nucert.sample_batch(ROWS, 0.9, [0.5] * 6, logit_bias=Biases())
+    assert tokens.tolist() == list(range(6))

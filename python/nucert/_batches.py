@@ -161,12 +161,14 @@ def _options(
 ) -> list[_core.Options]:
     require_known(links)
     columns = [_for_each_row(value, name, count) for name, value in {**settings, **links}.items()]
-    return [
-        as_options(
-            top_p, temperature, top_k, input, scan, dict(zip(links, rest, strict=True)), point
-        )
-        for top_p, temperature, top_k, point, *rest in zip(*columns, strict=True)
-    ]
+    # A sequence may make each value as it is asked, and a freed one's id would be used again.
+    rows = list(zip(*columns, strict=True))
+    converted: dict[tuple[str, int], object] = {}
+    options = []
+    for top_p, temperature, top_k, point, *rest in rows:
+        own = dict(zip(links, rest, strict=True))
+        options.append(as_options(top_p, temperature, top_k, input, scan, own, point, converted))
+    return options
 
 
 def _threads(threads: int) -> int:

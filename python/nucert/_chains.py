@@ -66,13 +66,15 @@ def _as_ids(value: object, name: str) -> NDArray[np.int64]:
     return np.require(array, np.int64, ("C", "A"))
 
 
-def _as_biases(value: Any, name: str) -> list[tuple[int, float]]:
+def _as_biases(value: Any, name: str) -> _core.Biases:
     try:
         pairs = [(a, b) for a, b in (value.items() if isinstance(value, Mapping) else value)]
     except (TypeError, ValueError):
         raise TypeError(f"{name} must map token IDs to biases, but is {value!r:.60}") from None
     token_name, bias_name = f"a token ID in {name}", f"a bias in {name}"
-    return [(as_integer(token, token_name), as_real(bias, bias_name)) for token, bias in pairs]
+    return _core.Biases(
+        [(as_integer(token, token_name), as_real(bias, bias_name)) for token, bias in pairs]
+    )
 
 
 def _as_links(value: object, name: str) -> list[int]:
@@ -127,7 +129,13 @@ def as_options(
     scan: Scan,
     links: Mapping[str, object],
     logprobs: str | None = None,
+    converted: dict[tuple[str, int], object] | None = None,
 ) -> _core.Options:
+    """A batch passes one `converted` for all its rows, so a value that they share is read once.
+
+    Values are known there by their `id`, so they must outlive it.
+    """
+    converted = {} if converted is None else converted
     options = _core.Options(
         as_real(top_p, "top_p"),
         as_real(temperature, "temperature"),
@@ -137,8 +145,11 @@ def as_options(
     )
     require_known(links)
     for name, value in links.items():
-        if value is not None:
-            getattr(options, f"set_{name}")(_READERS[name](value, name))
+        if value is None:
+            continue
+        if (key := (name, id(value))) not in converted:
+            converted[key] = _READERS[name](value, name)
+        getattr(options, f"set_{name}")(converted[key])
     if logprobs is not None:
         options.set_logprobs(_place_among((*_core.LINKS, "raw", "final"), logprobs, "logprobs"))
     return options
