@@ -206,3 +206,10 @@ def test_campaign_resumes_after_being_stopped_and_minimises(fuzz, tmp_path, how)
     assert {path.name for path in (tmp_path / "corpus/fuzz/npy").iterdir()} == {
         path.name for path in working.iterdir()
     }
+
+
+def test_a_summary_of_the_users_own_is_not_overwritten(tmp_path):
+    (tmp_path / "summary.json").write_text('{"mine": 1}')
+    result = run("fuzz", script(tmp_path / "target", "true"), "--time", 0, "--work", tmp_path)
+    assert (result.returncode, "is not a campaign's summary" in result.stderr) == (2, True)
+    assert (tmp_path / "summary.json").read_text() == '{"mine": 1}'

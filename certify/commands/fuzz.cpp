@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "certify/campaign/campaign.h"
+#include "certify/commands/outputs.h"
 #include "certify/commands/publish.h"
 #include "certify/formats/input_error.h"
 #include "certify/reports/safe_text.h"
@@ -101,6 +102,7 @@ int fuzz_command(const FuzzFlags& flags) {
                             work,
                             flags.nucert};
   const Descriptor held = lock(work);
+  require_summary_replaceable(work / "summary.json");
   std::vector<FuzzTarget> targets;
   targets.reserve(programs.size());
   for (const fs::path& program : programs) {

@@ -10,11 +10,11 @@
 #include "certify/commands/allocator.h"
 #include "certify/commands/commands.h"
 #include "certify/commands/flag_values.h"
-#include "certify/formats/engine_presets.h"
 #include "certify/formats/input_error.h"
 #include "certify/reports/safe_text.h"
-#include "certify/run/waivers.h"
+#include "harness/deviations/waivers.h"
 #include "harness/model/choice.h"
+#include "harness/model/engine_presets.h"
 #include "harness/model/text.h"
 
 namespace nucert::harness {
@@ -112,7 +112,9 @@ void add_judge_flags(CLI::App& command, JudgeFlags& flags) {
       ->delimiter(',');
   option(command, "--waive", "ID",
          "A property that is known to fail, or a known mistake; it does not reject",
-         [&](Text flag, Text text) { add_waiver(flag, text, flags.waived, flags.waived_mistakes); })
+         [&](Text flag, Text text) {
+           flags.waivers.insert(checked_waiver(flag, text, all_properties()));
+         })
       ->delimiter(',');
   option(command, "--require", "PROPERTY", "A property that may not go unchecked",
          [&](Text flag, Text text) { flags.required.add(choice<Property>(flag, text)); })
@@ -191,8 +193,10 @@ void add_fuzz_flags(CLI::App& command, FuzzFlags& flags) {
   option(command, "--work", "FOLDER",
          "For the working corpus, findings and summary.json (default build/fuzz)",
          [&](Text, Text text) { flags.work = text; });
-  option(command, "--corpus", "FOLDER", "In place of nucert's own corpus",
-         [&](Text, Text text) { flags.corpus = text; });
+  option(
+      command, "--corpus", "FOLDER",
+      "For stored inputs and promoted findings (default corpus, or nucert's own for its targets)",
+      [&](Text, Text text) { flags.corpus = text; });
   option(command, "--promote", "FINDING", "Add a finding to the corpus, and stop",
          [&](Text, Text text) { flags.promote.push_back(text); });
   command.add_flag("--minimise", flags.minimise, "Minimise the working corpus, and stop");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <span>
 
 #include "certify/formats/file_bytes.h"
 #include "certify/formats/input_error.h"
@@ -14,18 +15,19 @@ namespace {
 namespace fs = std::filesystem;
 
 // How each kind of report starts, and two things that it has held in every release.
-constexpr std::array<std::string_view, 3> kMarksOfReports[] = {
-    {"{", R"("verdict":)", R"("doubts":)"},
-    {"<?xml", "<testsuites ", R"(<testcase classname="nucert")"},
-    {"<!DOCTYPE html>", "<td>nucert ", ".not-checked"}};
+using Marks = std::array<std::string_view, 3>;
+constexpr Marks kMarksOfSummary[] = {{"{", R"("interrupted":)", R"("targets":)"}};
+constexpr Marks kMarksOfReports[] = {{"{", R"("verdict":)", R"("doubts":)"},
+                                     {"<?xml", "<testsuites ", R"(<testcase classname="nucert")"},
+                                     {"<!DOCTYPE html>", "<td>nucert ", ".not-checked"}};
 
-bool is_report(const std::string& path) {
+bool is_report(const std::string& path, std::span<const Marks> kinds = kMarksOfReports) {
   std::error_code ignored;
   if (is_stream(path) || !fs::is_regular_file(path, ignored)) return false;
   try {
     const FileBytes file = open_file(fs::absolute(path));
     const auto holds = [&](std::string_view mark) { return file.bytes.find(mark) != mark.npos; };
-    return std::ranges::any_of(kMarksOfReports, [&](const auto& marks) {
+    return std::ranges::any_of(kinds, [&](const auto& marks) {
       return file.bytes.starts_with(marks.front()) && std::ranges::all_of(marks, holds);
     });
   } catch (const InputError&) {
@@ -50,6 +52,11 @@ void require_replaceable(const std::string& path, const OutputFlags& output) {
     throw InputError(path + " is an input, and a report would overwrite it");
   if (!is_stream(path) && fs::exists(path) && !fs::is_empty(path) && !is_report(path))
     throw InputError(path + " is not a nucert report, and a report would overwrite it");
+}
+
+void require_summary_replaceable(const std::string& path) {
+  if (fs::exists(path) && !fs::is_empty(path) && !is_report(path, kMarksOfSummary))
+    throw InputError(path + " is not a campaign's summary; name another folder with --work");
 }
 
 void require_writable(const OutputFlags& output) {

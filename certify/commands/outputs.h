@@ -15,6 +15,7 @@ struct OutputFlags {
 
 // Each throws InputError if a report may not be written there.
 void require_replaceable(const std::string& path, const OutputFlags& output);
+void require_summary_replaceable(const std::string& path);
 void require_writable(const OutputFlags& output);
 
 // So that an earlier report cannot pass for that of a run which is refused or never finishes.
