@@ -23,7 +23,6 @@ COMPILED_IN = [
     "libhwy-dev",
     "librapidcheck-dev",
     "nlohmann-json3-dev",
-    "rapidjson-dev",
 ]
 # Debian's notices only point to these texts, and some not even that. LGPL 3 builds on GPL 3.
 COMMON_LICENCES = {"Apache-2.0", "GPL-3", "LGPL-2.1", "LGPL-3"}

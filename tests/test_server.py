@@ -63,7 +63,7 @@ def test_both_formats_hold_the_same_model(models):
     assert len(folder) == len(file)
     assert np.array_equal(folder["lm_head.weight"], file["output.weight"])
     assert np.ptp(folder["model.embed_tokens.weight"]) == 0
-    tokenizer = tokenizers.Tokenizer.from_file(str(models / "tiny/tokenizer.json"))
+    tokenizer = tokenizers.Tokenizer.from_file(str(models / "tiny/tokenizer.json")).compile()
     assert tokenizer.get_vocab_size() == len(folder["lm_head.weight"])
     assert tokenizer.decode(tokenizer.encode("Any ASCII text.\n").ids) == "Any ASCII text.\n"
 
