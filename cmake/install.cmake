@@ -42,8 +42,8 @@ if(TARGET nucert)
 endif()
 
 if(TARGET nucert_gtest)
-  nucert_install(gtest nucert_gtest nucert_run nucert_generators nucert_formats nucert_reference_subject
-    nucert_catalogue nucert_diagnose nucert_properties nucert_harness nucert_checks nucert_reference
-    nucert_intervals)
-  install(DIRECTORY certify/gtest/include/ TYPE INCLUDE COMPONENT gtest)
+  nucert_install(gtest nucert_gtest nucert_run nucert_explain nucert_formats nucert_reference_subject
+    nucert_diagnosis nucert_deviations nucert_properties nucert_harness  nucert_reference
+    nucert_intervals nucert_statements)
+  install(DIRECTORY certify/gtest/include/ properties/statements/include/ TYPE INCLUDE COMPONENT gtest)
 endif()

@@ -80,11 +80,3 @@ function(nucert_plugin name source)
   target_link_libraries(${name} PRIVATE nucert::plugin m)
   set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/plugins")
 endfunction()
-
-# nucert_released_name(name target) keeps nucert::name, which a release had, as a name for a target.
-function(nucert_released_name name target)
-  add_library(nucert_${name} INTERFACE)
-  add_library(nucert::${name} ALIAS nucert_${name})
-  set_target_properties(nucert_${name} PROPERTIES EXPORT_NAME ${name})
-  target_link_libraries(nucert_${name} INTERFACE ${target})
-endfunction()

@@ -1,5 +1,6 @@
 nucert_library(harness
-  SOURCES model/case.cpp model/choice.cpp model/dtype.cpp model/names.cpp model/native_row.cpp
+  SOURCES model/case.cpp model/choice.cpp model/dtype.cpp model/engine_presets.cpp
+          model/names.cpp model/native_row.cpp
           model/needs.cpp model/subject.cpp model/text.cpp links/links.cpp links/logit_bias.cpp
           links/min_p.cpp links/penalties.cpp links/top_k.cpp judge/assessment.cpp
           judge/chain_readings.cpp judge/comparisons.cpp judge/coverage.cpp judge/failed_step.cpp
@@ -14,4 +15,5 @@ nucert_library(harness
   PRIVATE nucert_intervals)
 
 add_subdirectory(catalogue)
-add_subdirectory(diagnose)
+add_subdirectory(deviations)
+add_subdirectory(explain)

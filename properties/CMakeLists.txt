@@ -5,4 +5,10 @@ nucert_library(properties
           rounding_fallback.cpp same_answer.cpp stability.cpp symptoms.cpp temperature.cpp
           tie_break_order.cpp top_k.cpp validation.cpp
   PUBLIC nucert::harness)
-nucert_released_name(checks nucert::properties)
+
+
+# The fuzzers and the wheel are built without GoogleTest.
+if(TARGET GTest::gtest AND NOT NUCERT_FUZZ)
+  nucert_require(librapidcheck-dev rapidcheck)
+  add_subdirectory(statements)
+endif()

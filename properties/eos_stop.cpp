@@ -1,4 +1,4 @@
-// EOS stop, as the judge checks it. eos_stop_test.cpp states it in RapidCheck.
+// EOS stop, as the judge checks it. statements/ states it in RapidCheck.
 #include <algorithm>
 #include "properties/definitions.h"
 

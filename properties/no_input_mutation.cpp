@@ -1,4 +1,4 @@
-// No input mutation, as the judge checks it. no_input_mutation_test.cpp states it in RapidCheck.
+// No input mutation, as the judge checks it. statements/ states it in RapidCheck.
 #include "properties/definitions.h"
 
 namespace nucert::harness {

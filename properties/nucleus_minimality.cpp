@@ -1,6 +1,7 @@
-// Nucleus minimality, as the judge checks it. nucleus_minimality_test.cpp states it in RapidCheck.
+// Nucleus minimality, as the judge checks it. statements/ states it in RapidCheck.
 #include <algorithm>
 #include <cmath>
+#include "harness/judge/coverage.h"
 #include "properties/definitions.h"
 
 namespace nucert::harness {
@@ -44,6 +45,20 @@ void cut_inside_token(const Slot& slot) {
                  .seed = slot.recipe.seed};
 }
 
+// Even a smoke test must send the two values of top_p that most people use.
+void usual_top_p(const Slot& slot) {
+  slot.recipe = {.length = slot.in_turn<std::uint32_t>({8, 20, 40}),
+                 .threshold = Threshold::kEveryday,
+                 .draws = 32,
+                 .seed = slot.recipe.seed};
+}
+
+void needs_for_minimality(Needs& needs) {
+  needs.link(Link::kTopP)
+      .that(!everyday_top_p(needs.terms.subject).empty(),
+            "needs a range of top_p that holds a value from 0.1 to 0.99");
+}
+
 }  // namespace
 
 PropertyRules nucleus_minimality() {
@@ -53,11 +68,16 @@ PropertyRules nucleus_minimality() {
       .statement = "The kept set is the shortest prefix of the ranking that reaches top_p.",
       .specificity = 3,
       .least_cases = kLeastExposingCases,
-      .needs = [](Needs& needs) { needs.link(Link::kTopP); },
+      .needs = needs_for_minimality,
       .tested_by = tests_minimality,
       .explains = explained_by_minimality,
       .families = {
-          {"cut-inside-token", {40, 80, 200, 2000}, FamilySize::kFixed, cut_inside_token},
+          {"cut-inside-token",
+           {40, 80, 200, 2000},
+           FamilySize::kFixed,
+           cut_inside_token,
+           [](const Terms& terms) { return terms.subject.offers(Link::kTopP); }},
+          {"usual-top-p", {16, 16, 40, 400}, FamilySize::kFixed, usual_top_p},
           {"sum-ends-short", {10, 120, 400, 4000}, FamilySize::kFixed, sum_ends_short, always}}};
 }
 

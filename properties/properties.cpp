@@ -46,6 +46,13 @@ const PropertyTable& all_properties() {
   return table;
 }
 
+// Each link but top-p has a property, whose ID is the link's name with hyphens.
+Property property_of(Link link) {
+  std::string id(name_of(link));
+  std::replace(id.begin(), id.end(), '_', '-');
+  return named<Property>(id).value_or(Property::kNucleusMinimality);
+}
+
 std::optional<std::string> ruled_out(Property property, const Terms& terms) {
   Needs needs(terms);
   if (info(property).needs != nullptr) info(property).needs(needs);

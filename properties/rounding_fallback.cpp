@@ -1,4 +1,4 @@
-// Rounding fallback, as the judge checks it. rounding_fallback_test.cpp states it in RapidCheck.
+// Rounding fallback, as the judge checks it. statements/ states it in RapidCheck.
 #include <algorithm>
 #include "properties/definitions.h"
 #include "reference/plain.h"

@@ -60,10 +60,8 @@ void batches_of_long_rows(const Slot& slot) {
 // Every check of a row's answer, but not what an adapter saw of its buffers. Nor rows that share
 // noise: batch-independence has no other check, and must not be called passed when that one fails.
 bool explains_by_batch(const Miss& miss) {
-  const bool observed = miss.check == Check::kInputs || miss.check == Check::kReads ||
-                        miss.check == Check::kDrawCount;
   return miss.check == Check::kSameInBatch ||
-         (miss.in_batch && !observed && miss.check != Check::kAcrossRows &&
+         (miss.in_batch && !kObservations.has(miss.check) && miss.check != Check::kAcrossRows &&
           miss.symptom != Reply::Kind::kHang);
 }
 

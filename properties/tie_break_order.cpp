@@ -1,4 +1,4 @@
-// Tie-break order, as the judge checks it. tie_break_order_test.cpp states it in RapidCheck.
+// Tie-break order, as the judge checks it. statements/ states it in RapidCheck.
 #include "properties/definitions.h"
 
 namespace nucert::harness {

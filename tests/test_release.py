@@ -129,6 +129,24 @@ def test_shards_merge_to_the_released_verdict(judge, stem, whole):
     assert set(statuses.values()) <= {"not-checked"}, "the release checked no later property"
 
 
+@pytest.mark.parametrize(
+    ("stem", "verdict"), [("waived", "certified"), ("chain", "certified"), ("named", "rejected")]
+)
+def test_shards_with_coverage_and_mistakes_merge_as_they_did(judge, stem, verdict):
+    shards = sorted(STORED.glob(f"with-coverage/{stem}-*.json"))
+    released = stored(f"with-coverage/{stem}.json")
+    merged = judge("merge", *shards)
+    # What this version writes of an old run must open again, and say the same.
+    for report in (merged.report, judge("merge", merged.path, name="again.json").report):
+        assert report["verdict"] == released["verdict"] == verdict
+        for key in ("waive", "stale_waivers", "would_certify_with", "sources"):
+            assert report[key] == released[key]
+        assert report["coverage"]["cells"] == released["coverage"]["cells"]
+        for key, fields in (("properties", ("id", "status")), ("mistakes", ("id", "failures"))):
+            now, then = ([[one[f] for f in fields] for one in r[key]] for r in (report, released))
+            assert now == then
+
+
 def test_a_fuzz_work_folder_opens(tmp_path):
     work = shutil.copytree(STORED / "fuzz-work", tmp_path / "work")
     finding = work / "findings/faulty/tie-break-order.jsonl"

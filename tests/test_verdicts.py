@@ -220,3 +220,38 @@ def test_serve_gives_every_worked_answer_of_a_chain(flags):
     for line, reply in zip(text.splitlines(), replies, strict=True):
         for key, value in json.loads(line)["expect"].items():
             assert json.loads(reply)[key] == pytest.approx(value, abs=1e-11)
+
+
+def test_a_finding_prints_the_waiver_that_excuses_it_alone(certify):
+    def words(fault):
+        return "--cmd", catalogue(f"{fault}/nucleus/f32"), "--declare", '{"vocab": [1, 60]}'
+
+    cold = words("tiny-temperature-is-greedy")
+    outcome = certify(*cold, "--fail-fast")
+    flag = re.search(r"^  waive +(.*)", outcome.text, re.MULTILINE)[1].split()
+    assert (outcome.code, flag) == (1, ["--waive", "wrong-temperature=1e-05"])
+    assert outcome.report["would_certify_with"] == ["tiny-temperature-greedy"]
+    assert certify(*cold, *flag).code == 0
+    assert certify(*cold, "--allow", "tiny-temperature-greedy").code == 0
+    assert certify(*words("temperature-twice"), *flag, "--fail-fast").code == 1
+    refused = run("certify", "--waive", "wrong-temperature")
+    assert (refused.returncode, "is waived with its value" in refused.stderr) == (2, True)
+
+
+def test_only_a_chain_can_leave_top_p_out(certify):
+    def verdict(**declared):
+        return certify(*subject("right"), "--declare", json.dumps(declared))
+
+    hidden = verdict(ranges={"top_p": [1, 1]})
+    assert (hidden.code, "declare a chain that leaves it out" in hidden.text) == (3, True)
+    assert verdict(lengths=[1]).code == 3
+    absent = verdict(chain=["top_k"])
+    assert (absent.code, "faithful, without top-p." in absent.text) == (0, True)
+
+
+def test_the_scope_gives_what_was_sent(certify):
+    declared = {"ranges": {"top_k": [0, 1e15]}, "max_logit": 1e305}
+    outcome = certify(*subject("right"), "--declare", json.dumps(declared))
+    sent = outcome.report["coverage"]["sent"]
+    assert 1 < sent["top_k"][1] < 1e15
+    assert f"top_k (only from 0 to {sent['top_k'][1]:g})" in outcome.text

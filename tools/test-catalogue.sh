@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: [EFFORT=quick] test-catalogue.sh FIRST_SEED LAST_SEED [WHICH...]
 # The catalogue on rows of every length, on all cores, by default at standard effort. WHICH is a
-# group or name of nucert-catalogue's, or "departures". The full lists go to build/matrix.
+# group or name of nucert-catalogue's, "departures" or "misses". The lists go to build/matrix.
 set -euo pipefail
 readonly FIRST=$1 LAST=$2
 export OUT=build/matrix EFFORT=${EFFORT:-standard}
@@ -14,6 +14,7 @@ run() {
   case $1 in
     single-op) check=(screen single-op) ;;
     departures) check=(departures faulty) ;;
+    misses) check=(misses "") ;;
   esac
   build/bin/nucert-catalogue "${check[@]}" "$2" "$2" "$EFFORT" | tee "$OUT/${1//\//-}-$2.txt" |
     { grep -v '^ok ' || true; } | sed "s|^|$1, seed $2: |"

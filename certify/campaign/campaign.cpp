@@ -6,7 +6,7 @@
 #include <cmath>
 #include <list>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "certify/campaign/fuzzer_run.h"
 #include "certify/campaign/triage.h"

@@ -5,13 +5,13 @@
 #include <sstream>
 
 #include "certify/campaign/fuzzer_run.h"
+#include "certify/explain/certify.h"
 #include "certify/formats/case_file.h"
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
 #include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"
 #include "certify/reports/writers.h"
-#include "certify/run/certify.h"
 #include "certify/runner/interrupt.h"
 #include "certify/runner/output_file.h"
 #include "certify/runner/process_subject.h"
@@ -93,9 +93,10 @@ bool save_findings(FuzzTarget& target, const fs::path& input, const Decoded& dec
   launch.arguments.insert(launch.arguments.end(), serve.begin(), serve.end());
   ProcessSubject subject(launch);
   const Plan plan(decoded.terms, {decoded.trial});
-  Report report{.setup = {.terms = decoded.terms},
-                .subject_arguments = {"--cmd", shell_words(serve)},
-                .command = {nucert}};
+  Report report;
+  report.setup.terms = decoded.terms;
+  report.subject_arguments = {"--cmd", shell_words(serve)};
+  report.command = {nucert};
   conclude(report, run_trials(plan, subject, {}, {}), plan, subject, interrupted);
   if (report.findings.empty()) {
     // It needs what came before it, or only libFuzzer can see it (a leak, say). It still counts.
@@ -119,7 +120,7 @@ bool save_findings(FuzzTarget& target, const fs::path& input, const Decoded& dec
       continue;
     any_new = true;
     Facts facts = finding_facts(finding);
-    facts.emplace_back("cause", diagnosis_of(finding, report));
+    facts.emplace_back("cause", diagnosis_of(finding, report.mistakes));
     facts.emplace_back("replay", shell_words(replay_words(report, target.finding_files.back())));
     std::cout << "\n"
               << target.name << ": " << id << " failed\n"

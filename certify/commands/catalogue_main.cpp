@@ -8,6 +8,9 @@
 //   screen      Checks only the verdict, and so stops at a fault's first failure.
 //   departures  Screens each fault under each departure that does not permit it. It must still be
 //               rejected, or else its property must not be reported as passed.
+//   waivers     Waives what the findings of each fault say to. It must then be certified.
+//   misses      Fails for each known miss that none of its samplers shows on any of the seeds.
+
 //
 // WHICH is "honest", "faulty" (offering all their ops), "long-row" (those of them that need a long
 // row), "single-op" (faulty, offering one op) or the start of a name. VOCAB limits the lengths of
@@ -17,13 +20,14 @@
 #include <algorithm>
 #include <cstdlib>
 #include <ctime>
+#include <set>
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include "certify/commands/allocator.h"
+#include "certify/explain/certify.h"
 #include "certify/formats/protocol.h"
 #include "certify/formats/serve.h"
-#include "certify/run/certify.h"
 #include "harness/catalogue/catalogue.h"
 #include "harness/catalogue/known_misses.h"
 #include "harness/model/choice.h"
@@ -97,6 +101,16 @@ std::optional<Shortfall> shortfall_of(Outcome outcome, bool faulty, Verdict verd
   return faulty ? Shortfall::kNotRejected : Shortfall::kInconclusive;
 }
 
+std::vector<std::string> waivers_for(const MistakeFinding& mistake) {
+  if (!mistake.waivers.empty()) return mistake.waivers;
+  return {std::string(name_of(mistake.example.property))};
+}
+
+struct Seeds {
+  std::uint64_t first;
+  std::uint64_t last;
+};
+
 class Matrix {
  public:
   explicit Matrix(Effort effort) : effort_(effort) {}
@@ -150,6 +164,47 @@ class Matrix {
     record(outcome, entry.faulty, name, seed, verdict, cpu_seconds() - start, "");
   }
 
+  // A waiver may uncover a failure that the first one hid, so a user may need a few rounds.
+  void waive(const Entry& entry, std::uint64_t seed) {
+    constexpr int kRounds = 4;
+    const double start = cpu_seconds();
+    const Terms terms{entry.description, entry.level};
+    std::vector<std::string> waivers;
+    Report report = report_on(entry, terms, seed);
+    for (int round = 0; round < kRounds && report.ledger.failures > 0; ++round) {
+      for (const MistakeFinding& mistake : report.mistakes) {
+        for (const std::string& waiver : waivers_for(mistake)) {
+          if (std::ranges::count(waivers, waiver) == 0)
+            waivers.push_back(checked_waiver("a finding", waiver, all_properties()));
+        }
+      }
+      report = report_on(entry, terms, seed, waivers);
+    }
+    const Decision decision = decide(report);
+    const bool right = decision.verdict == Verdict::kCertified;
+    if (!record(right ? Outcome::kRight : Outcome::kWrong, false,
+                entry.description.name + " waived", seed, decision.verdict, cpu_seconds() - start,
+                fmt::format("{}", fmt::join(waivers, ","))))
+      print_details(report, decision);
+  }
+
+  // A line that excuses nothing today would hide the miss if it came back.
+  void require_missed(const KnownMiss& miss, const std::vector<Entry>& entries, Seeds seeds) {
+    const int before = known_;
+    for (std::uint64_t seed = seeds.first; seed <= seeds.last; ++seed) {
+      for (const Entry& entry : entries) {
+        if (!entry.description.name.starts_with(miss.name)) continue;
+        if (miss.shortfall == Shortfall::kNotRejected)
+          screen(entry, miss.under, seed);
+        else if (entry.has_all_ops())
+          run(entry, seed);
+        if (known_ > before) return;
+      }
+    }
+    fmt::print("STALE  {} is no longer missed: take it out of known_misses.cpp\n", miss.name);
+    ++failed_;
+  }
+
   // A property that no fault can fail has not been seen to work.
   void require_every_property_charged() {
     const Properties idle = Properties::all() - charged_;
@@ -171,9 +226,11 @@ class Matrix {
   }
 
  private:
-  Report report_on(const Entry& entry, const Terms& terms, std::uint64_t seed) const {
+  Report report_on(const Entry& entry, const Terms& terms, std::uint64_t seed,
+                   const std::vector<std::string>& waivers = {}) const {
     PlainSampler sampler(entry.description, entry.change);
-    return certify(sampler, terms, effort_, seed, {.fail_fast = !entry.conditions.needs_whole_run});
+    return certify(sampler, terms, effort_, seed,
+                   {.waivers = waivers, .fail_fast = !entry.conditions.needs_whole_run});
   }
 
   // Returns false if the outcome fails the check.
@@ -181,6 +238,7 @@ class Matrix {
               Verdict verdict, double seconds, const std::string& more) {
     const bool known = std::ranges::any_of(known_misses(), [&](const KnownMiss& miss) {
       return name.starts_with(miss.name) && effort_ <= miss.up_to &&
+             (miss.under.empty() || name.ends_with(" under " + names_text(miss.under))) &&
              miss.shortfall == shortfall_of(outcome, faulty, verdict);
     });
     const auto index = static_cast<std::size_t>(outcome);
@@ -202,6 +260,7 @@ class Matrix {
   static void print_details(const Report& report, const Decision& decision) {
     for (const std::string& doubt : decision.doubts) fmt::print("      {}\n", doubt);
     for (const Finding& finding : report.findings) {
+      if (finding.excused) continue;
       fmt::print("      {}\n      allowed {}\n      got {}\n",
                  write_request(finding.counterexample[finding.failure.case_index]).substr(0, 500),
                  finding.failure.allowed, finding.failure.got);
@@ -257,6 +316,8 @@ void check(Matrix& matrix, const std::string& command, const Entry& entry, std::
         Departures::all() - entry.conditions.permitted_by - entry.description.departures;
     for (const Departure departure : entry.faulty ? tried.members() : std::vector<Departure>())
       matrix.screen(entry, {departure}, seed);
+  } else if (command == "waivers") {
+    matrix.waive(entry, seed);
   } else if (command == "screen" && entry.faulty) {
     matrix.screen(entry, {}, seed);
   } else {
@@ -275,15 +336,22 @@ int run(const std::vector<std::string>& words) {
     serve(sampler, stdout);
     return 0;
   }
-  if (command != "matrix" && command != "screen" && command != "departures") {
-    throw std::invalid_argument(
-        "usage: nucert-catalogue matrix|screen|departures [WHICH [FIRST_SEED LAST_SEED [EFFORT "
-        "[VOCAB]]]]"
-        " | serve NAME");
+  const std::set<std::string> checks = {"matrix", "screen", "departures", "waivers", "misses"};
+  if (!checks.contains(command)) {
+    throw std::invalid_argument(fmt::format(
+        "usage: nucert-catalogue {} [WHICH [FIRST_SEED LAST_SEED [EFFORT [VOCAB]]]], or serve NAME",
+        fmt::join(checks, "|")));
   }
   const std::vector<Entry> chosen = chosen_entries(word(1, ""), word(5, ""));
+  const Seeds seeds = {std::stoull(word(2, "1")), std::stoull(word(3, "1"))};
   Matrix matrix(choice<Effort>("the effort", word(4, "quick")));
-  for (std::uint64_t seed = std::stoull(word(2, "1")); seed <= std::stoull(word(3, "1")); ++seed) {
+  if (command == "misses") {
+    for (const KnownMiss& miss : known_misses()) {
+      if (miss.name.starts_with(word(1, ""))) matrix.require_missed(miss, chosen, seeds);
+    }
+    return matrix.finish();
+  }
+  for (std::uint64_t seed = seeds.first; seed <= seeds.last; ++seed) {
     for (const Entry& entry : chosen) check(matrix, command, entry, seed);
   }
   // At one length, some properties cannot be checked.

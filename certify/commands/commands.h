@@ -30,8 +30,7 @@ struct JudgeFlags {
   Departures allowed;
   std::optional<double> max_error;
   std::optional<double> tolerance;
-  Properties waived;
-  Mistakes waived_mistakes;
+  std::set<std::string> waivers;
   Properties required;
   bool fail_fast = false;
   bool progress = true;

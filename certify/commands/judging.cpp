@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "certify/commands/publish.h"
+#include "certify/explain/certify.h"
 #include "certify/formats/case_file.h"
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
@@ -15,7 +16,6 @@
 #include "certify/reports/json_report.h"
 #include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"
-#include "certify/run/certify.h"
 #include "certify/runner/corpus.h"
 #include "certify/runner/interrupt.h"
 #include "certify/runner/jobs.h"
@@ -83,10 +83,9 @@ std::unique_ptr<Subject> start_subject(const SubjectFlags& flags, const SubjectS
 
 // The flags win over the terms of `inherited`, if that is a report that is being replayed.
 Report blank_report(const JudgeFlags& flags, const CaseFile& inherited) {
-  Report report{.setup = {.waived = flags.waived,
+  Report report{.setup = {.waivers = {flags.waivers.begin(), flags.waivers.end()},
                           .required = flags.required,
-                          .version = NUCERT_VERSION,
-                          .waived_mistakes = flags.waived_mistakes},
+                          .version = NUCERT_VERSION},
                 .subject_arguments = subject_arguments(flags.subject),
                 .command = flags.command};
   Terms& terms = report.setup.terms;
@@ -122,19 +121,16 @@ void run_plan(Report& report, const JudgeFlags& flags, unsigned jobs, const Plan
   const std::uint64_t total =
       (plan.size() + report.shard.count - report.shard.number) / report.shard.count;
   const Clock::time_point first_case = Clock::now();
-  JobsResult result =
-      run_jobs(plan, subject, report.shard, jobs,
-               {.waived = flags.waived,
-                .fail_fast = flags.fail_fast,
-                .waived_mistakes = flags.waived_mistakes},
-               [&](std::uint64_t begun) {
-                 if (flags.progress && status.due())
-                   status.show(progress_text(begun, total, seconds_since(first_case)));
-               });
+  JobsResult result = run_jobs(
+      plan, subject, report.shard, jobs,
+      {.waivers = report.setup.waivers, .fail_fast = flags.fail_fast}, [&](std::uint64_t begun) {
+        if (flags.progress && status.due())
+          status.show(progress_text(begun, total, seconds_since(first_case)));
+      });
   report.distinct_rows = result.distinct_rows;
   report.gaps.insert(report.gaps.end(), result.gaps.begin(), result.gaps.end());
   report.interrupted = interrupted();
-  if (!result.tally.groups.empty() && flags.progress && status.shown())
+  if (!result.tally.standing.empty() && flags.progress && status.shown())
     status.show("diagnosing and shrinking the failures");
   conclude(report, result.tally, plan, subject, interrupted,
            {start_seconds, seconds_since(first_case)});

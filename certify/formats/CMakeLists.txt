@@ -5,7 +5,7 @@ endif()
 
 nucert_library(formats
   SOURCES binary_rows.cpp case_file.cpp cells.cpp chain_json.cpp description.cpp
-    engine_presets.cpp file_bytes.cpp json.cpp json_rows.cpp
+     file_bytes.cpp json.cpp json_rows.cpp
     protocol.cpp row_file.cpp serve.cpp table.cpp
   PUBLIC nucert::reference_subject
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> "${NUCERT_csv_LIBRARY}")

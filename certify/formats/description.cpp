@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "certify/formats/chain_json.h"
-#include "certify/formats/engine_presets.h"
 #include "certify/formats/protocol.h"
 #include "certify/formats/protocol_json.h"
+#include "harness/model/engine_presets.h"
 
 namespace nucert::harness {
 namespace {

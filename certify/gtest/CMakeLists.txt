@@ -4,7 +4,7 @@ endif()
 
 nucert_library(gtest
   SOURCES function_subject.cpp properties.cpp
-  PUBLIC nucert::run nucert::plugin GTest::gtest
+  PUBLIC nucert::explain nucert::plugin nucert::statements
   PRIVATE nucert::formats)
 target_include_directories(nucert_gtest PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 

@@ -8,8 +8,10 @@
 #include "certify/formats/protocol.h"
 #include "certify/gtest/properties.h"
 #include "certify/plugin/settings_v2.h"
+#include "harness/deviations/waivers.h"
 #include "harness/model/choice.h"
 #include "nucert/gtest.h"
+#include "properties/properties.h"
 
 namespace nucert::gtest_detail {
 namespace {
@@ -136,10 +138,13 @@ bool register_function(const char* suite, const char* file, int line, const Func
                        const TestOptions& options) {
   try {
     const Description description = description_of(suite, function, options);
+    std::vector<std::string> waivers;
+    for (const std::string& waiver : options.waive)
+      waivers.push_back(checked_waiver("waive", waiver, all_properties()));
     return register_properties(
         {suite, [=] { return std::make_unique<FunctionSubject>(description, function.answer); },
          choice<Level>("level", options.level), choice<Effort>("effort", options.effort),
-         options.seed, each_chosen<Property>("waive", options.waive), file, line});
+         options.seed, waivers, file, line});
   } catch (const std::invalid_argument& error) {
     testing::RegisterTest(
         suite, "options", nullptr, nullptr, file, line,

@@ -4,73 +4,82 @@
 
 #include <gtest/gtest.h>
 
+#include "certify/explain/certify.h"
 #include "certify/formats/protocol.h"
-#include "certify/run/certify.h"
 #include "harness/model/text.h"
 
 namespace nucert::harness {
 namespace {
 
-struct SharedRun {
-  PropertySuite suite;
-  std::optional<Report> report;
-};
-
-class PropertyTest : public testing::Test {
+class SharedRun {
  public:
-  PropertyTest(std::shared_ptr<SharedRun> run, Property property)
-      : run_(std::move(run)), property_(property) {}
+  explicit SharedRun(PropertySuite suite) : suite_(std::move(suite)) {}
 
-  void TestBody() override {
-    std::optional<Report>& report = run_->report;
-    if (!report) {
-      const PropertySuite& suite = run_->suite;
-      const std::unique_ptr<Subject> subject = suite.make_subject();
-      report = certify(*subject, {subject->description(), suite.level}, suite.effort, suite.seed,
-                       {.waived = suite.waived});
+  const Report& report() {
+    if (!report_) {
+      const std::unique_ptr<Subject> subject = suite_.make_subject();
+      report_ = certify(*subject, {subject->description(), suite_.level}, suite_.effort,
+                        suite_.seed, {.waivers = suite_.waivers});
     }
-    const Decision decision = decide(*report);
-    const PropertyResult& result = decision.properties.at(static_cast<std::size_t>(property_));
-    if (result.status == Status::kWaived) GTEST_SKIP() << "It fails, but is waived.";
-    if (result.finding != nullptr) {
-      std::string cases;
-      for (const Case& request : result.finding->counterexample)
-        cases += "case    " + write_request(request).substr(0, 2000) + "\n";
-      FAIL() << cases << "allowed " << result.finding->failure.allowed << "\ngot     "
-             << result.finding->failure.got << "\n"
-             << diagnosis_of(*result.finding, *report)
-             << (decision.would_certify.empty()
-                     ? ""
-                     : "\nThese departures would explain every failure: " +
-                           names_text(decision.would_certify));
-    }
-    // A fault spoils other properties' cases too, and its own test already fails.
-    ASSERT_FALSE(result.starved && decision.verdict == Verdict::kInconclusive)
-        << result.note
-        << (report->setup.waived.empty() ? ""
-                                         : ". If waived failures spoil its cases, waive it too.");
-    // A gap in coverage belongs to no one property, so the most general one reports it.
-    if (property_ == Property::kReferenceAgreement && decision.verdict == Verdict::kInconclusive)
-      FAIL() << "Inconclusive: " << decision.doubts.front();
-    if (result.status == Status::kNotChecked) GTEST_SKIP() << result.note;
+    return *report_;
   }
 
  private:
-  std::shared_ptr<SharedRun> run_;
-  Property property_;
+  PropertySuite suite_;
+  std::optional<Report> report_;
+};
+
+void expect_property(Property property, const Report& report) {
+  const Decision decision = decide(report);
+  const PropertyResult& result = decision.properties.at(static_cast<std::size_t>(property));
+  if (result.status == Status::kWaived) GTEST_SKIP() << "It fails, but is waived.";
+  if (result.status == Status::kNotChecked) GTEST_SKIP() << result.note;
+  if (result.finding == nullptr) return;
+  std::string text;
+  for (const Case& request : result.finding->counterexample)
+    text += "case    " + write_request(request).substr(0, 2000) + "\n";
+  text += "allowed " + result.finding->failure.allowed + "\ngot     " +
+          result.finding->failure.got + "\n" + diagnosis_of(*result.finding, report.mistakes);
+  for (const MistakeFinding& mistake : report.mistakes) {
+    if (mistake.waived || !mistake.properties.has(property)) continue;
+    for (const std::string& waiver : mistake.waivers) text += "\nwaive   " + waiver;
+  }
+  if (!decision.would_certify.empty())
+    text += "\nThese departures would explain every failure: " + names_text(decision.would_certify);
+  FAIL() << text;
+}
+
+void expect_certificate(const Report& report) {
+  const Decision decision = decide(report);
+  if (decision.verdict == Verdict::kCertified) return;
+  std::string text = "The verdict is " + std::string(name_of(decision.verdict)) + ".";
+  for (const std::string& doubt : decision.doubts) text += "\n" + doubt;
+  FAIL() << text;
+}
+
+class TestOfRun : public testing::Test {
+ public:
+  explicit TestOfRun(std::function<void()> body) : body_(std::move(body)) {}
+  void TestBody() override { body_(); }
+
+ private:
+  std::function<void()> body_;
 };
 
 }  // namespace
 
 bool register_properties(const PropertySuite& suite) {
-  const auto run = std::make_shared<SharedRun>(SharedRun{suite});
+  const auto run = std::make_shared<SharedRun>(suite);
+  const auto add = [&](const std::string& name, const std::function<void()>& body) {
+    testing::RegisterTest(suite.name.c_str(), name.c_str(), nullptr, nullptr, suite.file,
+                          suite.line, [body]() -> testing::Test* { return new TestOfRun(body); });
+  };
   for (const Property property : Properties::all().members()) {
     std::string name(name_of(property));
     std::replace(name.begin(), name.end(), '-', '_');
-    testing::RegisterTest(
-        suite.name.c_str(), name.c_str(), nullptr, nullptr, suite.file, suite.line,
-        [run, property]() -> testing::Test* { return new PropertyTest(run, property); });
+    add(name, [run, property] { expect_property(property, run->report()); });
   }
+  add("verdict", [run] { expect_certificate(run->report()); });
   return true;
 }
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
-#include "certify/run/families.h"
 #include "harness/model/property.h"
 
 namespace nucert::harness {
@@ -16,14 +16,14 @@ struct PropertySuite {
   Level level = Level::kFaithful;
   Effort effort = Effort::kQuick;
   std::uint64_t seed = 1;
-  Properties waived = {};
-  const char* file = __FILE__;  // Where the tests are said to be.
+  std::vector<std::string> waivers = {};  // From checked_waiver().
+  const char* file = __FILE__;            // Where the tests are said to be.
   int line = __LINE__;
 };
 
-// Registers one test for each property; call it before RUN_ALL_TESTS. The first of them to run
-// certifies the subject, and the rest share that run. A property that is ruled out is skipped, and
-// one that too few cases reached fails.
+// Registers one test for each property, and one for the verdict; call it before RUN_ALL_TESTS. The
+// first of them to run certifies the subject, and the rest share that run. A property that was not
+// checked is skipped, and the verdict's test passes only on a certificate.
 bool register_properties(const PropertySuite& suite);
 
 }  // namespace nucert::harness

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "certify/reports/wording.h"
 #include "harness/judge/step_judge.h"
@@ -53,20 +53,20 @@ std::string marker(std::string_view kind, double share, double height, const std
 
 }  // namespace
 
-std::string error_chart(const Counts& counts) {
-  if (counts.worst_error() == 0)
+std::string error_chart(const Ledger& ledger) {
+  if (ledger.worst_error() == 0)
     return "<p>No answer needed any shift of top_p or a draw, at any vocabulary size.</p>";
   constexpr double kDecades = 18;
   std::size_t last = 1;
   for (std::size_t power = 0; power < kLengthClasses; ++power)
-    last = counts.error_by_length.at(power) >= 0 ? std::max(power, last) : last;
+    last = ledger.error_by_length.at(power) >= 0 ? std::max(power, last) : last;
   std::string body = grid_line(0, "0");
   for (int decade = 3; decade <= kDecades; decade += 3)
     body += grid_line(decade / kDecades,
                       decade == kDecades ? "1" : fmt::format("1e{}", decade - kDecades));
   for (std::size_t power = 0; power <= last; ++power) {
     const double x = x_at((static_cast<double>(power) + 0.5) / static_cast<double>(last + 1));
-    const double error = counts.error_by_length.at(power);
+    const double error = ledger.error_by_length.at(power);
     if (power % 2 == 0)
       body += label(x, y_at(0) + 16, "middle", grouped(std::uint64_t{1} << power));
     if (error < 0) continue;

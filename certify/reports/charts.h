@@ -3,11 +3,11 @@
 
 #include <string>
 
-#include "certify/run/report.h"
+#include "certify/run/verdict.h"
 
 namespace nucert::harness {
 
-std::string error_chart(const Counts& counts);
+std::string error_chart(const Ledger& ledger);
 
 // Empty if the failing case has no valid row to draw.
 std::string ranking_chart(const Finding& finding, const Terms& terms);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include "certify/formats/protocol.h"
 #include "harness/links/links.h"
@@ -130,7 +130,7 @@ Facts finding_facts(const Finding& finding) { return facts_of(finding, nullptr);
 
 std::string mistake_title(const MistakeFinding& mistake) {
   const Cause::Value& value = mistake.cause.value;
-  std::string title(name_of(mistake.cause.id));
+  std::string title = mistake.cause.id;
   if (const auto* number = std::get_if<double>(&value)) title += " " + rounded_text(*number, 6);
   if (const auto* word = std::get_if<std::string>(&value)) title += " " + *word;
   return title + (mistake.waived ? " (waived)" : "");
@@ -138,24 +138,25 @@ std::string mistake_title(const MistakeFinding& mistake) {
 
 Facts mistake_facts(const MistakeFinding& mistake, const Report& report) {
   Facts facts = facts_of(mistake.example, &report.setup.terms.subject);
-  facts.emplace_back("matters", impact_text(mistake));
+  if (!mistake.waived) facts.emplace_back("matters", impact_text(mistake));
   std::uint64_t failures = 0;
   std::string broken;
   for (const Finding& finding : report.findings) {
-    failures += finding.failing_cases;
+    if (finding.excused == mistake.waived) failures += finding.failing_cases;
     if (!mistake.properties.has(finding.property)) continue;
-    const bool waived = finding.excused || report.setup.waived.has(finding.property);
     broken += fmt::format("{}{} failed{}", broken.empty() ? "" : "; ", name_of(finding.property),
-                          waived ? ", but is waived" : "");
+                          finding.excused ? ", but is waived" : "");
   }
   const std::uint64_t own = mistake.example.failing_cases;
-  const bool sampled = own <= report.examined && report.examined < failures;
+  const bool sampled = !mistake.waived && own <= report.examined && report.examined < failures;
   facts.emplace_back("breaks", broken);
   facts.emplace_back("failures",
                      sampled
                          ? fmt::format("{} of the {} that were examined, out of {}", grouped(own),
                                        grouped(report.examined), grouped(failures))
                          : fmt::format("{} of {}", grouped(own), grouped(std::max(own, failures))));
+  if (!mistake.waived && !mistake.waivers.empty())
+    facts.emplace_back("waive", fmt::format("--waive {}", fmt::join(mistake.waivers, ",")));
   return facts;
 }
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "certify/reports/charts.h"
 #include "certify/reports/safe_text.h"
@@ -52,8 +52,8 @@ line.subject { stroke: var(--bad); stroke-width: 2; stroke-dasharray: 6 4; } tex
 std::string facts_table(const Facts& facts) {
   std::string rows;
   for (const auto& [label, value] : facts) {
-    const bool code =
-        value.starts_with("{") || label == "stderr" || label == "replay" || label == "command";
+    const bool code = value.starts_with("{") || label == "stderr" || label == "replay" ||
+                      label == "waive" || label == "command";
     rows += fmt::format("<tr><th>{}</th><td>{}</td></tr>\n", label,
                         code ? "<code>" + markup_safe(value) + "</code>" : markup_safe(value));
   }
@@ -112,7 +112,7 @@ std::string write_html_report(const Report& report, const ReplayCommand& replay)
          property_table(decision, {Status::kFailed, Status::kWaived}) +
          folded_table(decision, Status::kPassed, "passed") +
          folded_table(decision, Status::kNotChecked, "not checked") + "<h2>Measured error</h2>\n" +
-         error_chart(report.counts) + "\n</body></html>\n";
+         error_chart(report.ledger) + "\n</body></html>\n";
 }
 
 }  // namespace nucert::harness

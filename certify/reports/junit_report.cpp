@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"
@@ -35,7 +35,7 @@ std::string write_junit_report(const Report& report, const ReplayCommand& replay
     if (result.status == Status::kFailed) {
       ++failures;
       body = fmt::format(R"(<failure message="{}">{}</failure>)",
-                         markup_safe(diagnosis_of(*result.finding, report)),
+                         markup_safe(diagnosis_of(*result.finding, report.mistakes)),
                          details(*result.finding, report, replay));
     } else if (result.status != Status::kPassed) {
       ++skipped;

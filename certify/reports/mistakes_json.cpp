@@ -1,7 +1,7 @@
 #include "certify/reports/mistakes_json.h"
 
-#include "certify/reports/counts_json.h"
-#include "harness/diagnose/symptoms.h"
+#include "certify/reports/ledger_json.h"
+#include "harness/explain/symptoms.h"
 #include "harness/shrink/believable.h"
 
 namespace nucert::harness {
@@ -33,13 +33,13 @@ Impact to_impact(const Json& mistake) {
 }
 
 MistakeFinding to_mistake(const Json& object) {
-  return {{to_enum<Mistake>(required_key(object, "id"), "a mistake's id"), text_at(object, "text"),
-           to_value(optional_key(object, "value"))},
+  return {{text_at(object, "id"), text_at(object, "text"), to_value(optional_key(object, "value"))},
           to_finding(object, to_enum<Property>(required_key(object, "property"), "property"),
                      "failures"),
           to_enums<Property>(required_key(object, "properties"), "properties"),
           to_impact(object),
-          flag_at(object, "waived")};
+          flag_at(object, "waived"),
+          object.contains("waive") ? texts_at(object, "waive") : std::vector<std::string>()};
 }
 
 }  // namespace
@@ -80,7 +80,7 @@ Finding to_finding(const Json& object, Property property, const char* count_key)
 
 Json from_mistake(const MistakeFinding& mistake) {
   const Cause& cause = mistake.cause;
-  Json object = {{"id", name_of(cause.id)}};
+  Json object = {{"id", cause.id}};
   if (const auto* number = std::get_if<double>(&cause.value)) {
     // A top-k is written as the whole number that it is.
     object["value"] = std::abs(*number) < 0x1p53 && *number == std::floor(*number)
@@ -94,6 +94,7 @@ Json from_mistake(const MistakeFinding& mistake) {
   object["text"] = cause.text;
   object["failures"] = mistake.example.failing_cases;
   object["waived"] = mistake.waived;
+  object["waive"] = mistake.waivers;
   object["properties"] = from_enums(mistake.properties);
   object["real_rows"] = from_impact(mistake.impact);
   object["any_row"] = mistake.impact.any_row;
@@ -105,32 +106,19 @@ Json from_mistake(const MistakeFinding& mistake) {
 }
 
 void read_mistakes(const Json& object, Report& report) {
-  if (const Json* mistakes = optional_key(object, "mistakes")) {
-    report.examined = count_at(object, "failures_examined");
-    for (const Json& mistake : to_list(*mistakes, "mistakes"))
-      report.mistakes.push_back(to_mistake(mistake));
-  }
-  // Whatever a file leaves out, no failure goes unshown.
+  for (const Json& mistake : to_list(required_key(object, "mistakes"), "mistakes"))
+    report.mistakes.push_back(to_mistake(mistake));
+  // Whatever a file leaves out, no failure that stands goes unshown.
   Properties shown;
   for (const MistakeFinding& mistake : report.mistakes) shown |= mistake.properties;
   for (const Finding& finding : report.findings) {
-    if (shown.has(finding.property)) continue;
-    report.mistakes.push_back({{Mistake::kUnknown, "It " + diagnose::symptom_text(finding.failure) +
-                                                       ". The report has no diagnosis."},
+    if (finding.excused || shown.has(finding.property)) continue;
+    report.mistakes.push_back({{kUnknownCause, "It " + diagnose::symptom_text(finding.failure) +
+                                                   ". The report has no diagnosis."},
                                finding,
                                {finding.property},
-                               {},
-                               finding.excused || report.setup.waived.has(finding.property)});
+                               {}});
   }
-}
-
-Json from_waivers(Properties properties, Mistakes mistakes) {
-  Json ids = from_enums(properties);
-  for (const Mistake mistake : mistakes.members()) {
-    if (mistake != Mistake::kLinkOrder || !properties.has(Property::kLinkOrder))
-      ids.push_back(name_of(mistake));
-  }
-  return ids;
 }
 
 }  // namespace nucert::harness

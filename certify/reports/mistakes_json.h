@@ -2,7 +2,7 @@
 #pragma once
 
 #include "certify/formats/protocol_json.h"
-#include "certify/run/report.h"
+#include "certify/run/verdict.h"
 
 namespace nucert::harness {
 
@@ -19,10 +19,7 @@ Failure to_failure(const Json& object);
 Finding to_finding(const Json& object, Property property, const char* count_key);
 
 Json from_mistake(const MistakeFinding& mistake);
-// The report's findings must have been read. A report of version 0.1 names no mistakes.
+// The report's findings must have been read.
 void read_mistakes(const Json& object, Report& report);
-
-// Properties and mistakes, as one list of IDs.
-Json from_waivers(Properties properties, Mistakes mistakes);
 
 }  // namespace nucert::harness

@@ -3,27 +3,20 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "certify/reports/wording.h"
-#include "certify/run/coverage_gaps.h"
+
 #include "harness/links/links.h"
 #include "harness/model/text.h"
 
 namespace nucert::harness {
 namespace {
 
-// Each link but top-p has a property, whose ID is the link's name with hyphens.
-Property property_of(Link link) {
-  std::string id(name_of(link));
-  std::replace(id.begin(), id.end(), '_', '-');
-  return named<Property>(id).value_or(Property::kNucleusMinimality);
-}
-
 class Scope {
  public:
   Scope(const Report& report, const Decision& decision)
-      : report_(report), counts_(report.counts), subject_(report.setup.terms.subject) {
+      : report_(report), ledger_(report.ledger), subject_(report.setup.terms.subject) {
     for (const PropertyResult& result : decision.properties)
       checked_.add_if(result.property, result.status != Status::kNotChecked);
   }
@@ -32,7 +25,7 @@ class Scope {
     const std::optional<Effort> effort = report_.setup.effort;
     return fmt::format("{} sent {} cases, and checked {} of the {} properties.{}",
                        effort ? fmt::format("Effort {}", name_of(*effort)) : "The replay",
-                       grouped(counts_.total().sent), checked_.members().size(), kPropertyCount,
+                       grouped(ledger_.total().sent), checked_.members().size(), kPropertyCount,
                        effort == Effort::kSmoke
                            ? " A smoke test finds only faults that are common; certify at quick or "
                              "above before you rely on it."
@@ -45,9 +38,9 @@ class Scope {
     for (const Link link : subject_.chain.value_or(Chain())) {
       if (!checked_.has(property_of(link))) continue;
       others = others - EnumSet{link};
-      const Range& range = subject_.range(link);
+      const Extent& range = ledger_.sent.settings.at(static_cast<std::size_t>(link));
       covered.push_back(std::string(name_of(link)) +
-                        (range == Range()
+                        (subject_.range(link) == Range() || range.empty()
                              ? ""
                              : fmt::format(" (only from {:g} to {:g})", range.least, range.most)));
     }
@@ -64,37 +57,38 @@ class Scope {
   }
 
   std::string rows() const {
-    if (counts_.longest_answered == 0) return "";
-    const std::string lengths = subject_.lengths.empty()
-                                    ? fmt::format("{} to {}", grouped(subject_.least_vocab),
-                                                  grouped(counts_.longest_answered))
-                                    : fmt::format("{}", fmt::join(subject_.lengths, ", "));
+    const Sent& sent = ledger_.sent;
+    if (sent.lengths.empty()) return "";
+    const std::string lengths =
+        sent.listed_lengths.empty()
+            ? fmt::format("{} to {}", grouped(static_cast<std::uint64_t>(sent.lengths.least)),
+                          grouped(static_cast<std::uint64_t>(sent.lengths.most)))
+            : fmt::format("{}", fmt::join(sent.listed_lengths, ", "));
     const std::string magnitudes =
-        !subject_.inputs.has(Input::kLogits) ? "probabilities and no logits"
+        sent.magnitudes.empty() ? "probabilities and no logits"
         : subject_.max_logit != Description().max_logit
-            ? fmt::format("logits up to {:g} in magnitude", subject_.max_logit)
+            ? fmt::format("logits up to {:g} in magnitude", sent.magnitudes.most)
         : checked_.has(Property::kStability) ? "logits of any magnitude"
                                              : "logits of ordinary magnitude only";
     const bool half = subject_.has_half_arithmetic();
-    return fmt::format("Rows had {} tokens in {}, with {}.{} {}", lengths,
-                       names_text(subject_.dtypes), magnitudes,
+    return fmt::format("Rows had {} tokens in {}, with {}.{} {}", lengths, names_text(sent.dtypes),
+                       magnitudes,
                        half ? fmt::format(" The rounding of {} arithmetic was allowed.",
                                           name_of(*subject_.arithmetic))
                             : "",
                        checked_.has(Property::kBatchInvariance)
-                           ? fmt::format("Batches had up to {} rows.", counts_.largest_batch)
+                           ? fmt::format("Batches had up to {} rows.", ledger_.largest_batch)
                            : "Batches were not checked.");
   }
 
   std::string everyday_error() const {
-    if (!counts_.has_coverage) return "";
     std::size_t covered = 0;
     double tolerance = 0;
     double tolerance_if_narrower = 0;
     double error = 0;
     const std::vector<Cell> cells = cells_for(report_.setup.terms);
     for (const Cell cell : cells) {
-      const CellCounts& seen = counts_.cells.at(cell.index());
+      const CellCounts& seen = ledger_.cells.at(cell.index());
       covered += seen.passed > 0 ? 1 : 0;
       tolerance = std::max(tolerance, seen.tolerance);
       error = std::max(error, seen.error);
@@ -125,7 +119,7 @@ class Scope {
     return fmt::format(
         "Only random tokens were seen, so a bias {} in a probability could pass on short rows, and "
         "one {} on long rows.{}",
-        bias(counts_.smallest_bias), bias(counts_.smallest_bias_on_long_rows),
+        bias(ledger_.smallest_bias), bias(ledger_.smallest_bias_on_long_rows),
         long_loops
             ? " A loop gives few tokens from a long row, so its cut was barely checked there."
             : "");
@@ -139,14 +133,14 @@ class Scope {
 
   std::string share(std::uint64_t cases, std::string_view what) const {
     if (cases == 0) return "";
-    return fmt::format("{} cases ({:.3g}%) were {}, and prove nothing.", grouped(cases),
-                       100 * static_cast<double>(cases) / static_cast<double>(counts_.total().sent),
+    return fmt::format("{} cases ({:.3g}%) were {}.", grouped(cases),
+                       100 * static_cast<double>(cases) / static_cast<double>(ledger_.total().sent),
                        what);
   }
 
  private:
   const Report& report_;
-  const Counts& counts_;
+  const Ledger& ledger_;
   const Description& subject_;
   Properties checked_;
 };
@@ -155,13 +149,13 @@ class Scope {
 
 std::vector<std::string> scope_of(const Report& report, const Decision& decision) {
   const Scope scope(report, decision);
-  const SourceCounts total = report.counts.total();
+  const SourceCounts total = report.ledger.total();
   std::vector<std::string> lines = {scope.effort()};
   if (report.setup.effort)
     lines.insert(lines.end(), {scope.links(), scope.rows(), scope.everyday_error(),
                                scope.statistics(), scope.defaults()});
-  lines.push_back(scope.share(total.excused, "excused by a waiver"));
-  lines.push_back(scope.share(total.unsupported, "unsupported"));
+  lines.push_back(scope.share(total.excused, "excused by a waiver, and count as no pass"));
+  lines.push_back(scope.share(total.unsupported, "unsupported, and prove nothing"));
   lines.insert(lines.end(), report.scope.begin(), report.scope.end());
   std::erase(lines, "");
   return lines;

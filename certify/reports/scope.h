@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "certify/run/report.h"
+#include "certify/run/verdict.h"
 
 namespace nucert::harness {
 

@@ -2,7 +2,7 @@
 #include <map>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include "certify/reports/safe_text.h"
 #include "certify/reports/scope.h"
 #include "harness/judge/statistics.h"
 #include "harness/model/text.h"
@@ -31,12 +32,6 @@ std::string declarations(const Description& subject) {
   return text;
 }
 
-std::string waivers_text(Properties properties, Mistakes mistakes) {
-  if (properties.has(Property::kLinkOrder)) mistakes = mistakes - Mistakes{Mistake::kLinkOrder};
-  return names_text(properties) + (properties.empty() || mistakes.empty() ? "" : ", ") +
-         names_text(mistakes);
-}
-
 Properties failed_properties(const Decision& decision) {
   Properties failed;
   for (const PropertyResult& result : decision.properties)
@@ -44,10 +39,10 @@ Properties failed_properties(const Decision& decision) {
   return failed;
 }
 
-std::string sources_text(const Counts& counts) {
+std::string sources_text(const Ledger& ledger) {
   std::string text;
   for (const Source source : EnumSet<Source>::all().members()) {
-    const SourceCounts& from = counts.sources.at(static_cast<std::size_t>(source));
+    const SourceCounts& from = ledger.sources.at(static_cast<std::size_t>(source));
     if (from.sent + from.skipped == 0) continue;
     std::string details;
     for (const auto& [count, word] : {std::pair{from.failed, "failed"},
@@ -86,10 +81,10 @@ std::string verdict_line(const Report& report, const Decision& decision) {
   std::string line = fmt::format("{} at level {}", verdict, name_of(terms.level));
   if (report.setup.effort == Effort::kSmoke && decision.verdict == Verdict::kCertified)
     line += ", by a smoke test only";
+  if (!terms.subject.has_top_p()) line += ", without top-p";
   if (!terms.departures().empty()) line += "; departures: " + names_text(terms.departures());
-  if (const std::string waived = waivers_text(report.setup.waived, report.setup.waived_mistakes);
-      !waived.empty())
-    line += "; waived: " + waived;
+  if (!report.setup.waivers.empty())
+    line += printable(fmt::format("; waived: {}", fmt::join(report.setup.waivers, ", ")));
   if (terms.least_tolerance > 0)
     line += "; tolerance raised to " + exact_text(terms.least_tolerance);
   if (terms.max_error) line += "; error capped at " + exact_text(*terms.max_error);
@@ -114,9 +109,9 @@ std::vector<std::string> verdict_notes(const Report& report, const Decision& dec
       doubt[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(doubt[0])));
     notes.push_back(doubt + ".");
   }
-  if (const std::string stale = waivers_text(decision.stale_waivers, decision.stale_mistakes);
-      !stale.empty())
-    notes.push_back("A waiver is stale, since what it excuses was not seen: " + stale + ".");
+  if (!decision.stale_waivers.empty())
+    notes.push_back(fmt::format("A waiver is stale, since what it excuses was not seen: {}.",
+                                fmt::join(decision.stale_waivers, ", ")));
   for (std::string& sentence : scope_of(report, decision)) notes.push_back(std::move(sentence));
   return notes;
 }
@@ -132,20 +127,20 @@ Facts run_facts(const Report& report) {
                              : "replay",
                          report.seconds));
   facts.emplace_back("cases",
-                     fmt::format("{}; at least {} distinct rows", sources_text(report.counts),
+                     fmt::format("{}; at least {} distinct rows", sources_text(report.ledger),
                                  grouped(report.distinct_rows)));
-  const double error = report.counts.worst_error();
+  const double error = report.ledger.worst_error();
   const bool startling =
       error > kStartlingError && report.findings.empty() && setup.terms.least_tolerance < error;
   facts.emplace_back("worst error", rounded_text(error) +
                                         (startling ? " (rounding allows that on some rows, such as "
                                                      "those of vast logits; --max-error caps it)"
                                                    : ""));
-  if (report.counts.smallest_bias < 1) {
+  if (report.ledger.smallest_bias < 1) {
     facts.emplace_back("statistics",
                        fmt::format("would have seen a bias of {:.2g} in a token's "
                                    "probability on a short row; false alarms at most {:g} a run",
-                                   report.counts.smallest_bias, kFalseAlarmBudget));
+                                   report.ledger.smallest_bias, kFalseAlarmBudget));
   }
   return facts;
 }

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "certify/run/report.h"
+#include "certify/run/verdict.h"
 
 namespace nucert::harness {
 

@@ -1,10 +1,7 @@
 nucert_library(run
-  SOURCES certify.cpp charges.cpp coverage_gaps.cpp examination.cpp families.cpp findings.cpp
-    plan.cpp report.cpp reproducer.cpp second_look.cpp tally.cpp trials.cpp waivers.cpp
-  PUBLIC nucert::properties nucert::diagnose
+  SOURCES charges.cpp doubts.cpp families.cpp finding.cpp ledger.cpp merge.cpp plan.cpp record.cpp
+    second_look.cpp tally.cpp trials.cpp verdict.cpp
+  PUBLIC nucert::properties nucert::deviations
   PRIVATE rapidcheck)
-nucert_released_name(generators nucert::run)
 
-nucert_test(harness_test SOURCES harness_test.cpp LINK nucert::run nucert::catalogue)
-nucert_test(diagnosis_test SOURCES catalogue_diagnosis_test.cpp diagnosis_test.cpp
-  LINK nucert::run nucert::catalogue)
+nucert_test(harness_test SOURCES harness_test.cpp verdict_test.cpp LINK nucert::explain nucert::catalogue)

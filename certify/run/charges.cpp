@@ -11,17 +11,17 @@ namespace {
 Charge charge_of(Property property, const std::vector<const FailureGroup*>& groups) {
   // The best example is short, and points to this property when it is replayed alone.
   const auto awkwardness = [&](const Occurrence& occurrence) {
-    return std::tuple(occurrence.values > kFewTokens,
-                      likeliest(occurrence.failure.suspects) != property, occurrence.values,
-                      occurrence.index);
+    return std::tuple(occurrence.trial.values > kFewTokens,
+                      likeliest(occurrence.failure.suspects) != property, occurrence.trial.values,
+                      occurrence.trial);
   };
   Charge charge{property};
   for (const FailureGroup* group : groups) {
     if (!group->first.failure.suspects.has(property)) continue;
     charge.groups.push_back(group);
-    charge.count += group->count;
+    charge.count += group->trials.size();
     charge.common = charge.common & group->first.failure.suspects;
-    if (charge.first == nullptr || group->first.index < charge.first->index)
+    if (charge.first == nullptr || group->first.trial < charge.first->trial)
       charge.first = &group->first;
     if (charge.smallest == nullptr || awkwardness(group->smallest) < awkwardness(*charge.smallest))
       charge.smallest = &group->smallest;
@@ -38,27 +38,20 @@ Property likeliest(Properties suspects) {
   });
 }
 
-// Greedy set cover. Failures that no waiver explains are covered first, so the verdict depends on
-// each failure alone, and is the same however the run was divided.
-std::vector<Charge> charges_for(const Tally& tally, Properties waived) {
+// Greedy set cover. Each failure must have a suspect that is eligible.
+std::vector<Charge> charges_for(const FailureGroups& groups, Properties eligible) {
   std::vector<const FailureGroup*> left;
-  left.reserve(tally.groups.size());
-  for (const auto& [suspects, group] : tally.groups) left.push_back(&group);
+  left.reserve(groups.size());
+  for (const auto& [suspects, group] : groups) left.push_back(&group);
   std::vector<Charge> charges;
   while (!left.empty()) {
-    Properties eligible;
-    for (const FailureGroup* group : left) {
-      const Properties suspects = group->first.failure.suspects;
-      if (!suspects.has_any(waived)) eligible |= suspects;
-    }
     Charge best{};
-    for (const Property property : (eligible.empty() ? waived : eligible).members()) {
+    for (const Property property : eligible.members()) {
       const Charge charge = charge_of(property, left);
       if (std::pair(charge.count, info(property).specificity) >
           std::pair(best.count, info(best.property).specificity))
         best = charge;
     }
-    best.common = waived.has(best.property) ? Properties{best.property} : best.common - waived;
     charges.push_back(best);
     std::erase_if(left, [&](const FailureGroup* group) {
       return group->first.failure.suspects.has(best.property);

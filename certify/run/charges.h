@@ -20,7 +20,8 @@ struct Charge {
 // The most specific of them.
 Property likeliest(Properties suspects);
 
-// The fewest properties that explain every failure. The charges point into the tally.
-std::vector<Charge> charges_for(const Tally& tally, Properties waived);
+// The fewest properties that explain every failure. The charges point into the groups.
+std::vector<Charge> charges_for(const FailureGroups& groups,
+                                Properties eligible = Properties::all());
 
 }  // namespace nucert::harness

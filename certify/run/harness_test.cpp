@@ -1,9 +1,9 @@
-// The judge, the generators and the verdict. The catalogue's matrix tests them as a whole.
+// The judge and the generators. The catalogue's matrix tests them as a whole.
 #include <cmath>
 
 #include <gtest/gtest.h>
 
-#include "certify/run/certify.h"
+#include "certify/explain/certify.h"
 #include "harness/catalogue/catalogue.h"
 #include "harness/generate/stored.h"
 #include "harness/judge/frequencies.h"
@@ -145,6 +145,10 @@ TEST(Judge, HonoursEachDepartureAndNothingMore) {
       {kTopKKeepsTies, filter({1, 1, 1, 0}, {.top_k = 1}), {0, 1, 2}, {0, 1}},
       {kStrictThreshold, filter({0, 0, 0, 0}, {.top_p = 0.25}), {0, 1}, {0, 1, 2}},
       {kTemperatureLast, filter({3, 1, 0, 0}, {.top_p = 0.8, .temperature = 9}), {0}, {0, 1}},
+      {kTinyTemperatureGreedy,
+       filter({0, -1e-7, -2e-7, -1}, {.top_p = 0.9, .temperature = 1e-6}),
+       {0},
+       {0, 1}},
       {kJointTopK, filter({1, 0.9, 0.8, 0.7, 0.6}, {.top_p = 0.3, .top_k = 3}), {0, 1}, {0, 1, 2}},
   };
   for (const Level level : {Level::kFaithful, Level::kExact}) {
@@ -280,49 +284,6 @@ TEST(Shrinking, SuppressesTheTokensOfARowThatCannotGetShorter) {
   Values expected(40, -100);
   expected[3] = expected[30] = 0;
   EXPECT_EQ(small[0].rows[0], expected);
-}
-
-Report report_on(const std::string& name, Properties waived = {}) {
-  const std::unique_ptr<Subject> sampler = catalogue::make_sampler(name);
-  // These tests are of verdicts, and long rows would take nine tenths of their time.
-  Terms terms{sampler->description()};
-  terms.subject.most_vocab = 2048;
-  return certify(*sampler, terms, Effort::kQuick, 1, {.waived = waived});
-}
-
-TEST(HeadlineProperties, EachFailsAloneOnItsOwnFault) {
-  const std::vector<std::pair<std::string, Property>> faults = {
-      {"drops-crossing-token", Property::kNucleusMinimality},
-      {"ties-to-larger-id", Property::kTieBreakOrder},
-      {"no-stop-at-eos", Property::kEosStop},
-      {"overwrites-logits", Property::kNoInputMutation},
-      {"fallback-last-id", Property::kRoundingFallback}};
-  for (const auto& [name, property] : faults) {
-    const Report report = report_on(name + "/all/f64");
-    ASSERT_EQ(report.findings.size(), 1) << name;
-    EXPECT_EQ(report.findings[0].property, property) << name;
-    EXPECT_LE(value_count(report.findings[0].counterexample), 4) << name;
-  }
-}
-
-TEST(Waivers, ExcuseOnlyTheirOwnPropertyAndGoStale) {
-  const Report waived =
-      report_on("ties-to-larger-id/sample/f32", {Property::kTieBreakOrder, Property::kMasks});
-  EXPECT_EQ(decide(waived).verdict, Verdict::kCertified);
-  EXPECT_EQ(decide(waived).stale_waivers, Properties{Property::kMasks});
-  EXPECT_EQ(
-      decide(report_on("keeps-one-too-many/nucleus/f32", {Property::kNucleusMinimality})).verdict,
-      Verdict::kCertified);
-  const Report other = report_on("ties-to-larger-id/sample/f32", {Property::kNucleusMinimality});
-  EXPECT_EQ(decide(other).verdict, Verdict::kRejected);
-  EXPECT_EQ(decide(other).would_certify, Departures{kAnyTie});
-}
-
-TEST(Verdict, IsNeverAPassOnTooFewCases) {
-  Report report = report_on("plain/all/f64");
-  EXPECT_EQ(decide(report).verdict, Verdict::kCertified);
-  report.counts.cases.at(static_cast<std::size_t>(Property::kRoundingFallback)) = 99;
-  EXPECT_EQ(decide(report).verdict, Verdict::kInconclusive);
 }
 
 }  // namespace

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "certify/run/families.h"
-#include "certify/run/tally.h"
+#include "certify/run/ledger.h"
 
 namespace nucert::harness {
 

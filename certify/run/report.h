@@ -1,4 +1,4 @@
-// The result of a run, and the verdict that follows from it.
+// The result of a run. It holds only facts, and verdict.h derives the verdict from them.
 #pragma once
 
 #include <cstdint>
@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "certify/run/families.h"
-#include "certify/run/findings.h"
+#include "certify/run/finding.h"
+#include "certify/run/ledger.h"
 #include "harness/model/overlay.h"
 
 namespace nucert::harness {
@@ -24,63 +24,46 @@ struct Setup {
   Terms terms;
   std::optional<Effort> effort;  // Empty in a replay.
   std::uint64_t seed = 0;
-  Properties waived;
+  std::vector<std::string> waivers;  // From checked_waiver(), in order.
   Properties required;
   std::uint64_t planned = 0;
   std::string material;  // A digest of the stored cases and rows.
   std::string version;
-  Mistakes waived_mistakes;
   bool operator==(const Setup&) const = default;
 };
 
-// Only facts. The verdict and each property's status are derived by decide().
+// What the whole run must reach to be certified. It is fixed before the first case is sent, and is
+// kept with the report, so that a later version holds an old run to what that run set out to do.
+struct Demands {
+  Properties properties;
+  std::set<std::size_t> cells;
+  bool links = false;  // Some link must be tested, and top-p on everyday values if it is a link.
+};
+
 struct Report {
   Setup setup;
   Shard shard;
-  std::vector<std::string> subject_arguments;  // The flags that named the subject.
-  std::vector<std::string> command;            // The words of the command that ran it.
-  Counts counts;
-  std::vector<Finding> findings;
-  std::uint64_t distinct_rows = 0;  // A lower bound.
+  Demands demands;
+  Ledger ledger;
   bool interrupted = false;
   std::vector<std::string> gaps;  // Why some planned trials were not run.
-  double seconds = 0;
+
+  // The rest explains the verdict, and has no part in it.
+  std::vector<Finding> findings;
+  std::vector<MistakeFinding> mistakes;        // The one that matters most comes first.
+  std::uint64_t examined = 0;                  // Failures that were run again for a diagnosis.
+  std::vector<std::string> subject_arguments;  // The flags that named the subject.
+  std::vector<std::string> command;            // The words of the command that ran it.
   SubjectSetup subject_setup;
-  std::vector<MistakeFinding> mistakes;  // The one that matters most comes first.
-  std::uint64_t examined = 0;            // Failures that were run again for a diagnosis.
+  std::uint64_t distinct_rows = 0;  // A lower bound.
+  double seconds = 0;
   // For a server: the properties that it cannot show, each with why, and more to say of the scope.
   std::map<Property, std::string> unreachable;
   std::vector<std::string> scope;
+
+  // A replay or a shard has only some of a run's cases.
+  bool is_whole_run() const { return setup.effort && shard.count == 1; }
 };
-
-// What is known of the cause of a finding, in a sentence or two.
-std::string diagnosis_of(const Finding& finding, const Report& report);
-
-enum class Status { kPassed, kFailed, kWaived, kNotChecked };
-enum class Verdict { kCertified, kRejected, kInconclusive };
-
-struct PropertyResult {
-  Property property;
-  Status status;
-  std::uint64_t cases;
-  std::uint64_t draws;
-  std::string note;  // Why it was not checked.
-  const Finding* finding;
-  bool starved = false;  // It applies, but too few cases reached it.
-};
-
-// Points into the report.
-struct Decision {
-  Verdict verdict;
-  std::vector<PropertyResult> properties;
-  std::vector<std::string> doubts;  // What stands in the way of a certificate, other than failures.
-  Properties stale_waivers;
-  Mistakes stale_mistakes;
-  Departures would_certify;
-  bool clean_shard = false;  // Inconclusive only because the other shards are elsewhere.
-};
-
-Decision decide(const Report& report);
 
 // Throws std::invalid_argument unless the reports are distinct shards of one run.
 Report merge(const std::vector<Report>& shards);

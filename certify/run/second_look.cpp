@@ -37,7 +37,8 @@ bool needs_second_look(const Trial& trial, std::span<const Reply> replies, const
   const Case& request = trial.front();
   const SecondLook look = second_look_at(request);
   if (trial.size() > 1 || request.longest_row() < kLongRow || !can_be_enlarged(request, terms) ||
-      request.tokens_due() >= look.tokens || replies.front().kind != Reply::Kind::kAnswer)
+      request.tokens_due() >= look.tokens || replies.front().kind != Reply::Kind::kAnswer ||
+      replies.front().tokens.empty())
     return false;
   const StepJudge judge(request.rows.front(), request.settings, request.dtype, terms);
   std::size_t depth = 0;

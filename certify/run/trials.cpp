@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "certify/run/second_look.h"
-#include "certify/run/waivers.h"
 
 namespace nucert::harness {
 namespace {
@@ -13,18 +12,24 @@ constexpr std::uint64_t kFailFastFailures = 24;
 constexpr std::uint64_t kFailFastTrials = 400;
 // Each crash costs a restart, and each hang a whole timeout.
 constexpr std::uint64_t kMostCrashes = 12;
+// A subject that is wrong half of the time is wrong this often running once in 4 billion times.
+constexpr int kTriesIfFlaky = 32;
+// The case is sent once after itself, and once to a fresh subject.
+constexpr int kTriesIfStateful = 2;
 constexpr std::string_view kDoesNotFit = "does not fit what the subject declares";
 
 // More departures explain more, so supersets of a set that is enough need not be tried, and nothing
 // need be if all of them together fail.
 void keep_explaining(DepartureSets& sets, const Trial& trial, std::span<const Reply> replies,
-                     Terms terms, Properties waived) {
+                     Terms terms, const std::vector<std::string>& waivers) {
+  // The waivers read the terms as they change.
+  const Waivers judge(waivers, terms, all_properties());
   const Departures already = terms.allowed;
   const auto explains = [&](std::size_t bits) {
     terms.allowed = already | Departures::from_bits(bits);
-    return !has_unwaived(assess(trial, replies, terms), waived);
+    return judge.assess(trial, replies).failures.empty();
   };
-  if (sets.none() || !explains(sets.size() - 1)) {
+  if (!explains(sets.size() - 1)) {
     sets.reset();
     return;
   }
@@ -46,22 +51,27 @@ void keep_explaining(DepartureSets& sets, const Trial& trial, std::span<const Re
 class TrialRunner {
  public:
   TrialRunner(const Plan& plan, Subject& subject, Slice slice, const TrialOptions& options)
-      : plan_(plan), subject_(subject), slice_(slice), options_(options) {}
+      : plan_(plan),
+        subject_(subject),
+        slice_(slice),
+        options_(options),
+        waivers_(options.waivers, plan.terms(), all_properties()) {}
 
   Tally run() {
     try {
-      for (std::uint64_t index = slice_.first; index < plan_.size();
-           index += slice_.stride, ++history_) {
+      for (std::uint64_t index = slice_.first; index < plan_.size(); index += slice_.stride) {
+        const std::uint64_t restarts = restarts_;
         const Planned planned = plan_.at(index);
         if (!planned.trial) {
-          ++tally_.counts.sources[static_cast<std::size_t>(planned.source)].skipped;
-          tally_.counts.add_unjudged(planned.name, kDoesNotFit);
+          ++tally_.ledger.from(planned.source).skipped;
+          tally_.ledger.add_unjudged(planned.name, kDoesNotFit);
         } else if (should_stop() || (options_.proceed && !options_.proceed(*planned.trial))) {
           tally_.cut_short = true;
           break;
         } else {
-          try_planned(index, planned, *planned.trial);
+          try_planned({index}, planned, *planned.trial);
         }
+        history_ = restarts_ == restarts ? history_ + 1 : 0;
       }
     } catch (const Interrupted&) {
       tally_.cut_short = true;
@@ -77,71 +87,107 @@ class TrialRunner {
   bool should_stop() const {
     const bool seen_enough =
         failures_ >= kFailFastFailures || trials_since_failure_ >= kFailFastTrials;
-    return lost_ || crashes_ >= kMostCrashes ||
-           (options_.fail_fast && options_.waived_mistakes.empty() && seen_enough);
+    return lost_ || crashes_ >= kMostCrashes || (options_.fail_fast && seen_enough);
   }
 
-  void try_planned(std::uint64_t index, const Planned& planned, const Trial& trial) {
-    Assessment assessment = try_trial(index, planned.source, trial, false);
-    // A replay sends only what it is given. With a waived circumstance, a failure would be excused.
-    if (assessment.failures.empty() && planned.source != Source::kStored &&
-        needs_second_look(trial, replies_, plan_.terms()) &&
-        !without_waived(trial, options_.waived, plan_.terms()))
-      assessment = try_trial(index, planned.source, enlarged(trial, plan_.terms()), true);
-    Counts& counts = tally_.counts;
-    counts.add(planned.source, trial, assessment);
+  void try_planned(TrialAt at, const Planned& planned, const Trial& trial) {
+    Assessment assessment = try_trial(at, trial);
+    // A replay sends only what it is given.
+    if (assessment.failures.empty() && planned.source != Source::kStored && !lost_ &&
+        needs_second_look(trial, replies_, plan_.terms())) {
+      at.enlarged = true;
+      assessment = try_trial(at, enlarged(trial, plan_.terms()));
+    }
+    Ledger& ledger = tally_.ledger;
+    ledger.add(planned.source, trial, replies_, assessment, plan_.terms().subject);
+    const bool excused = assessment.failures.empty() && !assessment.excused.empty();
     if (assessment.unsupported > 0) {
-      counts.add_unjudged(planned.name, "the subject said is unsupported");
+      ledger.add_unjudged(planned.name, "the subject said is unsupported");
     } else if (planned.partial) {
-      counts.add_unjudged(planned.name, kDoesNotFit);
-    } else if (assessment.too_loose > 0 && assessment.failures.empty()) {
-      counts.add_unjudged(planned.name, "is too loose, since these terms allow almost any answer");
+      ledger.add_unjudged(planned.name, kDoesNotFit);
+    } else if (assessment.too_loose > 0 && assessment.failures.empty() && !excused) {
+      ledger.add_unjudged(planned.name, "is too loose, since these terms allow almost any answer");
     }
-    if (assessment.failures.empty() || has_unwaived(assessment, options_.waived)) return;
-
-    ++counts.sources[static_cast<std::size_t>(planned.source)].excused;
-    for (const Failure& failure : assessment.failures) {
-      if (failure.cell && names_a_cause(failure, options_.waived))
-        ++counts.cells.at(failure.cell->index()).excused;
-    }
-    if (lost_) return;
-    if (const std::optional<Trial> variant = without_waived(trial, options_.waived, plan_.terms()))
-      try_trial(index, planned.source, *variant, true);
+    if (!excused || lost_) return;
+    at.control = true;
+    const std::optional<Trial> control =
+        waivers_.control_for(at.enlarged ? enlarged(trial, plan_.terms()) : trial);
+    if (control) try_trial(at, *control);
   }
 
-  Assessment try_trial(std::uint64_t index, Source source, const Trial& trial, bool is_variant) {
+  Assessment try_trial(TrialAt at, const Trial& trial) {
+    at.values = value_count(trial);
     replies_ = ask(subject_, trial);
-    Assessment assessment = assess(trial, replies_, plan_.terms());
-    for (const Failure& failure : assessment.failures) {
-      if (is_variant && failure.suspects.has_any(options_.waived)) continue;
-      const Occurrence occurrence{index,   value_count(trial), history_, slice_.stride,
-                                  failure, is_variant};
-      tally_.add(FailureGroup{
-          1, occurrence, occurrence, {{index, occurrence.values, source, is_variant}}});
+    Assessment assessment = waivers_.assess(trial, replies_);
+    recover_from(replies_.back());
+    if (!assessment.failures.empty()) try_again(trial, assessment);
+    for (const Failure& failure : assessment.failures)
+      tally_.add({at, history_, slice_.stride, failure});
+    for (const Failure& failure : assessment.excused) {
+      if (!at.control) tally_.add({at, history_, slice_.stride, failure});
     }
-    const bool failed = has_unwaived(assessment, options_.waived);
-    if (failed)
-      keep_explaining(tally_.counts.explaining_departures, trial, replies_, plan_.terms(),
-                      options_.waived);
+
+    const bool failed = !assessment.failures.empty();
+    DepartureSets& departures = tally_.ledger.explaining_departures;
+    if (failed && departures.any())
+      keep_explaining(departures, trial, replies_, plan_.terms(), options_.waivers);
     failures_ += failed ? 1 : 0;
     trials_since_failure_ += failures_ > 0 ? 1 : 0;
-
-    if (!replies_.back().needs_restart()) return assessment;
-    // Hangs that are waived may be many, so the rest are not waited for in full.
-    if (replies_.back().kind == Reply::Kind::kHang) subject_.hurry(true);
-    if (failed) crashes_ += replies_.back().kind == Reply::Kind::kHang ? kMostCrashes : 1;
-    lost_ = crashes_ < kMostCrashes && !subject_.restart();
-    history_ = ~std::uint64_t{0};  // The loop's increment makes it 0.
+    if (failed && replies_.back().needs_restart())
+      crashes_ += replies_.back().kind == Reply::Kind::kHang ? kMostCrashes : 1;
     return assessment;
+  }
+
+  void recover_from(const Reply& reply) {
+    if (!reply.needs_restart()) return;
+    // Hangs that are waived may be many, so the rest are not waited for in full.
+    if (reply.kind == Reply::Kind::kHang) subject_.hurry(true);
+    lost_ = !subject_.restart();
+    ++restarts_;
+  }
+
+  // Any wrong answer may be the work of chance or of earlier calls. Where one of those is waived,
+  // the failing cases are sent again, and are excused if they can all be answered rightly.
+  void try_again(const Trial& trial, Assessment& assessment) {
+    const bool flaky = waivers_.properties().has(Property::kRepeatability);
+    const bool stateful = waivers_.properties().has(Property::kCallIndependence);
+    if ((!flaky && !stateful) || replies_.back().kind == Reply::Kind::kHang) return;
+    std::vector<Reply> replies = replies_;
+    std::vector<int> tries(trial.size());
+    Assessment again = assessment;
+    while (!again.failures.empty()) {
+      const Failure& failure = again.failures.front();
+      const int tried = ++tries[failure.case_index];
+      if (lost_ || tried > (flaky ? kTriesIfFlaky : kTriesIfStateful)) {
+        ++crashes_;  // It was as dear as one.
+        return;
+      }
+      for (std::size_t i = failure.across_cases ? 0 : failure.case_index; i <= failure.case_index;
+           ++i) {
+        if (stateful && tried == kTriesIfStateful && subject_.restart()) ++restarts_;
+        replies[i] = subject_.answer(trial[i]);
+        recover_from(replies[i]);
+      }
+      again = waivers_.assess(trial, replies);
+    }
+    const Property cause = stateful ? Property::kCallIndependence : Property::kRepeatability;
+    for (Failure& failure : assessment.failures) {
+      failure.suspects = {cause};
+      failure.excuse = {Excuse::Kind::kLaw, {std::string(name_of(cause))}};
+      again.excused.push_back(std::move(failure));
+    }
+    assessment = std::move(again);
   }
 
   const Plan& plan_;
   Subject& subject_;
   Slice slice_;
   const TrialOptions& options_;
+  Waivers waivers_;
   Tally tally_;
   std::vector<Reply> replies_;  // To the last trial.
-  std::uint64_t history_ = 0;
+  std::uint64_t history_ = 0;   // Trials since the subject last started.
+  std::uint64_t restarts_ = 0;
   std::uint64_t failures_ = 0;
   std::uint64_t trials_since_failure_ = 0;
   std::uint64_t crashes_ = 0;
@@ -152,6 +198,12 @@ class TrialRunner {
 
 Tally run_trials(const Plan& plan, Subject& subject, Slice slice, const TrialOptions& options) {
   return TrialRunner(plan, subject, slice, options).run();
+}
+
+std::optional<Trial> trial_at(TrialAt at, const Plan& plan, const Waivers& waivers) {
+  std::optional<Trial> trial = at.index < plan.size() ? plan.at(at.index).trial : std::nullopt;
+  if (trial && at.enlarged) trial = enlarged(std::move(*trial), plan.terms());
+  return trial && at.control ? waivers.control_for(*trial) : trial;
 }
 
 }  // namespace nucert::harness

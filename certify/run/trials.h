@@ -5,7 +5,8 @@
 #include <functional>
 
 #include "certify/run/plan.h"
-#include "harness/diagnose/mistake.h"
+#include "certify/run/tally.h"
+#include "harness/deviations/waivers.h"
 
 namespace nucert::harness {
 
@@ -16,14 +17,15 @@ struct Slice {
 };
 
 struct TrialOptions {
-  Properties waived;
+  std::vector<std::string> waivers;  // From checked_waiver().
   bool fail_fast = false;
   // Called with each trial that is about to be sent; returning false ends the run.
   std::function<bool(const Trial&)> proceed;
-  // Only a whole run shows which failures these excuse, so with any, it does not fail fast.
-  Mistakes waived_mistakes;
 };
 
 Tally run_trials(const Plan& plan, Subject& subject, Slice slice, const TrialOptions& options);
+
+// Nothing if the plan has no such trial, or the subject cannot take it.
+std::optional<Trial> trial_at(TrialAt at, const Plan& plan, const Waivers& waivers);
 
 }  // namespace nucert::harness

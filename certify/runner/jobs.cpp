@@ -11,7 +11,7 @@
 #include <csignal>
 #include <memory>
 
-#include "certify/reports/json_report.h"
+#include "certify/reports/tally_json.h"
 #include "certify/runner/child_process.h"
 #include "certify/runner/interrupt.h"
 
@@ -119,8 +119,7 @@ JobsResult run_jobs(const Plan& plan, Subject& subject, Shard shard, unsigned jo
   if (jobs == 1) {
     Tally tally = run_job(0);
     // A subject that is rejected anyway is kept running, for its failures to be looked into.
-    const SourceCounts total = tally.counts.total();
-    if (total.failed == total.excused) tally.trouble = subject.finish().value_or("");
+    if (tally.ledger.failures == 0) tally.trouble = subject.finish().value_or("");
     return {std::move(tally), board->distinct_rows, {}};
   }
 

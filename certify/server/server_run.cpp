@@ -103,9 +103,8 @@ class ServerJudge {
           grouped(client_.drafted()), grouped(client_.accepted())));
     }
     // A fault would be taken for a default.
-    const bool sound = std::all_of(
-        report_.findings.begin(), report_.findings.end(),
-        [&](const Finding& finding) { return report_.setup.waived.has(finding.property); });
+    const bool sound = report_.ledger.failures == 0 &&
+                       std::ranges::none_of(report_.mistakes, &MistakeFinding::waived);
     if (with_defaults && sound && client_.lost().empty())
       report_.scope.push_back(describe_defaults(subject, offer_));
   }

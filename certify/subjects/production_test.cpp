@@ -3,10 +3,10 @@
 
 #include <gtest/gtest.h>
 
+#include "certify/explain/certify.h"
 #include "certify/formats/case_file.h"
 #include "certify/formats/row_file.h"
 #include "certify/gtest/properties.h"
-#include "certify/run/certify.h"
 #include "certify/subjects/production_subject.h"
 #include "certify/subjects/reference_subject.h"
 #include "harness/generate/rows.h"

@@ -101,7 +101,7 @@ ROUTES: dict[str, tuple[Any, dict[str, Any]]] = {
     "filter": (kept, CHAIN | {"returns": "probs"}),
     "sampler": (draw, DRAWS | {"returns": ["token", "row_logprobs"], "logprobs": "temperature"}),
     "top-k": (draw_from_the_top_k, DRAWS | {"ranges": {"top_k": (1, 100)}}),
-    "uncut": (draw_uncut, DRAWS | {"links": ["temperature"], "ranges": {"top_p": (1, 1)}}),
+    "uncut": (draw_uncut, DRAWS | {"links": ["temperature"], "chain": ["temperature"]}),
     "seeded": (draw_seeded, DRAWS | {"randomness": "seed", "style": "stepped"}),
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "harness/catalogue/catalogue.h"
+#include "harness/model/engine_presets.h"
 
 namespace nucert::harness::catalogue {
 
@@ -73,32 +74,8 @@ void shuffle_ties(Work& work, std::uint32_t key);
 
 // Declarations.
 
-struct Engine {
-  Chain chain;
-  HistoryRules history;
-};
-constexpr HistoryRules last_tokens(std::int64_t window) {
-  return {Reads::kAll, Reads::kAll, Reads::kAll, window};
-}
+using Engine = EnginePreset;
 inline constexpr Engine kDefaultChain;
-inline constexpr Engine kLlamaCpp = {
-    {Link::kLogitBias, Link::kRepetitionPenalty, Link::kPresencePenalty, Link::kFrequencyPenalty,
-     Link::kTopK, Link::kTopP, Link::kMinP, Link::kTemperature},
-    last_tokens(64)};
-inline constexpr Engine kVllm = {{Link::kLogitBias, Link::kRepetitionPenalty,
-                                  Link::kPresencePenalty, Link::kFrequencyPenalty,
-                                  Link::kTemperature, Link::kMinP, Link::kTopK, Link::kTopP}};
-inline constexpr Engine kSglang = {
-    {Link::kPresencePenalty, Link::kFrequencyPenalty, Link::kRepetitionPenalty, Link::kLogitBias,
-     Link::kTemperature, Link::kTopK, Link::kTopP, Link::kMinP},
-    {.repetition_penalty = Reads::kOutput}};
-inline constexpr Engine kTransformers = {{Link::kLogitBias, Link::kRepetitionPenalty,
-                                          Link::kTemperature, Link::kTopK, Link::kTopP,
-                                          Link::kMinP}};
-inline constexpr Engine kMlxLm = {
-    {Link::kLogitBias, Link::kRepetitionPenalty, Link::kPresencePenalty, Link::kFrequencyPenalty,
-     Link::kTopP, Link::kMinP, Link::kTopK, Link::kTemperature},
-    last_tokens(20)};
 
 // Offers every link of the engine's chain, in its order and with its history.
 Declare like(const Engine& engine, std::optional<Point> logprobs = {});

@@ -14,7 +14,7 @@ std::vector<KnownMiss> known_misses() {
       {"stray-tokens-beside-a-few/", kNotRejected, Effort::kStandard},
       {"widest-nucleus-short-by-0.05/sample_seeded/", kNotRejected, kAlways},
       {"long-rows-take-min-p-first/sample_seeded/"},
-      {"batch-seeds-by-position-past-8/all/f64 under unstable-ties"},
+      {.name = "batch-seeds-by-position-past-8/all/f64", .under = {Departure::kUnstableTies}},
       // It is charged to call-independence.
       {"cut-skipped-one-call-in-50/", kMisnamed, kAlways},
       {"not-found-throws-below-1/", kLarge},

@@ -1,5 +1,5 @@
 // Where the harness is known to fall short on the catalogue. These samplers are still run, listed
-// as misses and counted, but they do not fail a check. Take a line out once it is mended.
+// as misses and counted, but they do not fail a check. A line that is no longer missed does.
 #pragma once
 
 #include <string_view>
@@ -18,11 +18,11 @@ enum class Shortfall {
 };
 
 struct KnownMiss {
-  // The start of a name as the checks print it, as in "fault/", "fault/sample/f32" or
-  // "fault/all/f64 under any-tie".
+  // The start of a name as the checks print it, as in "fault/" or "fault/sample/f32".
   std::string_view name;
   Shortfall shortfall = Shortfall::kNotRejected;
   Effort up_to = Effort::kQuick;  // A greater effort must get it right.
+  Departures under;               // If any, it is missed only when they are allowed.
 };
 
 std::vector<KnownMiss> known_misses();

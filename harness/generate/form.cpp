@@ -148,6 +148,10 @@ double Form::top_p_near(double wanted) const {
   return std::clamp(setting_near(Link::kTopP, wanted), smallest_positive(arithmetic()), 1.0);
 }
 
+double Form::widest_top_p() const {
+  return top_p_near(1 - std::max(0x1p-14, 4 * roundoff(arithmetic())));
+}
+
 double Form::draw_near(double wanted) const {
   return wanted > 0 ? std::min(round_to(arithmetic(), wanted), last_draw()) : 0;
 }

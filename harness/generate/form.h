@@ -22,6 +22,9 @@ struct Form {
 
   Dtype arithmetic() const { return terms->subject.arithmetic_for(dtype); }
   bool exact() const { return terms->level == Level::kExact; }
+  // Whether each token can be held to its own draw. If not, tokens can only be counted.
+  bool maps_draws() const { return kDrawOps.has(op) && terms->level != Level::kDistribution; }
+  bool is_random() const { return op != Op::kNucleus && !maps_draws(); }
   std::size_t length_near(std::size_t wanted) const;
 
   // The largest logit to send at this temperature. Below the exact level, a subject may divide
@@ -44,6 +47,8 @@ struct Form {
   bool takes(const Values& row, const Settings& settings) const;
 
   double top_p_near(double wanted) const;
+  // A top_p that cuts next to nothing, yet is one that a sum will reach.
+  double widest_top_p() const;
   double draw_near(double wanted) const;
   double last_draw() const { return step_by(arithmetic(), 1, -1); }
 };

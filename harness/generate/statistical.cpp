@@ -60,10 +60,6 @@ Form frequency_form(const Recipe& recipe, const Terms& terms, Random& random) {
   return stream_form(recipe, terms, only_seeded ? kSeededOps : kSeededOps | kDrawOps, random);
 }
 
-bool judges_each_draw(const Form& form) {
-  return form.terms->level != Level::kDistribution && kDrawOps.has(form.op);
-}
-
 double tail_share(Shape shape, Random& random) {
   switch (shape) {
     case Shape::kSparse:
@@ -86,9 +82,8 @@ Trial make_frequencies(const Recipe& recipe, const Terms& terms, Random& random)
   const bool loop = kLoopOps.has(form.op);
   const std::size_t each = std::clamp((loop ? kMostWork / 16 : kMostWork) / step.row.size(),
                                       kLeastTokensInRequest, kMostTokensInRequest);
-  std::size_t left = judges_each_draw(form)
-                         ? std::min<std::size_t>(recipe.draws, kMostTokensInRequest)
-                         : recipe.draws;
+  std::size_t left =
+      form.maps_draws() ? std::min<std::size_t>(recipe.draws, kMostTokensInRequest) : recipe.draws;
   Trial trial;
   for (; left > 0 && trial.size() < kMostRequests; left -= std::min(left, each)) {
     trial.push_back(request_at_random(step, std::min(left, each), form, random));
@@ -139,7 +134,7 @@ Trial make_tail(const Recipe& recipe, const Terms& terms, Random& random) {
     step.settings.top_k = static_cast<std::int64_t>(length * 7 / 8);
 
   const std::size_t tokens = std::min<std::size_t>(
-      {recipe.draws, work / length, judges_each_draw(form) ? kLeastTokensInRequest : recipe.draws});
+      {recipe.draws, work / length, form.maps_draws() ? kLeastTokensInRequest : recipe.draws});
   const std::size_t each = std::max(
       std::min({(loop ? kMostWork / 4 : 2 * kMostWork) / length, tokens, kMostTokensInRequest}),
       kLeastDraws);

@@ -1,6 +1,7 @@
 #include "harness/judge/assessment.h"
 
 #include <algorithm>
+#include <list>
 
 #include "harness/judge/comparisons.h"
 #include "harness/judge/request_check.h"
@@ -13,11 +14,9 @@ using Kind = Reply::Kind;
 
 class TrialCheck {
  public:
-  TrialCheck(const Terms& terms, const PropertyTable& properties) : record_(terms, properties) {}
+  explicit TrialCheck(TrialRecord record) : record_(std::move(record)) {}
 
   void check(const Case& request, const Reply& reply, std::size_t case_index) {
-    std::vector<Failure>& failures = record_.result.failures;
-    const std::size_t failures_before = failures.size();
     const Exchange exchange{&request, &reply, case_index};
     if (reply.kind == Kind::kUnsupported) {
       ++record_.result.unsupported;
@@ -26,17 +25,20 @@ class TrialCheck {
     } else {
       check_member(exchange);
     }
-    for (std::size_t i = failures_before; i < failures.size(); ++i)
-      failures[i].error_output = reply.error_output;
+    for (std::vector<Failure>* failures : {&record_.result.failures, &record_.result.excused}) {
+      for (Failure& failure : *failures) {
+        if (failure.case_index == case_index) failure.error_output = reply.error_output;
+      }
+    }
   }
 
   Assessment finish() {
     const Properties by_single_steps = record_.result.reached;
-    if (!record_.result.failures.empty()) return std::move(record_.result);
+    if (record_.has_wrong_answer()) return std::move(record_.result);
     compare_answers(answered_, record_);
-    if (record_.result.failures.empty()) check_streams(answered_, record_);
+    if (!record_.has_wrong_answer()) check_streams(answered_, record_);
     // Answers that are wrong together prove nothing one by one.
-    if (!record_.result.failures.empty()) record_.result.reached = {};
+    if (record_.has_wrong_answer()) record_.result.reached = {};
     // Answers that show nothing one by one may still show something together.
     if (record_.result.reached != by_single_steps) record_.result.too_loose = 0;
     return std::move(record_.result);
@@ -50,7 +52,7 @@ class TrialCheck {
       if (held) return record_.pass({what});
       Miss missed = record_.miss(what, exchange);
       missed.symptom = Kind::kAnswer;
-      record_.fail(missed, exchange, allowed, got);
+      record_.add(record_.failure(missed, exchange, allowed, got));
     };
     if (reply.input_changed && !record_.terms.departures().has(Departure::kInPlace))
       check(Check::kInputs, !*reply.input_changed, "inputs left as they were",
@@ -66,13 +68,29 @@ class TrialCheck {
     }
   }
 
-  void check_member(const Exchange& exchange) {
+  // The request that the subject took it for, if a departure lets it take it for another.
+  const Case* as_taken(Exchange exchange) {
+    const Case* const asked = exchange.request;
+    if (!record_.terms.may_take_for_greedy(asked->settings)) return asked;
+    exchange.request = &greedy_.emplace_back(*asked);
+    greedy_.back().settings.temperature = 0;
+    TrialRecord scratch = record_.blank();
+    return check_request(exchange, scratch) ? exchange.request : asked;
+  }
+
+  void check_member(Exchange exchange) {
     if (exchange.reply->kind == Kind::kUnsupported) {
       ++record_.result.unsupported;
       return;
     }
     check_observations(exchange);
-    if (check_request(exchange, record_)) answered_.push_back(exchange);
+    exchange.request = as_taken(exchange);
+    const std::size_t excused_before = record_.result.excused.size();
+    if (!check_request(exchange, record_)) return;
+    exchange.excused = std::ranges::any_of(
+        std::span(record_.result.excused).subspan(excused_before),
+        [](const Failure& failure) { return failure.check != Check::kLogProbability; });
+    answered_.push_back(exchange);
   }
 
   void check_batch(const Exchange& whole) {
@@ -96,13 +114,16 @@ class TrialCheck {
 
   TrialRecord record_;
   std::vector<Exchange> answered_;
+  std::list<Case> greedy_;
 };
 
 }  // namespace
 
 Assessment assess(const Trial& trial, std::span<const Reply> replies, const Terms& terms,
-                  const PropertyTable& properties) {
-  TrialCheck check(terms, properties);
+                  const PropertyTable& properties, const Excuser& excuser) {
+  TrialCheck check({terms, properties, [&](const Failure& failure) {
+                      return excuser ? excuser({trial, replies, failure}) : Excuse();
+                    }});
   for (std::size_t i = 0; i < replies.size(); ++i) check.check(trial[i], replies[i], i);
   return check.finish();
 }

@@ -57,7 +57,7 @@ class Comparison {
   bool has_ties_ = false;
 };
 
-// Returns false if they differ in a way that the terms do not allow.
+// Returns false if they differ in a way that is neither allowed nor excused.
 bool compare(const Exchange& first, const Exchange& second, std::size_t counts,
              TrialRecord& record) {
   const Case& request = *first.request;
@@ -86,7 +86,8 @@ bool compare(const Exchange& first, const Exchange& second, std::size_t counts,
       differ = comparison.heavy(before) != comparison.heavy(after);
     } else if (!same_kernel) {
       // An aimed draw may lie on an edge, so only random ones can be counted.
-      if (!asks_for_stream(request) || !comparison.too_many_differ(before.size(), counts))
+      if (before.size() != after.size() || !asks_for_stream(request) ||
+          !comparison.too_many_differ(before.size(), counts))
         return true;
       differ = comparison.too_many_differ(
           std::inner_product(before.begin(), before.end(), after.begin(), std::size_t{0},
@@ -102,12 +103,12 @@ bool compare(const Exchange& first, const Exchange& second, std::size_t counts,
   const std::string where = !first.batch_row
                                 ? (in_batch ? "alone" : "before")
                                 : "in row " + std::to_string(*first.batch_row) + " of a batch";
-  record
-      .fail(record.miss(check, second), second,
-            "what the same request got " + where + ", " + what + list_text(before),
-            what + list_text(after))
-      .across_cases = true;
-  return false;
+  Failure failure =
+      record.failure(record.miss(check, second), second,
+                     "what the same request got " + where + ", " + what + list_text(before),
+                     what + list_text(after));
+  failure.across_cases = true;
+  return record.add(std::move(failure)) != Excuse::Kind::kNone;
 }
 
 }  // namespace

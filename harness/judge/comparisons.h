@@ -5,7 +5,7 @@
 
 namespace nucert::harness {
 
-// Each answer is right by itself.
+// Each answer is right by itself, or excused.
 void compare_answers(std::span<const Exchange> answered, TrialRecord& record);
 
 }  // namespace nucert::harness

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/judge/request_check.h"
 #include "harness/judge/step_judge.h"
+
 #include "harness/links/links.h"
 
 namespace nucert::harness {
@@ -13,6 +15,7 @@ namespace {
 // widest class must still count.
 constexpr Mass kSharpTolerance = 0.06;
 constexpr std::size_t kLongestDesigned = 262144;
+constexpr double kEverydayLogit = 64;
 
 template <std::size_t kSize>
 std::uint8_t class_of(std::size_t size, const std::array<std::size_t, kSize>& starts) {
@@ -55,8 +58,8 @@ std::string Cell::text() const {
 std::optional<Cell> cell_of(const StepJudge& judge) {
   const Settings& settings = judge.settings();
   const Reading& reading = judge.readings().front();
-  const bool everyday = settings.top_p >= 0.09 && settings.top_p <= 0.995 && !settings.greedy() &&
-                        std::abs(judge.row().logits[0]) < 64;
+  const bool everyday = is_everyday_top_p(settings.top_p) && !settings.greedy() &&
+                        std::abs(judge.row().logits[0]) < kEverydayLogit;
   const bool sharp = judge.terms().level == Level::kExact ||
                      reading.cut_tolerance() <= kSharpTolerance + judge.terms().least_tolerance;
   if (!everyday || !sharp) return std::nullopt;
@@ -129,6 +132,26 @@ std::vector<Cell> cells_for(const Terms& terms) {
       cells.push_back(cell);
   }
   return cells;
+}
+
+bool is_everyday(const Case& request, const Description& subject) {
+  if (request.op == Op::kBatch || refusal_of(request)) return false;
+  // An adapter may be unable to give a loop rows that differ, or an odd limit or EOS.
+  if (request.generates() && (request.rows.empty() || request.rows.front() != request.rows.back() ||
+                              request.max_new_tokens != std::ssize(request.rows) ||
+                              request.eos_token_id != std::ssize(request.rows.front())))
+    return false;
+  const Settings& settings = request.settings;
+  const Values& row = request.rows.front();
+  const auto is_ordinary = [&](double value) {
+    return std::abs(value) < kEverydayLogit && value != reference::mask_value(settings.input);
+  };
+  return (is_everyday_top_p(settings.top_p) || !subject.offers(Link::kTopP)) &&
+         settings.temperature >= 0.5 && settings.temperature <= 1.5 &&
+         settings.top_k < std::ssize(row) && row.size() > 1 &&
+         !unforced(links_on(settings), subject).has_any(kFurtherLinks) &&
+         settings.prompt_tokens.empty() && settings.output_tokens.empty() &&
+         std::ranges::all_of(row, is_ordinary);
 }
 
 Values everyday_top_p(const Description& subject) {

@@ -57,6 +57,11 @@ double most_heavy_tokens(Dtype arithmetic, const Terms& terms);
 std::size_t widest_nucleus(std::size_t length, const Terms& terms);
 std::vector<Cell> cells_for(const Terms& terms);
 
+// From 0.1 to 0.99, with room for their rounding to any type.
+inline bool is_everyday_top_p(double top_p) { return top_p >= 0.09 && top_p <= 0.995; }
+// Whether a request is so ordinary that no sampler which declares its form has cause to refuse it.
+bool is_everyday(const Case& request, const Description& subject);
+
 // The top_p values that people use. Only those that the subject takes are given.
 Values everyday_top_p(const Description& subject);
 

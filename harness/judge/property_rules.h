@@ -36,6 +36,12 @@ enum class Check {
   kSameAgain,         // and twice in a row.
 };
 
+// What an adapter saw, which says nothing of whether the answer is right.
+inline constexpr EnumSet<Check> kObservations = {Check::kInputs, Check::kReads, Check::kDrawCount};
+// Two answers to one request.
+inline constexpr EnumSet<Check> kComparisons = {Check::kSameInBatch, Check::kSameLater,
+                                                Check::kSameAgain};
+
 struct Pass {
   Check check;
   PassedStep* step = nullptr;  // For kStep.

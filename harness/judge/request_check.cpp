@@ -65,8 +65,10 @@ class RequestCheck {
       return false;
     }
     if (refusal && !stops_before(refusal->step)) {
-      if (reply_.kind != Kind::kError)
-        return fail(miss(Check::kRefusal), "an error, since " + refusal->why);
+      if (reply_.kind != Kind::kError) {
+        fail(miss(Check::kRefusal), "an error, since " + refusal->why);
+        return false;
+      }
       if (!must_stop_before(refusal->step)) {
         record_.pass({Check::kRefusal});
         return false;
@@ -74,13 +76,16 @@ class RequestCheck {
     }
     if (reply_.kind != Kind::kAnswer) return fail_to_reply("an answer");
     if (!(request_.generates() ? check_loop() : check_single())) return false;
-    // Credit comes last, so that a request that fails anywhere earns none.
+    // Credit comes last, so that a request with a failure that stands earns none.
+
     record_.result.reached |= passed_.result.reached;
     record_.result.cells.insert(record_.result.cells.end(), passed_.result.cells.begin(),
                                 passed_.result.cells.end());
+    record_.result.everyday_nucleus |= passed_.result.everyday_nucleus;
     if (passed_.result.reached.empty()) ++record_.result.too_loose;
-    if (!refusal && valid_steps_ > 0 && request_.settings.top_p == kHalvedTopP &&
-        hides_strict_threshold(terms_) && request_.rows.front() == request_.rows.back())
+    if (!refusal && excuse_ == Excuse::Kind::kNone && valid_steps_ > 0 &&
+        request_.settings.top_p == kHalvedTopP && hides_strict_threshold(terms_) &&
+        request_.rows.front() == request_.rows.back())
       record_.result.halved.add(count_halved(judge_for(0), request_, reply_));
     return !refusal;
   }
@@ -88,9 +93,15 @@ class RequestCheck {
  private:
   Miss miss(Check check) const { return record_.miss(check, exchange_); }
 
+  // Each check returns whether the next may go on, which it may after a failure that is excused.
+  bool fail(Failure failure) {
+    excuse_ = record_.add(std::move(failure));
+    return excuse_ != Excuse::Kind::kNone;
+  }
+
   bool fail(const Miss& missed, std::string allowed) {
-    record_.fail(missed, exchange_, std::move(allowed), reply_text(request_, reply_));
-    return false;
+    return fail(
+        record_.failure(missed, exchange_, std::move(allowed), reply_text(request_, reply_)));
   }
 
   // With no answer to look at, the suspects are whatever is special about the request.
@@ -101,8 +112,10 @@ class RequestCheck {
                                                            request_.draws.end(), [&](double draw) {
                                                              return is_near_one(judge_for(0), draw);
                                                            });
-    fail(missed, std::move(allowed));
-    if (valid_steps_ > 0) record_.result.failures.back().cell = cell_of(judge_for(0));
+    Failure failure =
+        record_.failure(missed, exchange_, std::move(allowed), reply_text(request_, reply_));
+    if (valid_steps_ > 0) failure.cell = cell_of(judge_for(0));
+    fail(std::move(failure));
     return false;
   }
 
@@ -169,10 +182,18 @@ class RequestCheck {
     double& worst_error = record_.result.worst_error;
     if (std::isfinite(fit.shift))
       worst_error = std::max(worst_error, static_cast<double>(fit.shift));
-    if (fit.allowed) {
-      credit(judge, seen, fit);
-      return true;
+    step_is_right_ = fit.allowed;
+    // Waived mistakes are tried on all the steps of a request at once.
+    if (!fit.allowed && !steps_explained_) {
+      if (!fail(wrong_step(step, seen, fit, in_range))) return false;
+      steps_explained_ = excuse_ == Excuse::Kind::kMistake;
     }
+    credit(judge, seen, fit);
+    return true;
+  }
+
+  Failure wrong_step(std::size_t step, const Observation& seen, Fit fit, bool in_range) {
+    StepJudge& judge = judge_for(step);
     FailedStep failed(judge, seen, fit);
     Miss missed = miss(Check::kStep);
     missed.step = &failed;
@@ -185,9 +206,9 @@ class RequestCheck {
                                         [&](double draw) { return is_near_one(judge, draw); });
     missed.eos_possible = request_.generates() && allows(step, request_.eos_token_id);
     const bool is_kept_set = seen.kind == Observation::Kind::kKept;
-    Failure& wrong =
-        record_.fail(missed, exchange_, where(step) + judge.allowed_text(seen),
-                     is_kept_set ? "ids " + list_text(seen.tokens) : reply_text(request_, reply_));
+    Failure wrong = record_.failure(
+        missed, exchange_, where(step) + judge.allowed_text(seen),
+        is_kept_set ? "ids " + list_text(seen.tokens) : reply_text(request_, reply_));
     if (seen.kind == Observation::Kind::kSupport && seen.tokens.size() > kLongestWholeList) {
       const auto least = std::ranges::max_element(seen.tokens, {}, [&](Id token) {
         return judge.row().place_of(token).value_or(SIZE_MAX);
@@ -200,7 +221,7 @@ class RequestCheck {
       if (const auto place = judge.row().place_of(token))
         wrong.answer_depth = std::max(wrong.answer_depth, *place + 1);
     }
-    return false;
+    return wrong;
   }
 
   void credit(StepJudge& judge, const Observation& seen, Fit fit) {
@@ -209,6 +230,8 @@ class RequestCheck {
     PassedStep step(judge, seen);
     if (!step.shows_anything()) return;
     passed_.pass({Check::kStep, &step});
+    passed_.result.everyday_nucleus |=
+        is_everyday_top_p(judge.settings().top_p) && step.sizes.least > 1;
     if (const std::optional<Cell> cell = cell_of(judge)) {
       const Mass tolerance =
           terms_.level == Level::kExact ? 0 : judge.readings().front().cut_tolerance();
@@ -219,7 +242,14 @@ class RequestCheck {
 
   // The tokens from `first` on, which are those of one step.
   bool check_logprobs(std::size_t step, std::size_t first, std::size_t count) {
-    if (!request_.settings.logprobs || reply_.logprobs.empty()) return true;
+    if (!request_.settings.logprobs || reply_.logprobs.size() != reply_.tokens.size() ||
+        reply_.logprobs.empty())
+      return true;
+    // The contract gives no value to a token that it does not allow.
+    if (!step_is_right_) {
+      passed_.pass({Check::kLogProbability});
+      return true;
+    }
     const LogProbabilityResult result =
         check_log_probabilities(judge_for(step), std::span(reply_.tokens).subspan(first, count),
                                 std::span(reply_.logprobs).subspan(first, count),
@@ -228,21 +258,21 @@ class RequestCheck {
       Miss missed = miss(Check::kLogProbability);
       missed.rows = std::span(request_.rows).subspan(step, 1);
       missed.loop_step = step;
-      record_.fail(missed, exchange_, where(step) + result.mismatch->allowed, result.mismatch->got);
-      return false;
+      return fail(record_.failure(missed, exchange_, where(step) + result.mismatch->allowed,
+                                  result.mismatch->got));
     }
     if (result.sharp) passed_.pass({Check::kLogProbability});
     return true;
   }
 
   bool check_logprob_count() {
-    const bool excused = reply_.logprobs.empty() && terms_.subject.logprobs_optional;
-    if (!request_.settings.logprobs || excused || reply_.logprobs.size() == reply_.tokens.size())
+    const bool optional = reply_.logprobs.empty() && terms_.subject.logprobs_optional;
+    if (!request_.settings.logprobs || optional || reply_.logprobs.size() == reply_.tokens.size())
       return true;
-    record_.fail(miss(Check::kLogProbability), exchange_, "one log-probability for each token",
-                 std::to_string(reply_.logprobs.size()) + " for " +
-                     std::to_string(reply_.tokens.size()) + " tokens");
-    return false;
+    return fail(record_.failure(miss(Check::kLogProbability), exchange_,
+                                "one log-probability for each token",
+                                std::to_string(reply_.logprobs.size()) + " for " +
+                                    std::to_string(reply_.tokens.size()) + " tokens"));
   }
 
   bool check_kept(std::vector<Id> ids) {
@@ -275,8 +305,9 @@ class RequestCheck {
       if (step > 0 && tokens[step - 1] == eos) {
         Miss missed = miss(Check::kStopAtEos);
         missed.beside_limit = step == due;
-        return fail(missed, "nothing after the EOS token " + std::to_string(eos) + " of step " +
-                                std::to_string(step - 1));
+        if (!fail(missed, "nothing after the EOS token " + std::to_string(eos) + " of step " +
+                              std::to_string(step - 1)))
+          return false;
       }
       if (step >= valid_steps_)
         return fail(miss(Check::kStopAtLimit), "at most " + std::to_string(due) + " tokens");
@@ -289,8 +320,9 @@ class RequestCheck {
       Miss missed = miss(Check::kEarlyStop);
       missed.eos_possible = tokens.size() < valid_steps_ && allows(tokens.size(), eos);
       missed.beside_limit = tokens.size() + 1 == due;
-      return fail(missed, std::to_string(due) + " tokens, or fewer that end with the EOS token " +
-                              std::to_string(eos));
+      if (!fail(missed, std::to_string(due) + " tokens, or fewer that end with the EOS token " +
+                            std::to_string(eos)))
+        return false;
     }
     if (steps_differ) passed_.pass({Check::kLaterSteps});
     if (ended_by_eos && tokens.size() < due) passed_.pass({Check::kStopAtEos});
@@ -307,6 +339,9 @@ class RequestCheck {
   std::size_t random_tokens_ = asks_for_stream(request_) ? request_.tokens_due() : 0;
   std::size_t valid_steps_ = 0;
   std::unique_ptr<StepJudge> judge_;
+  Excuse::Kind excuse_ = Excuse::Kind::kNone;  // Of the last failure.
+  bool step_is_right_ = true;
+  bool steps_explained_ = false;
   std::size_t judged_step_ = 0;
   bool credited_ = false;
 };

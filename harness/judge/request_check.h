@@ -16,7 +16,7 @@ struct Refusal {
 
 std::optional<Refusal> refusal_of(const Case& request);
 
-// Returns whether the request was valid throughout, and got a right answer.
+// Returns whether the request was valid throughout, and got an answer that is right or excused.
 bool check_request(const Exchange& exchange, TrialRecord& record);
 
 }  // namespace nucert::harness

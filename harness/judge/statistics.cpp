@@ -29,4 +29,11 @@ double CountTest::smallest_bias(std::uint64_t draws) const {
   return std::min(std::sqrt(log_odds_ / twice) + std::sqrt(std::log(100.0) / twice), 1.0);
 }
 
+// One draw moves the sum by at most 2 / draws, so it strays d from its mean with probability at
+// most exp(-draws * d^2 / 2) (McDiarmid). That mean is at most 1 / draws too high.
+double CountTest::error_of_sum_of_squares(std::uint64_t draws) const {
+  const auto count = static_cast<double>(draws);
+  return std::sqrt(2 * log_odds_ / count) + 1 / count;
+}
+
 }  // namespace nucert::harness

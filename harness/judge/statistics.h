@@ -27,6 +27,10 @@ class CountTest {
   // The least error in a probability that this many draws expose with 99% certainty.
   double smallest_bias(std::uint64_t draws) const;
 
+  // How far the sum of the squared frequencies may be from that of the squared probabilities. No
+  // one frequency is further than this from its probability either.
+  double error_of_sum_of_squares(std::uint64_t draws) const;
+
  private:
   double log_odds_;
 };

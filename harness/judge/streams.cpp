@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <optional>
 
@@ -15,7 +16,8 @@ namespace {
 
 // Pairs of streams are compared among this many.
 constexpr std::size_t kComparedStreams = 8;
-// Beyond the counts of tokens and prefixes: under 150 lags, 1 repeat and 7 * 3 comparisons.
+// Beyond the counts of tokens and prefixes: under 150 lags, 1 repeat, 7 * 3 comparisons and the
+// 2 estimates of seen_coincidence().
 constexpr std::size_t kOtherCountsPerStream = 200;
 
 // Three kinds of count for each token, tested on the first stream and on them all.
@@ -60,20 +62,37 @@ class StreamGroup {
     }
   }
 
+  // Dependence also skews counts, so it is looked for before the streams are counted together. It
+  // is measured against the true probabilities if a single stream is seen to have those.
   void check() {
     if (judge_.readings().front().cut_tolerance() >= kUselessTolerance) return;
-    // Dependence also skews counts, so it is looked for first. But both tests use the true
-    // probabilities, which a single stream must first be seen to have.
-    if (!check_frequencies(std::span(streams_).first(1))) return;
-    if (request_.seeded() && !(check_successive() && check_across_seeds())) return;
-    if (streams_.size() > 1) check_frequencies(streams_);
+    const bool in_nucleus = std::ranges::none_of(
+        streams_, [](const Stream* stream) { return stream->exchange->excused; });
+    const bool as_due = in_nucleus && check_frequencies(std::span(streams_).first(1));
+    if (!in_nucleus) record_.pass(Check::kFrequencies, draws_in(streams_));
+    if (stands_) return;
+    const bool independent = !request_.seeded() || check_independence(as_due);
+    if (streams_.size() == 1 || !in_nucleus || stands_) return;
+    if (independent) {
+      check_frequencies(streams_);
+    } else {
+      record_.pass(Check::kFrequencies, draws_in(streams_));
+    }
   }
 
  private:
+  static std::size_t draws_in(std::span<const Stream* const> streams) {
+    std::size_t draws = 0;
+    for (const Stream* stream : streams) draws += stream->tokens.size();
+    return draws;
+  }
+
+  // Returns false, so that a check can end with it.
   bool fail(const Miss& missed, const Stream& at, bool across_cases, Mismatch mismatch) {
-    Failure& failure =
-        record_.fail(missed, *at.exchange, std::move(mismatch.allowed), std::move(mismatch.got));
+    Failure failure =
+        record_.failure(missed, *at.exchange, std::move(mismatch.allowed), std::move(mismatch.got));
     failure.across_cases = across_cases;
+    stands_ = stands_ || record_.add(std::move(failure)) == Excuse::Kind::kNone;
     return false;
   }
 
@@ -81,7 +100,7 @@ class StreamGroup {
 
   bool check_frequencies(std::span<const Stream* const> streams) {
     std::vector<std::uint64_t> hits(judge_.row().size());
-    std::uint64_t draws = 0;
+    const std::uint64_t draws = draws_in(streams);
     std::size_t drawn_size = 0;
     for (const Stream* stream : streams) {
       for (const Id token : stream->tokens) {
@@ -89,9 +108,10 @@ class StreamGroup {
         ++hits[place];
         drawn_size = std::max(drawn_size, place + 1);
       }
-      draws += stream->tokens.size();
     }
     const Reading& reading = judge_.readings().front();
+    const bool counts = streams.size() == streams_.size() && reading.sizes().least > 1;
+    if (counts) record_.pass(Check::kFrequencies, draws);
     if (const std::optional<Mismatch> mismatch =
             misfit_of_every_nucleus(judge_, test_, hits, draws)) {
       Miss missed = miss(Check::kFrequencies, *streams.back());
@@ -102,8 +122,7 @@ class StreamGroup {
           drawn_size > 1 && *std::max_element(hits.begin(), hits.end()) == draws;
       return fail(missed, *streams.back(), streams.size() > 1, *mismatch);
     }
-    if (streams.size() == streams_.size() && reading.sizes().least > 1) {
-      record_.pass(Check::kFrequencies, draws);
+    if (counts) {
       const double bias =
           test_.smallest_bias(draws) + 2 * static_cast<double>(reading.draw_tolerance());
       Assessment& result = record_.result;
@@ -121,7 +140,7 @@ class StreamGroup {
     Mass likeliest = 0;
   };
 
-  Coincidence coincidence() const {
+  Coincidence true_coincidence() const {
     Coincidence result;
     for (const Reading& reading : judge_.readings()) {
       Interval equal{0, 0};
@@ -135,6 +154,40 @@ class StreamGroup {
     return result;
   }
 
+  // The same from the tokens themselves, for a subject whose probabilities are not the true ones.
+  Coincidence seen_coincidence() const {
+    std::map<Id, double> counts;
+    for (const Stream* stream : streams_) {
+      for (const Id token : stream->tokens) ++counts[token];
+    }
+    const std::size_t draws = draws_in(streams_);
+    double equal = 0;
+    double likeliest = 0;
+    for (const auto& [token, count] : counts) {
+      const double share = count / static_cast<double>(draws);
+      equal += share * share;
+      likeliest = std::max(likeliest, share);
+    }
+    const double error = test_.error_of_sum_of_squares(draws);
+    return {{std::max(equal - error, 0.0), std::min(equal + error, 1.0)},
+            std::min(likeliest + error, 1.0)};
+  }
+
+  // Returns whether no dependence was seen.
+  bool check_independence(bool as_due) {
+    const Coincidence due = true_coincidence();
+    if (due.equal.high > kMostChanceAgreement) return true;
+    const Coincidence chance = as_due ? due : seen_coincidence();
+    bool independent = true;
+    for (const Stream* stream : streams_) {
+      if (stream->tokens.size() < 16 * kLeastDraws) continue;
+      record_.pass(Check::kSuccessiveTokens, stream->tokens.size());
+      independent = independent && check_successive(*stream, chance);
+    }
+    // Tokens that depend on each other are no fair sample of how often two streams agree.
+    return check_across_seeds(independent ? chance.equal : Interval{0, 1}) && independent;
+  }
+
   bool fail_coincidence(Check check, const Stream& at, bool across_cases, const std::string& what,
                         std::uint64_t equal, std::uint64_t pairs, Interval share) {
     const double seen = static_cast<double>(equal) / static_cast<double>(pairs);
@@ -146,32 +199,25 @@ class StreamGroup {
                  "equal " + std::to_string(equal) + " times in " + std::to_string(pairs)});
   }
 
-  bool check_successive() {
-    const Coincidence chance = coincidence();
-    if (chance.equal.high > kMostChanceAgreement) return true;
-    for (const Stream* stream : streams_) {
-      const std::span<const Id> tokens = stream->tokens;
-      if (tokens.size() < 16 * kLeastDraws) continue;
-      for (std::size_t lag = 1; 2 * lag <= tokens.size();
-           lag = lag < kDenseLags ? lag + 1 : 2 * lag) {
-        // Pairs share no token, so that they are independent of each other.
-        std::uint64_t pairs = 0;
-        std::uint64_t equal = 0;
-        for (std::size_t start = 0; start + 2 * lag <= tokens.size();
-             start += 2 * lag, pairs += lag) {
-          for (std::size_t i = start; i < start + lag; ++i)
-            equal += tokens[i] == tokens[i + lag] ? 1 : 0;
-        }
-        if (test_.rejects(equal, pairs, chance.equal)) {
-          return fail_coincidence(Check::kSuccessiveTokens, *stream, false,
-                                  "tokens " + std::to_string(lag) + " apart", equal, pairs,
-                                  chance.equal);
-        }
+  bool check_successive(const Stream& stream, const Coincidence& chance) {
+    const std::span<const Id> tokens = stream.tokens;
+    for (std::size_t lag = 1; 2 * lag <= tokens.size();
+         lag = lag < kDenseLags ? lag + 1 : 2 * lag) {
+      // Pairs share no token, so that they are independent of each other.
+      std::uint64_t pairs = 0;
+      std::uint64_t equal = 0;
+      for (std::size_t start = 0; start + 2 * lag <= tokens.size();
+           start += 2 * lag, pairs += lag) {
+        for (std::size_t i = start; i < start + lag; ++i)
+          equal += tokens[i] == tokens[i + lag] ? 1 : 0;
       }
-      if (!check_no_period(*stream, chance.likeliest)) return false;
-      record_.pass(Check::kSuccessiveTokens, tokens.size());
+      if (test_.rejects(equal, pairs, chance.equal)) {
+        return fail_coincidence(Check::kSuccessiveTokens, stream, false,
+                                "tokens " + std::to_string(lag) + " apart", equal, pairs,
+                                chance.equal);
+      }
     }
-    return true;
+    return check_no_period(stream, chance.likeliest);
   }
 
   // Any period at all shows as the last tokens having come before.
@@ -192,9 +238,8 @@ class StreamGroup {
                                            std::to_string(found - earlier.begin())});
   }
 
-  bool check_across_seeds() {
-    const Interval chance = coincidence().equal;
-    if (chance.high > kMostChanceAgreement) return true;
+  bool check_across_seeds(Interval chance) {
+    bool independent = true;
     for (std::size_t later = 1; later < streams_.size(); ++later) {
       const Stream& second = *streams_[later];
       for (std::size_t earlier = later - std::min(later, kComparedStreams - 1); earlier < later;
@@ -210,17 +255,18 @@ class StreamGroup {
           const auto equal =
               std::inner_product(start, start + pairs, second.tokens.data() + second_shift,
                                  std::uint64_t{0}, std::plus<>(), std::equal_to<>());
-          if (test_.rejects(equal, pairs, chance)) {
-            return fail_coincidence(check, second, !one_batch,
-                                    "the tokens of seeds " + std::to_string(first.request->seed) +
-                                        " and " + std::to_string(second.request->seed),
-                                    equal, pairs, chance);
+          if (!stands_ && test_.rejects(equal, pairs, chance)) {
+            independent =
+                fail_coincidence(check, second, !one_batch,
+                                 "the tokens of seeds " + std::to_string(first.request->seed) +
+                                     " and " + std::to_string(second.request->seed),
+                                 equal, pairs, chance);
           }
         }
         if (earlier + 1 == later) record_.pass(check, pairs);
       }
     }
-    return true;
+    return independent;
   }
 
   std::vector<const Stream*> streams_;
@@ -228,6 +274,7 @@ class StreamGroup {
   StepJudge judge_;
   const CountTest& test_;
   TrialRecord& record_;
+  bool stands_ = false;  // A failure has, so no more need be looked for.
 };
 
 }  // namespace
@@ -255,7 +302,7 @@ CountTest test_for_one_stream(std::size_t row_length) {
 void check_streams(std::span<const Exchange> answered, TrialRecord& record) {
   std::vector<Stream> streams;
   for (const Exchange& exchange : answered) {
-    if (asks_for_stream(*exchange.request))
+    if (asks_for_stream(*exchange.request) && exchange.reply->tokens.size() >= kLeastDraws)
       streams.push_back({&exchange, exchange.request, exchange.reply->tokens});
   }
   std::size_t counts = 0;

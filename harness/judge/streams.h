@@ -20,7 +20,7 @@ bool asks_for_stream(const Case& request);
 // The test that a trial of one such request gets.
 CountTest test_for_one_stream(std::size_t row_length);
 
-// Every token of these answers is in an allowed nucleus.
+// Every token of these answers is in an allowed nucleus, or is excused.
 void check_streams(std::span<const Exchange> answered, TrialRecord& record);
 
 }  // namespace nucert::harness

@@ -1,6 +1,8 @@
 // Where the checks of one trial put what they find.
 #pragma once
 
+#include <algorithm>
+
 #include "harness/judge/assessment.h"
 
 namespace nucert::harness {
@@ -11,13 +13,17 @@ struct Exchange {
   const Reply* reply;
   std::size_t case_index;
   std::optional<std::size_t> batch_row;
+  bool excused = false;  // Its answer is wrong, in a way that is waived.
 };
 
 class TrialRecord {
  public:
-  TrialRecord(const Terms& trial_terms, const PropertyTable& properties)
-      : terms(trial_terms), properties_(properties) {}
+  using ExcuseFor = std::function<Excuse(const Failure&)>;
 
+  TrialRecord(const Terms& trial_terms, const PropertyTable& properties, ExcuseFor excuse_for = {})
+      : terms(trial_terms), properties_(properties), excuse_for_(std::move(excuse_for)) {}
+
+  // One with nothing in it, which excuses nothing.
   TrialRecord blank() const { return {terms, properties_}; }
 
   void pass(const Pass& passed) { properties_.credit(passed, result.reached); }
@@ -33,16 +39,30 @@ class TrialRecord {
   Miss miss(Check check, const Exchange& at) const {
     return {check, *at.request, terms, at.reply->kind, at.batch_row.has_value()};
   }
-  Failure& fail(const Miss& missed, const Exchange& at, std::string allowed, std::string got) {
+  Failure failure(const Miss& missed, const Exchange& at, std::string allowed,
+                  std::string got) const {
     if (at.batch_row && at.reply->kind == Reply::Kind::kAnswer)
       allowed = "in row " + std::to_string(*at.batch_row) + " of the batch, " + allowed;
-    result.failures.push_back({.suspects = properties_.suspects_of(missed),
-                               .symptom = missed.symptom,
-                               .case_index = at.case_index,
-                               .allowed = std::move(allowed),
-                               .got = std::move(got),
-                               .row_index = at.batch_row.value_or(missed.loop_step)});
-    return result.failures.back();
+    return {.suspects = properties_.suspects_of(missed),
+            .symptom = missed.symptom,
+            .case_index = at.case_index,
+            .allowed = std::move(allowed),
+            .got = std::move(got),
+            .row_index = at.batch_row.value_or(missed.loop_step),
+            .check = missed.check};
+  }
+  // Records a failure, and returns how it is excused.
+  Excuse::Kind add(Failure failure) {
+    if (excuse_for_) failure.excuse = excuse_for_(failure);
+    const Excuse::Kind kind = failure.excuse.kind;
+    (kind == Excuse::Kind::kNone ? result.failures : result.excused).push_back(std::move(failure));
+    return kind;
+  }
+
+  // Whether a failure stands, other than one that an adapter saw beside the answer.
+  bool has_wrong_answer() const {
+    return std::ranges::any_of(result.failures,
+                               [](const Failure& one) { return !kObservations.has(one.check); });
   }
 
   const Terms& terms;
@@ -50,6 +70,7 @@ class TrialRecord {
 
  private:
   const PropertyTable& properties_;
+  ExcuseFor excuse_for_;
 };
 
 }  // namespace nucert::harness

@@ -19,7 +19,8 @@ NUCERT_NAMES(Feature, "masks", "temperature", "greedy", "top_k", "validation", "
              "logit_bias", "repetition_penalty", "presence_penalty", "frequency_penalty",
              "any_chain")
 NUCERT_NAMES(Departure, "any-tie", "top-p-keeps-ties", "top-k-keeps-ties", "strict-threshold",
-             "temperature-last", "joint-top-k", "in-place", "strict-min-p", "unstable-ties")
+             "temperature-last", "joint-top-k", "in-place", "strict-min-p", "unstable-ties",
+             "tiny-temperature-greedy")
 NUCERT_NAMES(Reads, "all", "output")
 NUCERT_NAMES(Effort, "smoke", "quick", "standard", "thorough")
 NUCERT_NAMES(Property, "nucleus-minimality", "tie-break-order", "eos-stop", "no-input-mutation",

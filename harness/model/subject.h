@@ -30,8 +30,7 @@ enum class Feature {
 inline constexpr EnumSet<Feature> kBasicFeatures = {
     Feature::kMasks, Feature::kTemperature, Feature::kGreedy, Feature::kTopK, Feature::kValidation};
 
-// Each permits a behaviour, and does not demand it. The links' files and chain_readings.cpp apply
-// them.
+// Each permits a behaviour, and does not demand it. The judge and the links' files apply them.
 enum class Departure {
   kAnyTie,
   kTopPKeepsTies,
@@ -42,10 +41,12 @@ enum class Departure {
   kInPlace,
   kStrictMinP,
   kUnstableTies,
+  kTinyTemperatureGreedy,
 };
 using Departures = EnumSet<Departure>;
 // Bit d stands for Departures::from_bits(d).
-using DepartureSets = std::bitset<std::size_t{2} << static_cast<int>(Departure::kUnstableTies)>;
+using DepartureSets =
+    std::bitset<std::size_t{2} << static_cast<int>(Departure::kTinyTemperatureGreedy)>;
 
 struct Range {
   double least = -std::numeric_limits<double>::infinity();
@@ -82,6 +83,8 @@ struct Description {
   // Whether it can be asked to turn the link on, and whether it must be.
   bool offers(Link link) const;
   bool forces(Link link) const;
+  // Only a chain can say that it has none. A range that keeps top-p off just hides it.
+  bool has_top_p() const { return !chain || chain->has(Link::kTopP); }
   // The nearest sizes that it takes. Of two, the larger is chosen.
   std::size_t length_near(std::size_t wanted) const;
   std::size_t batch_size_near(std::size_t wanted) const;
@@ -142,6 +145,11 @@ struct Terms {
   bool allows_any_tie() const {
     return level == Level::kDistribution ||
            departures().has_any({Departure::kAnyTie, Departure::kUnstableTies});
+  }
+  // vLLM's bound is 1e-5, and SGLang's is 1e-6.
+  bool may_take_for_greedy(const Settings& settings) const {
+    return departures().has(Departure::kTinyTemperatureGreedy) && settings.temperature > 0 &&
+           settings.temperature < 1e-5;
   }
   bool has(Feature feature) const { return subject.features.has(feature); }
   bool operator==(const Terms&) const = default;

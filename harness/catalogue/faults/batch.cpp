@@ -213,15 +213,15 @@ Faults batch_faults() {
       {"batch-uses-first-prompt", kBatchedOps, sharing_first<&Settings::prompt_tokens>(),
        kBatchInvariance, like(kDefaultChain)},
       {"batch-min-p-needs-every-row", kBatchedOps, needing_every_row(Link::kMinP), kBatchInvariance,
-       like(kVllm)},
+       like(engine_preset("vllm"))},
       {"batch-repetition-needs-every-row", kBatchedOps, needing_every_row(Link::kRepetitionPenalty),
-       kBatchInvariance, like(kVllm)},
+       kBatchInvariance, like(engine_preset("vllm"))},
       {"batch-pads-history-with-token-0", kBatchedOps, rewriting_batch(pad_outputs_with_token_0),
-       kBatchInvariance, like(kVllm)},
+       kBatchInvariance, like(engine_preset("vllm"))},
       {"batch-carries-history-to-next-row", kBatchedOps, rewriting_batch(carry_outputs_to_next_row),
-       kBatchInvariance, like(kSglang)},
+       kBatchInvariance, like(engine_preset("sglang"))},
       {"batch-packs-biases", kBatchedOps, rewriting_batch(pack_biases), kBatchInvariance,
-       like(kVllm)},
+       like(engine_preset("vllm"))},
   };
 }
 

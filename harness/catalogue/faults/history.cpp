@@ -89,7 +89,7 @@ Faults history_faults() {
            reading(&HistoryRules::repetition_penalty, Reads::kOutput), kRepetitionPenalty},
           {"repetition-counts-prompt", kAnyOp,
            reading(&HistoryRules::repetition_penalty, Reads::kAll), kRepetitionPenalty,
-           like(kSglang)},
+           like(engine_preset("sglang"))},
           {"prompt-waits-for-output", kAnyOp, altering([](Work& work) {
              if (work.settings.output_tokens.empty()) work.history.clear();
            }),
@@ -135,20 +135,24 @@ Faults history_faults() {
            {.least_row = kWarp + 1}},
           {"hidden-window-of-64", kAnyOp, holding(64)},
           {"hidden-window-of-1024", kAnyOp, holding(1024)},
-          {"window-ignored", kAnyOp, holding(0), {}, like(kLlamaCpp)},
-          {"window-one-too-long", kAnyOp, widening_window(1), {}, like(kLlamaCpp)},
-          {"window-one-too-short", kAnyOp, widening_window(-1), {}, like(kMlxLm)},
+          {"window-ignored", kAnyOp, holding(0), {}, like(engine_preset("llama.cpp"))},
+          {"window-one-too-long", kAnyOp, widening_window(1), {}, like(engine_preset("llama.cpp"))},
+          {"window-one-too-short", kAnyOp, widening_window(-1), {}, like(engine_preset("mlx-lm"))},
           {"window-keeps-oldest",
            kAnyOp,
            windowing([](Work& work, std::ptrdiff_t window) { work.history.resize(window); }),
            {},
-           like(kMlxLm)},
-          {"window-evicts-every-copy", kAnyOp, windowing(evict_every_copy), {}, like(kLlamaCpp)},
+           like(engine_preset("mlx-lm"))},
+          {"window-evicts-every-copy",
+           kAnyOp,
+           windowing(evict_every_copy),
+           {},
+           like(engine_preset("llama.cpp"))},
           {"window-for-prompt-and-output-apart",
            kAnyOp,
            windowing(window_each_part),
            {},
-           like(kMlxLm)},
+           like(engine_preset("mlx-lm"))},
           {"window-only-for-repetition",
            kAnyOp,
            preceding(&Parts::read_history,
@@ -156,7 +160,7 @@ Faults history_faults() {
                        if (work.link != Link::kRepetitionPenalty) work.settings.history.window = 0;
                      }),
            {},
-           like(kLlamaCpp)},
+           like(engine_preset("llama.cpp"))},
           {"new-token-not-counted", kLoopOps, remembering([](Settings&, Id) {})},
           {"new-token-counted-twice", kLoopOps, remembering([](Settings& settings, Id token) {
              settings.output_tokens.insert(settings.output_tokens.end(), 2, token);
@@ -166,7 +170,11 @@ Faults history_faults() {
              settings.prompt_tokens.push_back(token);
            })},
           {"new-token-counted-late", kLoopOps, remember_a_step_late},
-          {"window-does-not-slide", kLoopOps, remembering(grow_window), {}, like(kLlamaCpp)},
+          {"window-does-not-slide",
+           kLoopOps,
+           remembering(grow_window),
+           {},
+           like(engine_preset("llama.cpp"))},
       });
 }
 

@@ -61,7 +61,7 @@ Change reporting_kept_after(Hook hook) {
 }  // namespace
 
 Faults log_probability_faults() {
-  const Declare raw = like(kVllm, Point::kRaw);
+  const Declare raw = like(engine_preset("vllm"), Point::kRaw);
   const Declare final = like(kDefaultChain, Point::kFinal);
   return {
       // The cuts mask tokens after the log-softmax, and nothing renormalises.
@@ -73,11 +73,12 @@ Faults log_probability_faults() {
       // The edits overwrite the buffer that was saved as raw.
       misreporting("raw-logprob-sees-bias", raw,
                    taken_at(reference::point_after(Link::kLogitBias))),
-      misreporting("logprob-misses-frequency-penalty", like(kMlxLm, kAfterEdits),
+      misreporting("logprob-misses-frequency-penalty", like(engine_preset("mlx-lm"), kAfterEdits),
                    taken_at(reference::point_after(Link::kPresencePenalty))),
-      misreporting("logprob-misses-temperature", like(kSglang, kAfterTemperature),
+      misreporting("logprob-misses-temperature", like(engine_preset("sglang"), kAfterTemperature),
                    taken_at(reference::point_after(Link::kLogitBias))),
-      misreporting("final-logprob-misses-late-temperature", like(kLlamaCpp, Point::kFinal),
+      misreporting("final-logprob-misses-late-temperature",
+                   like(engine_preset("llama.cpp"), Point::kFinal),
                    taken_at(reference::point_after(Link::kMinP))),
       misreporting("logprob-without-log-sum", final, reporting([](const Work& work, Id token) {
                      return work.logprobs.at(token) - work.logprobs[work.ranking.front()];

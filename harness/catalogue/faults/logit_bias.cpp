@@ -147,7 +147,7 @@ Faults logit_bias_faults() {
            kAnyOp,
            lose_pivot_among_outliers,
            {},
-           both(like(kVllm), taking(Input::kLogits, Dtype::kF32)),
+           both(like(engine_preset("vllm")), taking(Input::kLogits, Dtype::kF32)),
            {.least_row = 30000}},
           {"bias-on-first-step-only", kLoopOps, bias_first_step_only},
       });

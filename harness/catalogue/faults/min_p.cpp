@@ -73,7 +73,7 @@ Faults min_p_faults() {
           // Before top-p, so that the probabilities are those of the whole row.
           {"absolute-min-p", kAnyOp,
            testing([](const Work& work, Id id, double min_p) { return work.probs[id] >= min_p; }),
-           kMinP, like(kVllm)},
+           kMinP, like(engine_preset("vllm"))},
           // [0,0] at a min_p of 1.
           {"strict-min-p",
            kAnyOp,
@@ -129,7 +129,7 @@ Faults min_p_faults() {
            kAnyOp,
            replacing(&Parts::min_p, [](Work& work) { work.ranking.resize(right_size(work)); }),
            {},
-           like(kVllm)},
+           like(engine_preset("vllm"))},
           {"hidden-min-p-of-0.05", kAnyOp, hidden_min_p(0.05), {}, offer_no_min_p},
           {"hidden-min-p-of-0.001", kAnyOp, hidden_min_p(0.001), {}, offer_no_min_p},
       });

@@ -111,6 +111,12 @@ void as_sglang(Parts& parts) {
   parts.min_p = min_p_by_product;
 }
 
+// With top-p first in the chain, top-k needs no departure to leave the mass alone.
+void as_sglang_in_its_order(Parts& parts) {
+  keeping(strict_size)(parts);
+  parts.min_p = min_p_by_product;
+}
+
 void as_mlx_lm(Parts& parts) {
   parts.rank = rank_by_logit;
   parts.cut = [](Work& work) {
@@ -171,26 +177,28 @@ std::vector<Honest> honest_engines() {
        departing({kAnyTie, kTemperatureLast, kInPlace}, {Scan::kRank})},
       {"like-sglang", kEveryOp, as_sglang, kFaithful, joint},
       {"llama-cpp-chain", kEveryOp, as_llama_cpp, kFaithful,
-       both(like(kLlamaCpp, Point::kRaw), sorted_in_place)},
+       both(like(engine_preset("llama.cpp"), Point::kRaw), sorted_in_place)},
       {"llama-cpp-chain-final-logprobs", kDrawOps, as_llama_cpp, kFaithful,
-       both(like(kLlamaCpp, Point::kFinal), sorted_in_place)},
-      {"vllm-chain", kEveryOp, as_vllm, kFaithful, both(like(kVllm, Point::kRaw), torch_ties)},
+       both(like(engine_preset("llama.cpp"), Point::kFinal), sorted_in_place)},
+      {"vllm-chain", kEveryOp, as_vllm, kFaithful,
+       both(like(engine_preset("vllm"), Point::kRaw), torch_ties)},
       {"vllm-chain-seeded",
        {Op::kSampleSeeded, Op::kBatch},
        as_vllm_with_its_draw,
        kFaithful,
-       both(like(kVllm, Point::kFinal), torch_ties)},
-      {"sglang-chain", kEveryOp, as_sglang, kFaithful,
-       both(like(kSglang, reference::point_after(Link::kTemperature)), joint)},
+       both(like(engine_preset("vllm"), Point::kFinal), torch_ties)},
+      {"sglang-chain", kEveryOp, as_sglang_in_its_order, kFaithful,
+       both(like(engine_preset("sglang"), reference::point_after(Link::kTemperature)),
+            departing({kStrictThreshold}, {Scan::kRank}))},
       {"transformers-chain", kEveryOp, as_transformers, kFaithful,
-       both(like(kTransformers), torch_ties)},
+       both(like(engine_preset("transformers")), torch_ties)},
       {"transformers-chain-generate",
        {Op::kGenerateSeeded},
        as_transformers,
        kFaithful,
-       both(like(kTransformers), torch_ties)},
+       both(like(engine_preset("transformers")), torch_ties)},
       {"mlx-lm-chain", kEveryOp, as_mlx_lm, kFaithful,
-       like(kMlxLm, reference::point_after(Link::kFrequencyPenalty))},
+       like(engine_preset("mlx-lm"), reference::point_after(Link::kFrequencyPenalty))},
       {"any-chain", kEveryOp, change_nothing, kFaithful, offer_any_chain},
       {"half-precision-chain", kBatchedOps, change_nothing, kFaithful,
        both(like(kDefaultChain, Point::kRaw), taking(Input::kLogits, Dtype::kBf16))},

@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.22)
 project(released_user C CXX)
 find_package(nucert 0.2 REQUIRED COMPONENTS sampler command gtest)
 
-foreach(name sampler c nucert plugin gtest generators formats checks reference nucert_intervals)
+foreach(name sampler c nucert plugin gtest formats reference nucert_intervals)
   if(NOT TARGET nucert::${name})
     message(FATAL_ERROR "The released target nucert::${name} is gone.")
   endif()
