@@ -39,7 +39,7 @@ run-tests:
 	$(PYTHON) -m pytest -q
 	@tools/llama-server.sh check
 
-test-full: everything fuzzers package ## Also the exhaustive and cross-platform checks (hours; resumes)
+test-full: everything fuzzers package ## Also the slow checks; TIER=long adds those that take hours
 	tools/test-full.sh
 
 fuzz: command fuzzers ## Run a campaign of TIME seconds

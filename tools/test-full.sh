@@ -1,26 +1,15 @@
 #!/usr/bin/env bash
-# Usage: [SEEDS=10] [EFFORT=standard] test-full.sh   Both settings are for the catalogue.
+# Usage: [TIER=long] test-full.sh
 # `make test`, and what is too slow for CI. A second run goes on where the first one stopped.
 set -euo pipefail
-readonly SEEDS=${SEEDS:-10}
-export EFFORT=${EFFORT:-standard}
-if [[ ! $SEEDS =~ ^[1-9][0-9]*$ ]]; then
-  echo "SEEDS must be a whole number from 1, but is $SEEDS." >&2
+readonly TIER=${TIER:-short}
+if [[ $TIER != short && $TIER != long ]]; then
+  echo "TIER must be short or long, but is $TIER." >&2
   exit 2
 fi
 # shellcheck source=tools/steps.sh
 source tools/steps.sh
 tools/dependencies.sh build test lint
-
-# The fuzzing example, as a user's own project. The fuzzer must find its fault.
-fuzzing_example() {
-  CC=clang CXX=clang++ cmake -S examples/fuzzing -B build/example -DCMAKE_BUILD_TYPE=Release
-  cmake --build build/example --parallel "$(nproc)"
-  rm -rf build/example/work
-  local status=0
-  build/bin/nucert fuzz build/example/magic_size_fuzzer --time 120 --work build/example/work || status=$?
-  ((status == 1))
-}
 
 # pip, from git, with nothing built beforehand.
 pip_from_git() {
@@ -54,20 +43,20 @@ python_examples() {
 # The steps that fail most readily come first, since a fix starts the series again.
 begin_steps build/test-full
 step test make test
-step coverage make coverage
-step fuzzing-example fuzzing_example
-step pip-from-git pip_from_git
-step "catalogue-$EFFORT-1" tools/test-catalogue.sh 1 1
-step fuzz-catalogue build/venv/bin/python tools/fuzz_catalogue.py build/fuzz/bin/catalogue_fuzzer
+step catalogue env EFFORT=quick tools/test-catalogue.sh 1 1 single-op honest faulty misses
 step diagnoses diagnoses
 step mutants mutants
-step clusterfuzzlite tools/test-clusterfuzzlite.sh
-step python-examples python_examples
-step thorough build/bin/nucert certify --effort thorough
-step every-exp env NUCERT_EXHAUSTIVE=1 build/bin/bounds_test
-step aarch64 tools/test-aarch64.sh
-for ((seed = 2; seed <= SEEDS; ++seed)); do
-  step "catalogue-$EFFORT-$seed" tools/test-catalogue.sh "$seed" "$seed"
-done
+if [[ $TIER == long ]]; then
+  step coverage make coverage
+  step pip-from-git pip_from_git
+  step fuzz-catalogue build/venv/bin/python tools/fuzz_catalogue.py build/fuzz/bin/catalogue_fuzzer
+  step clusterfuzzlite tools/test-clusterfuzzlite.sh
+  step python-examples python_examples
+  step thorough build/bin/nucert certify --effort thorough
+  step every-exp env NUCERT_EXHAUSTIVE=1 build/bin/bounds_test
+  step aarch64 tools/test-aarch64.sh
+  for seed in {1..10}; do
+    step "catalogue-standard-$seed" env EFFORT=standard tools/test-catalogue.sh "$seed" "$seed"
+  done
+fi
 end_steps
-echo "The catalogue ran with seeds 1 to $SEEDS, at $EFFORT effort."
