@@ -276,11 +276,10 @@ def test_help_has_an_example(command):
 
 
 def test_the_docs_list_every_mistake():
-    source = (ROOT / "harness/diagnose/mistake.cpp").read_text()
-    ids = re.findall(r'"([a-z-]+)"', source)
-    page = (ROOT / "docs/mistakes.md").read_text()
+    ids = re.findall(r"[a-z-]+", run("certify", "--waive", "?????").stderr.partition(" are ")[2])
+    pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("mistakes", "properties"))
     assert "hidden-top-k" in ids
-    assert [name for name in ids if f"`{name}`" not in page] == []
+    assert [name for name in ids if f"`{name}`" not in pages] == []
 
 
 def test_corpus_fits_the_case_schema_and_the_schema_can_refuse():

@@ -81,7 +81,9 @@ def test_example_plugin_is_certified(certify):
 def test_harness_sees_what_a_plugin_does(certify, monkeypatch, how, failed):
     monkeypatch.setenv("BAD_PLUGIN", how)
     outcome = certify("--plugin", BUILD / "plugins/bad_plugin.so")
-    assert (list(outcome.status("failed")), outcome.code) == (failed, len(failed))
+    # Rows of one token cannot earn a certificate.
+    assert (list(outcome.status("failed")), outcome.code) == (failed, 1 if failed else 3)
+    assert failed or "valid-reply" in outcome.status("passed")
 
 
 @pytest.mark.parametrize(

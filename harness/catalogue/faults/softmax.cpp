@@ -147,9 +147,14 @@ Faults softmax_faults() {
        reading_input([](Work& work) { work.settings.temperature *= work.settings.temperature; }),
        kTemperature},
       // An epsilon guards the division by T: [0,0], T 1e-6, u 0.75.
-      {"tiny-temperature-is-greedy", kAnyOp, reading_input([](Work& work) {
+      {"tiny-temperature-is-greedy",
+       kAnyOp,
+       reading_input([](Work& work) {
          if (work.settings.temperature < 1e-5) work.settings.temperature = 0;
-       })},
+       }),
+       {},
+       {},
+       {.permitted_by = {kTinyTemperatureGreedy}}},
       // Logits are divided by T before they are widened: [100,100.5], T 0.7, top_p 0.7.
       {"temperature-divides-in-bf16",
        kAnyOp,
