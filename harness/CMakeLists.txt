@@ -6,6 +6,7 @@ nucert_library(harness
           judge/chain_readings.cpp judge/comparisons.cpp judge/coverage.cpp judge/failed_step.cpp
           judge/frequencies.cpp judge/halved_rows.cpp judge/log_probability.cpp judge/passed_step.cpp judge/property_rules.cpp
           judge/ranked_row.cpp judge/reading.cpp judge/reading_draws.cpp judge/request_check.cpp
+          judge/returned_values.cpp
           judge/statistics.cpp judge/step_judge.cpp judge/streams.cpp judge/tolerance.cpp
           generate/aim.cpp generate/everyday.cpp generate/family.cpp generate/form.cpp
           generate/invalid.cpp generate/near_midpoint.cpp generate/recipe.cpp generate/rows.cpp

@@ -45,6 +45,7 @@ PropertyRules presence_penalty();
 PropertyRules frequency_penalty();
 PropertyRules link_order();
 PropertyRules log_probability();
+PropertyRules returned_values();
 
 using PropertyKind = PropertyRules::Kind;
 using FamilySize = Family::Size;

@@ -42,7 +42,8 @@ const PropertyTable& all_properties() {
                                     presence_penalty(),
                                     frequency_penalty(),
                                     link_order(),
-                                    log_probability()});
+                                    log_probability(),
+                                    returned_values()});
   return table;
 }
 

@@ -95,7 +95,10 @@ def test_googletest_route_passes_and_then_fails_on_a_fault(examples, prefix):
 
 def test_each_shape_of_function_can_fail_in_googletest():
     output = shell("! bin/faulty_test", BUILD)
-    assert set(re.findall(r"\[  FAILED  \] (\w+\.\w+)", output)) == {
+    failed = set(re.findall(r"\[  FAILED  \] (\w+\.\w+)", output))
+    verdicts = {name for name in failed if name.endswith(".verdict")}
+    assert verdicts == {re.sub(r"\..*", ".verdict", n) for n in failed if ".options" not in n}
+    assert failed - verdicts == {
         "Ties.tie_break_order",
         "Misspelt.options",
         "Writes.no_input_mutation",
@@ -111,6 +114,8 @@ def test_each_shape_of_function_can_fail_in_googletest():
         "BadJson.options",
         "KeptSetBeforeTheCut.nucleus_minimality",
         "KeptSetBeforeTheCut.log_probability",
+        "UnnormalisedProbs.returned_values",
+        "FlattensInPlace.returned_values",
     }
     assert 'departures cannot be "any_tie". Did you mean any-tie?' in output
     assert "not written yet" in output
@@ -146,6 +151,7 @@ def test_the_chain_plugin_is_certified_on_every_link(certify):
         "frequency-penalty",
         "link-order",
         "log-probability",
+        "returned-values",
     }
 
 
@@ -155,6 +161,7 @@ def test_the_chain_plugin_is_certified_on_every_link(certify):
         ("token->logit * repetition", "token->logit / repetition", "repetition-penalty"),
         ("count - 1, 1) <", "count - 1, (float)with->temperature) <", "link-order"),
         (" - logf(total)", "", "log-probability"),
+        ("at, temperature) / total", "at, temperature)", "returned-values"),
         (
             "place < kept; ++place) reply",
             "place <= kept % request->length; ++place) reply",
@@ -167,7 +174,14 @@ def test_the_chain_plugin_is_certified_on_every_link(certify):
             "no-input-mutation",
         ),
     ],
-    ids=["penalty-sign", "min-p-after-temperature", "unnormalised", "kept-set", "writes-history"],
+    ids=[
+        "penalty-sign",
+        "min-p-after-temperature",
+        "unnormalised",
+        "values",
+        "kept-set",
+        "writes-history",
+    ],
 )
 def test_a_fault_in_the_chain_plugin_is_rejected(old, new, charged, examples, certify):
     edit(examples / "chain_plugin.c", old, new)

@@ -299,7 +299,7 @@ def test_a_generator_that_is_not_advanced_is_seen(draw):
         (
             of_probs,
             {"name": "mine", "arrays": "numpy", "batched": False},
-            "mine (guessed: returns=probs input=probs)",
+            "mine (guessed: returns=weights input=probs)",
         ),
         (in_place, {}, "input=logits departures=in-place)"),
         (plain_python, {}, "arrays=list batched=False input=logits top_k_off=length links=top_k)"),
@@ -351,7 +351,7 @@ def test_a_generator_of_its_own_is_no_fault():
 def test_a_filter_that_scales_its_logits_can_be_exact():
     def scales(logits, top_p, temperature):
         stays = nucert.nucleus_mask([logits], top_p, temperature=temperature)[0]
-        return np.where(stays, logits / max(temperature, 1e-3), -np.inf)
+        return np.where(stays, logits / (temperature or 1), -np.inf)
 
     assert quickly(scales, level="exact", max_logit=1e30)
 

@@ -102,6 +102,77 @@ Json from_row(const Values& row, Dtype dtype, RowEncoding encoding) {
   return text;
 }
 
+// Whatever type a reply's row came back in, float64 holds it, so that is how it is written.
+std::optional<ReturnedRow> to_returned_row(const Json& object, const Case& request) {
+  std::optional<ReturnedRow> returned;
+  for (const ReturnedRow::Kind kind : EnumSet<ReturnedRow::Kind>::all().members()) {
+    const std::string key(name_of(kind));
+    const Json* const row = optional_key(object, key.c_str());
+    if (row == nullptr) continue;
+    if (returned) throw InputError("give only one of probs, weights and logits");
+    const Json* const dtype = optional_key(object, "dtype");
+    returned = {kind, dtype != nullptr ? to_enum<Dtype>(*dtype, "dtype") : request.dtype,
+                to_row(*row, key, Dtype::kF64)};
+  }
+  return returned;
+}
+
+std::vector<ListedLogprobs> to_listed_logprobs(const Json& object) {
+  std::vector<ListedLogprobs> lists;
+  if (const Json* row = optional_key(object, "row_logprobs"))
+    lists.push_back({.values = to_row(*row, "row_logprobs", Dtype::kF64)});
+  if (const Json* pairs = optional_key(object, "top_logprobs")) {
+    std::vector<Id> ids;
+    Values values;
+    for (const Json& pair : to_list(*pairs, "top_logprobs")) {
+      if (!pair.is_array() || pair.size() != 2)
+        throw InputError("top_logprobs must hold pairs of an ID and a log-probability");
+      ids.push_back(to_integer(pair[0], "an ID of top_logprobs"));
+      values.push_back(to_number(pair[1], "a value of top_logprobs"));
+    }
+    lists.push_back({std::move(ids), std::move(values)});
+  }
+  return lists;
+}
+
+void read_answer(const Json& object, const Case& request, Reply& reply) {
+  if (!request.generates()) {
+    reply.returned = to_returned_row(object, request);
+    if (request.settings.logprobs) reply.listed = to_listed_logprobs(object);
+    if (const Json* ids = optional_key(object, "ids")) {
+      reply.kept = to_ids(*ids, "ids");
+    } else if (reply.returned) {
+      reply.kept = reply.returned->kept();
+    }
+  }
+  if (request.op == Op::kNucleus && reply.kept) {
+    reply.tokens = std::move(*reply.kept);
+    reply.kept.reset();
+  } else {
+    reply.tokens = to_ids(required_key(object, answer_key(request)), answer_key(request));
+  }
+  const Json* const logprobs = optional_key(object, "logprobs");
+  if (logprobs != nullptr && request.settings.logprobs)
+    reply.logprobs = to_numbers(*logprobs, "logprobs");
+}
+
+void write_answer(const Reply& reply, const Case& request, Json& object) {
+  object[answer_key(request)] = reply.tokens;
+  if (request.op != Op::kNucleus && (request.settings.logprobs || !reply.logprobs.empty()))
+    object["logprobs"] = from_numbers(reply.logprobs);
+  if (reply.kept) object["ids"] = *reply.kept;
+  if (reply.returned) {
+    object["dtype"] = name_of(reply.returned->dtype);
+    object[std::string(name_of(reply.returned->kind))] = from_numbers(reply.returned->values);
+  }
+  for (const auto& [best, values] : reply.listed) {
+    const Json numbers = from_numbers(values);
+    Json& list = object[best ? "top_logprobs" : "row_logprobs"] = best ? Json::array() : numbers;
+    for (std::size_t index = 0; best && index < best->size(); ++index)
+      list.push_back({(*best)[index], numbers[index]});
+  }
+}
+
 // A request's strings are names and base64, which need no escapes. Looking for some in a long row
 // would take as long as judging it.
 void append_unescaped(const Json& value, std::string& text) {
@@ -211,10 +282,7 @@ Json from_reply(const Reply& reply, const Case& request) {
     for (const Reply& member : reply.replies)
       object["replies"].push_back(from_reply(member, member_at(request, object["replies"].size())));
   } else {
-    object[answer_key(request)] = reply.tokens;
-    if (request.op != Op::kNucleus && (request.settings.logprobs || !reply.logprobs.empty()))
-      object["logprobs"] = from_numbers(reply.logprobs);
-    if (reply.kept) object["ids"] = *reply.kept;
+    write_answer(reply, request, object);
   }
   if (reply.input_changed) object["input_changed"] = *reply.input_changed;
   if (reply.read_past_end) object["read_past_end"] = *reply.read_past_end;
@@ -224,7 +292,9 @@ Json from_reply(const Reply& reply, const Case& request) {
 
 Reply to_reply(const Json& object, const Case& request) {
   Reply reply;
-  if (const auto why = reason_in(object, "error")) {
+  if (const auto flaw = reason_in(object, "malformed")) {
+    reply = Reply::failure(Reply::Kind::kMalformed, *flaw);
+  } else if (const auto why = reason_in(object, "error")) {
     reply = Reply::failure(Reply::Kind::kError, *why);
   } else if (const auto why_not = reason_in(object, "unsupported")) {
     reply = Reply::failure(Reply::Kind::kUnsupported, *why_not);
@@ -232,14 +302,7 @@ Reply to_reply(const Json& object, const Case& request) {
     for (const Json& member : to_list(required_key(object, "replies"), "replies"))
       reply.replies.push_back(to_reply(member, member_at(request, reply.replies.size())));
   } else {
-    const char* const key = answer_key(request);
-    reply.tokens = to_ids(required_key(object, key), key);
-    const Json* const logprobs = optional_key(object, "logprobs");
-    if (logprobs != nullptr && request.settings.logprobs)
-      reply.logprobs = to_numbers(*logprobs, "logprobs");
-    const Json* const kept = optional_key(object, "ids");
-    if (kept != nullptr && request.op != Op::kNucleus && !request.generates())
-      reply.kept = to_ids(*kept, "ids");
+    read_answer(object, request, reply);
   }
   if (const Json* batch = optional_key(object, "batch"); batch != nullptr && batch->is_string())
     note_adapter_batch(reply, to_text(*batch, "batch").substr(0, 200));

@@ -93,4 +93,27 @@ NUCERT_TESTS(KeptSetBeforeTheCut,
              },
              {.most_vocab = kShort, .logprobs = "final"});
 
+std::vector<double> masked_probs(std::span<const double> probs, double top_p) {
+  std::vector<double> row(probs.size());
+  Sampler sampler;
+  for (const auto id :
+       sampler.nucleus(probs, {.top_p = top_p, .input = nucert::Input::kProbabilities}))
+    row[id] = probs[id];
+  return row;
+}
+
+NUCERT_TESTS(Weights, masked_probs, {.input = "probs", .most_vocab = kShort});
+NUCERT_TESTS(UnnormalisedProbs, masked_probs,
+             {.input = "probs", .most_vocab = kShort, .returns = "probs"});
+
+void flatten_nucleus(std::vector<double>& logits, double top_p) {
+  Sampler sampler;
+  const std::span kept = sampler.nucleus(logits, {.top_p = top_p});
+  std::ranges::fill(logits, -INFINITY);
+  for (const auto id : kept) logits[id] = 0;
+}
+
+NUCERT_TESTS(FlattensInPlace, flatten_nucleus, {.most_vocab = kShort});
+NUCERT_TESTS(MasksInPlace, flatten_nucleus, {.most_vocab = kShort, .returns = "mask"});
+
 }  // namespace

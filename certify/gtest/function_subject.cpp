@@ -18,10 +18,24 @@ namespace {
 
 using namespace harness;
 
+// What a filtered row holds, and whether its values are judged.
+struct Returns {
+  ReturnedRow::Kind kind;
+  bool judged;
+};
+
+Returns returns_of(const TestOptions& options) {
+  using Kind = ReturnedRow::Kind;
+  if (options.returns.empty() || options.returns == "mask")
+    return {options.input == "logits" ? Kind::kLogits : Kind::kWeights, options.returns.empty()};
+  return {choice<Kind>("returns, unless it is mask,", options.returns), true};
+}
+
 class FunctionSubject : public Subject {
  public:
-  FunctionSubject(Description description, std::function<Answer(const Call&)> function)
-      : description_(std::move(description)), function_(std::move(function)) {}
+  FunctionSubject(Description description, std::function<Answer(const Call&)> function,
+                  Returns returns)
+      : description_(std::move(description)), function_(std::move(function)), returns_(returns) {}
 
   const Description& description() const override { return description_; }
   bool restart() override { return false; }
@@ -36,7 +50,7 @@ class FunctionSubject : public Subject {
     const auto original_lists = lists;
     try {
       Answer answer = function_({request.rows, request.draws, settings.native(),
-                                 reference::mask_value(request.settings.input),
+
                                  static_cast<std::uint32_t>(request.seed), request.tokens_due(),
                                  request.eos_token_id, request.max_new_tokens});
       answer.input_changed |= lists != original_lists;
@@ -56,6 +70,7 @@ class FunctionSubject : public Subject {
         !description_.features.has(Feature::kAnyChain))
       return malformed("a logprob, but TestOptions::logprobs does not say where it is taken");
     Reply reply{.tokens = std::move(answer.tokens), .input_changed = answer.input_changed};
+    if (answer.row) read_row(std::move(*answer.row), answer.float_row, request, reply);
     if (request.settings.logprobs) reply.logprobs = std::move(answer.logprobs);
     if (answer.kept_sets.empty()) return reply;
 
@@ -72,8 +87,20 @@ class FunctionSubject : public Subject {
     return reply;
   }
 
+  void read_row(Values row, bool floats, const Case& request, Reply& reply) const {
+    ReturnedRow returned{returns_.kind, floats ? Dtype::kF32 : Dtype::kF64, std::move(row)};
+    const Values& given = request.rows.front();
+    for (std::size_t id = 0; id < std::min(given.size(), returned.values.size()); ++id) {
+      double& value = returned.values[id];
+      if (value == -largest(returned.dtype) && value != given[id]) value = returned.mask();
+    }
+    reply.tokens = returned.kept();
+    if (returns_.judged) reply.returned = std::move(returned);
+  }
+
   Description description_;
   std::function<Answer(const Call&)> function_;
+  Returns returns_;
 };
 
 template <class Enum>
@@ -138,11 +165,13 @@ bool register_function(const char* suite, const char* file, int line, const Func
                        const TestOptions& options) {
   try {
     const Description description = description_of(suite, function, options);
+    const Returns returns = returns_of(options);
     std::vector<std::string> waivers;
     for (const std::string& waiver : options.waive)
       waivers.push_back(checked_waiver("waive", waiver, all_properties()));
     return register_properties(
-        {suite, [=] { return std::make_unique<FunctionSubject>(description, function.answer); },
+        {suite,
+         [=] { return std::make_unique<FunctionSubject>(description, function.answer, returns); },
          choice<Level>("level", options.level), choice<Effort>("effort", options.effort),
          options.seed, waivers, file, line});
   } catch (const std::invalid_argument& error) {

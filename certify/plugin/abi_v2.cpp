@@ -26,7 +26,7 @@ bool is_written(double logprob) { return std::bit_cast<std::uint64_t>(logprob) !
 // One request as the plugin sees it, and the arrays for its reply.
 class Exchange {
  public:
-  Exchange(const Case& asked, bool wants_kept, InputMemory& memory)
+  Exchange(const Case& asked, const nucert_ops_v2& ops, InputMemory& memory)
       : asked_(asked),
         settings_(asked.settings,
                   [&]<class T>(const std::vector<T>& list) {
@@ -40,7 +40,15 @@ class Exchange {
                 kUnwritten),
         logprobs_(asked.settings.logprobs && asked.op != Op::kNucleus ? tokens_.size() : 0,
                   std::bit_cast<double>(kUnwrittenBits)),
-        kept_(wants_kept ? asked.rows.front().size() + kSpareTokens : 0) {
+        kept_(asked.op == Op::kNucleus || (ops.reports_kept != 0 && !asked.generates())
+                  ? asked.rows.front().size() + kSpareTokens
+                  : 0) {
+    if (ops.returns != NUCERT_RETURNS_NO_ROW && !asked.generates()) {
+      returned_ = {static_cast<ReturnedRow::Kind>(ops.returns - NUCERT_RETURNS_PROBS), asked.dtype};
+      returned_->values.assign(asked.rows.front().size(), returned_->mask());
+    }
+    if (ops.reports_row_logprobs != 0 && !logprobs_.empty() && !asked.generates())
+      row_logprobs_.assign(asked.rows.front().size(), -INFINITY);
     // The ABI's constants are in the order of the enumerators.
     request = {.size = sizeof request,
                .settings = &settings_.native(),
@@ -56,7 +64,10 @@ class Exchange {
              .status = NUCERT_ANSWERED,
              .tokens = tokens_.data(),
              .logprobs = logprobs_.empty() ? nullptr : logprobs_.data(),
-             .kept = kept_.empty() ? nullptr : kept_.data()};
+             .kept = kept_.empty() ? nullptr : kept_.data(),
+             .values = returned_ ? returned_->values.data() : nullptr,
+             .row_logprobs = row_logprobs_.empty() ? nullptr : row_logprobs_.data(),
+             .values_dtype = request.dtype};
   }
 
   Reply result() const {
@@ -71,14 +82,25 @@ class Exchange {
     for (std::size_t id = 0; id < kept_.size(); ++id) {
       if (kept_[id] != 0) kept.push_back(static_cast<Id>(id));
     }
-    if (asked_.op == Op::kNucleus) return Reply::answer(std::move(kept));
+    Reply answer{.returned = returned_};
+    if (answer.returned) {
+      if (reply.values_dtype < NUCERT_F64 || reply.values_dtype > NUCERT_F16)
+        return Reply::failure(Reply::Kind::kMalformed, "values_dtype is no dtype");
+      answer.returned->dtype = static_cast<Dtype>(reply.values_dtype);
+      if (kept.empty()) kept = answer.returned->kept();
+    }
+    if (asked_.op == Op::kNucleus) {
+      answer.tokens = std::move(kept);
+      return answer;
+    }
 
     const std::size_t count =
         asked_.generates() ? std::min(reply.token_count, tokens_.size()) : asked_.tokens_due();
-    Reply answer = Reply::answer({tokens_.data(), tokens_.data() + count});
+    answer.tokens.assign(tokens_.data(), tokens_.data() + count);
     if (std::ranges::any_of(logprobs_, is_written))
       answer.logprobs.assign(logprobs_.data(), logprobs_.data() + count);
-    if (!kept_.empty()) answer.kept = std::move(kept);
+    if (!kept_.empty() || returned_) answer.kept = std::move(kept);
+    if (!row_logprobs_.empty()) answer.listed = {{.values = row_logprobs_}};
     return answer;
   }
 
@@ -91,6 +113,8 @@ class Exchange {
   std::vector<Id> tokens_;
   Values logprobs_;
   std::vector<std::uint8_t> kept_;
+  std::optional<ReturnedRow> returned_;
+  Values row_logprobs_;
 };
 
 class AbiV2 : public PluginAbi {
@@ -105,9 +129,7 @@ class AbiV2 : public PluginAbi {
     const InputMemory::Rows rows = place_rows(requests, memory);
     std::deque<Exchange> exchanges;
     for (std::size_t row = 0; row < requests.size(); ++row) {
-      const bool wants_kept = first.op == Op::kNucleus || ops_.reports_kept != 0;
-      nucert_request_v2& request =
-          exchanges.emplace_back(requests[row], wants_kept, memory).request;
+      nucert_request_v2& request = exchanges.emplace_back(requests[row], ops_, memory).request;
       request.row = rows.data + row * rows.stride;
       request.length = first.rows.front().size();
       request.stride = rows.stride / byte_width(first.dtype);
@@ -121,7 +143,7 @@ class AbiV2 : public PluginAbi {
   Reply answer_steps(const Case& loop, InputMemory& memory) const override {
     const PlacedSteps steps = place_steps(loop, memory);
     std::deque<Exchange> exchanges;
-    nucert_request_v2& request = exchanges.emplace_back(loop, false, memory).request;
+    nucert_request_v2& request = exchanges.emplace_back(loop, ops_, memory).request;
     request.step_rows = steps.rows.data();
     request.step_lengths = steps.lengths.data();
     request.steps = steps.rows.size();
@@ -161,6 +183,9 @@ std::unique_ptr<PluginAbi> plugin_abi(const nucert_ops_v2* plugin) {
     throw InputError("the plugin uses members of nucert_ops_v2 that need a later nucert");
   nucert_ops_v2 ops{};
   std::memcpy(&ops, plugin, known);
+  if (ops.returns < NUCERT_RETURNS_NO_ROW || ops.returns > NUCERT_RETURNS_LOGITS)
+    throw InputError("the plugin's returns is " + std::to_string(ops.returns) +
+                     ", which is no kind of row");
   return std::make_unique<AbiV2>(ops);
 }
 

@@ -45,9 +45,11 @@ class Scope {
                              : fmt::format(" (only from {:g} to {:g})", range.least, range.most)));
     }
     std::string unchecked = names_text(others);
-    for (const auto& [property, words] : {std::pair{Property::kLinkOrder, "the order of links"},
-                                          {Property::kLogProbability, "log-probabilities"},
-                                          {Property::kEosStop, "the stop at EOS"}}) {
+    for (const auto& [property, words] :
+         {std::pair{Property::kLinkOrder, "the order of links"},
+          {Property::kLogProbability, "log-probabilities"},
+          {Property::kReturnedValues, "the values of a returned row"},
+          {Property::kEosStop, "the stop at EOS"}}) {
       if (!checked_.has(property))
         unchecked += (unchecked.empty() ? "" : ", ") + std::string(words);
     }

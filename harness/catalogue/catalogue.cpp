@@ -21,7 +21,7 @@ std::vector<Fault> faults() {
   for (const auto list :
        {top_p_faults, ranking_faults, softmax_faults, draw_faults, validation_faults, batch_faults,
         state_faults, loop_faults, long_row_faults, min_p_faults, logit_bias_faults, penalty_faults,
-        history_faults, link_order_faults, log_probability_faults}) {
+        history_faults, link_order_faults, log_probability_faults, value_faults}) {
     std::ranges::move(list(), std::back_inserter(all));
   }
   return all;

@@ -1,5 +1,8 @@
 #include "harness/catalogue/changes.h"
 
+#include <numeric>
+#include <utility>
+
 namespace nucert::harness::catalogue {
 
 Change replacing(Hook hook, const Parts::Stage& stage) {
@@ -31,6 +34,53 @@ Change rewriting_batch(const std::function<void(std::vector<Case>&)>& change) {
 
 Change finishing(const std::function<void(const Case&, Reply&)>& change) {
   return [change](Parts& parts) { parts.finish = change; };
+}
+
+Change returning_row(ReturnedRow::Kind kind, const Parts::Stage& edit) {
+  return [kind, edit](Parts& parts) {
+    const auto row = std::make_shared<ReturnedRow>();
+    const auto kept = std::make_shared<std::vector<Id>>();
+    after(parts.accumulate, [=](Work work) {
+      *kept = work.ranking;
+      work.renormalise(work.ranking);
+      if (edit) edit(work);
+      *row = {kind, work.arithmetic};
+      row->values.assign(work.row.size(), row->mask());
+      for (const Id id : work.ranking) {
+        const double share = work.probs[id];
+        row->values[id] = kind == ReturnedRow::Kind::kLogits  ? work.rounded(work.log(share) + 7)
+                          : kind == ReturnedRow::Kind::kProbs ? share
+                                                              : work.rounded(3 * share);
+      }
+    });
+    parts.finish = [row, kept](const Case& request, Reply& reply) {
+      if (request.generates()) return;
+      reply.returned = *row;
+      if (request.op != Op::kNucleus) reply.kept = *kept;
+    };
+  };
+}
+
+Change listing_logprobs(std::size_t best) {
+  return [best](Parts& parts) {
+    const auto listed = std::make_shared<ListedLogprobs>();
+    after(parts.log_softmax, [=](const Work& work) {
+      Values row(work.row.size(), -INFINITY);
+      for (const Id id : work.ranking) row[id] = work.logprobs[id];
+      *listed = {.values = work.ranking.empty() ? work.logprobs : row};
+      if (best == 0) return;
+      row = std::exchange(listed->values, {});
+      std::vector<Id> ids(row.size());
+      std::iota(ids.begin(), ids.end(), 0);
+      std::ranges::stable_sort(ids, std::greater(), [&](Id id) { return row[id]; });
+      ids.resize(std::min(best, ids.size()));
+      for (const Id id : ids) listed->values.push_back(row[id]);
+      listed->best = std::move(ids);
+    });
+    parts.finish = [listed](const Case& request, Reply& reply) {
+      if (request.settings.logprobs && !request.generates()) reply.listed = {*listed};
+    };
+  };
 }
 
 std::shared_ptr<const PlaceInBatch> watch_batches(Parts& parts) {

@@ -27,6 +27,7 @@ Faults penalty_faults();
 Faults history_faults();
 Faults link_order_faults();
 Faults log_probability_faults();
+Faults value_faults();
 
 std::vector<Honest> honest_methods();
 std::vector<Honest> honest_engines();
@@ -47,6 +48,11 @@ Change reading_input(const Parts::Stage& change);
 Change keeping(const std::function<std::size_t(Work&)>& size);
 Change rewriting_batch(const std::function<void(std::vector<Case>&)>& change);
 Change finishing(const std::function<void(const Case&, Reply&)>& change);
+
+// The reply has the row that is left, after an edit to the nucleus's final probabilities.
+Change returning_row(ReturnedRow::Kind kind, const Parts::Stage& edit = nullptr);
+// The reply lists the log-probabilities of this many of the best tokens; 0 is the whole row.
+Change listing_logprobs(std::size_t best);
 
 // Where the running row is. Outside a batch, `requests` is empty.
 struct PlaceInBatch {

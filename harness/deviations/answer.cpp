@@ -31,6 +31,13 @@ Case step_of(const Case& loop, std::size_t step, std::span<const Id> made) {
 
 }  // namespace
 
+void keep_only(Check check, Reply& reply) {
+  if (check != Check::kValues) reply.returned.reset();
+  if (check == Check::kLogProbability) return;
+  reply.logprobs.clear();
+  reply.listed.clear();
+}
+
 void pool(Answer& answer, const Answer& more) {
   if (answer.reply.kind != Reply::Kind::kAnswer) return;
   if (more.reply.kind != Reply::Kind::kAnswer) {
@@ -92,9 +99,7 @@ std::vector<Answer> answers_behind(const Trial& trial, std::span<const Reply> re
       }
     }
   }
-  if (!failure.suspects.has(Property::kLogProbability)) {
-    for (Answer& answer : answers) answer.reply.logprobs.clear();
-  }
+  for (Answer& answer : answers) keep_only(failure.check, answer.reply);
   return answers;
 }
 

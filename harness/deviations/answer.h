@@ -22,6 +22,9 @@ struct Answer {
 // The steps of a request that is not a batch. Steps that ask the same thing make one answer.
 std::vector<Answer> answers_to(const Case& request, const Reply& reply);
 
+// Takes out the numbers that this check does not look at, so that each mistake is named alone.
+void keep_only(Check check, Reply& reply);
+
 // Adds the tokens of another answer to the same question.
 void pool(Answer& answer, const Answer& more);
 

@@ -189,7 +189,9 @@ std::optional<Probed> Prober::ask(const Probe& probe) {
   if (!probed) return std::nullopt;
   Answer& answer = probed->answer;
   answer.slack = probe.slack;
-  if (!probe.logprobs) answer.reply.logprobs.clear();
+  keep_only(probe.logprobs ? Check::kLogProbability : Check::kStep, answer.reply);
+  // A list would not fit the row once its padding is dropped.
+  answer.reply.listed.clear();
   if (length > head) drop_padding(answer, head, length);
   return probed;
 }

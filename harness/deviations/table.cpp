@@ -21,6 +21,7 @@ Deviations step_deviations(const Form& form) {
 
 Deviations request_deviations(const Terms& terms, const PropertyTable& properties) {
   return joined({observed_mistakes(terms, properties),
+                 value_mistakes(terms),
                  seed_mistakes(),
                  loop_mistakes(),
                  batch_mistakes(terms),

@@ -32,6 +32,7 @@ Deviations edge_mistakes(const Form& form);
 Deviations refusal_mistakes(const Form& form);
 Deviations arithmetic_mistakes(const Form& form);
 Deviations observed_mistakes(const Terms& terms, const PropertyTable& properties);
+Deviations value_mistakes(const Terms& terms);
 Deviations seed_mistakes();
 Deviations loop_mistakes();
 Deviations batch_mistakes(const Terms& terms);

@@ -11,7 +11,7 @@ namespace {
 // A wrong step does not account for a wrong stop, for two answers that differ, or for two streams
 // that agree far too often.
 bool lies_in_a_step(const Failure& failure, Stakes stakes) {
-  constexpr EnumSet<Check> kOfSteps = {Check::kReply, Check::kStep, Check::kLogProbability};
+  constexpr EnumSet<Check> kOfSteps = kNumberChecks | EnumSet{Check::kReply, Check::kStep};
   // One token that comes every time is likelier the work of the generator, so it gets that name.
   if (stakes == Stakes::kName && failure.suspects.has(Property::kTokenIndependence)) return false;
   return failure.symptom != Reply::Kind::kHang &&

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "harness/judge/frequencies.h"
-#include "harness/judge/log_probability.h"
+#include "harness/judge/returned_values.h"
 #include "harness/judge/step_judge.h"
 #include "harness/judge/streams.h"
 #include "reference/plain.h"
@@ -110,6 +110,16 @@ double narrow_logprob_error(const Variant& variant, const Reply& reply) {
   return 2 * roundoff(type) * magnitude + smallest_positive(type);
 }
 
+double narrow_list_error(const Variant& variant, const ListedLogprobs& listed) {
+  Reply finite;
+  for (std::size_t index = 0; index < listed.values.size(); ++index) {
+    if (!std::isfinite(listed.values[index])) continue;
+    finite.tokens.push_back(listed.best ? (*listed.best)[index] : static_cast<Id>(index));
+    finite.logprobs.push_back(listed.values[index]);
+  }
+  return narrow_logprob_error(variant, finite);
+}
+
 bool allows_logprobs(const Variant& variant, StepJudge& judge, const Reply& reply) {
   if (reply.logprobs.empty()) return true;
   if (!variant.settings.logprobs || reply.logprobs.size() != reply.tokens.size()) return false;
@@ -119,6 +129,30 @@ bool allows_logprobs(const Variant& variant, StepJudge& judge, const Reply& repl
   return !check_log_probabilities(judge, reply.tokens, logprobs, nullptr,
                                   narrow_logprob_error(variant, reply))
               .mismatch;
+}
+
+bool allows_lists(const Variant& variant, StepJudge& judge, const Reply& reply) {
+  return std::ranges::all_of(reply.listed, [&](ListedLogprobs listed) {
+    if (!variant.settings.logprobs) return false;
+    const double granted = narrow_list_error(variant, listed);
+    if (variant.to_logprob != nullptr)
+      std::ranges::transform(listed.values, listed.values.begin(), variant.to_logprob);
+    return !check_listed_logprobs(judge, listed, granted).mismatch;
+  });
+}
+
+bool allows_values(const Variant& variant, const StepJudge& judge, const Reply& reply,
+                   const std::vector<Id>& kept) {
+  if (!reply.returned) return true;
+  ReturnedRow returned = *reply.returned;
+  if (!variant.labels.empty()) {
+    if (std::ranges::max(variant.labels) >= std::ssize(returned.values)) return false;
+    returned.values.clear();
+    for (const Id label : variant.labels) returned.values.push_back(reply.returned->values[label]);
+    if (returned.kept().size() != reply.returned->kept().size()) return false;
+  }
+  const std::optional<std::vector<Id>> ids = unlabelled(variant, kept);
+  return ids && !check_returned_values(judge, returned, *ids).mismatch;
 }
 
 Values shares_of(const Weighed& weighed) {
@@ -159,9 +193,13 @@ bool allows(const Variant& variant, const Answer& answer, Stakes stakes) {
                                 [&](double draw) { return variant.judged_draws.has(draw); });
   if (!variant.is_valid()) return false;
   StepJudge judge(variant.row, variant.settings, variant.dtype, variant.terms);
-  if (answer.request.op == Op::kNucleus) return allows_kept(variant, judge, reply.tokens);
-  return (!reply.kept || allows_kept(variant, judge, *reply.kept)) &&
-         allows_tokens(variant, judge, answer, stakes) && allows_logprobs(variant, judge, reply);
+  const auto allows_set = [&](const std::vector<Id>& kept) {
+    return allows_kept(variant, judge, kept) && allows_values(variant, judge, reply, kept);
+  };
+  if (answer.request.op == Op::kNucleus) return allows_set(reply.tokens);
+  return (!reply.kept || allows_set(*reply.kept)) &&
+         allows_tokens(variant, judge, answer, stakes) && allows_logprobs(variant, judge, reply) &&
+         allows_lists(variant, judge, reply);
 }
 
 Values distribution(const Variant& variant, std::size_t length) {

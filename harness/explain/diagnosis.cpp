@@ -94,6 +94,8 @@ void Diagnosis::study_steps(std::vector<Seen>& unexplained) {
     std::optional<Form> form;
     std::vector<std::pair<const Seen*, Answer>> wrong;
     for (const Seen& seen : unexplained) {
+      // The probes of a search look at no values.
+      if (seen.failure.check == Check::kValues) continue;
       std::vector<Answer> answers = wrong_steps(seen, terms_);
       if (answers.empty()) continue;
       wrong.emplace_back(&seen, std::move(answers.front()));

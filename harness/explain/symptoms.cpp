@@ -18,7 +18,7 @@ constexpr std::size_t kMostListed = 3;
 
 std::string symptom_of_step(const Answer& answer, const Variant& right) {
   Answer without_logprobs = answer;
-  without_logprobs.reply.logprobs.clear();
+  keep_only(Check::kStep, without_logprobs.reply);
   if (allows(right, without_logprobs)) return "gave wrong log-probabilities for right tokens";
   const bool kept_set = answer.request.op == Op::kNucleus || answer.reply.kept;
   std::vector<Id> ids = answer.reply.kept.value_or(answer.reply.tokens);
@@ -47,6 +47,7 @@ std::string symptom_text(const Failure& failure) {
   if (failure.symptom == Reply::Kind::kCrash) return "crashed";
   if (failure.symptom == Reply::Kind::kHang) return "gave no reply in time";
   if (failure.symptom != Reply::Kind::kAnswer) return "gave a malformed reply";
+  if (failure.check == Check::kValues) return "returned wrong values for the tokens that it kept";
   if (suspects.has(Property::kOneDrawPerToken)) return "did not take one draw for each token";
   if (suspects.has(Property::kTokenIndependence)) return "gave tokens that depend on earlier ones";
   if (suspects.has_any({Property::kSeeding, Property::kBatchIndependence}))

@@ -89,7 +89,7 @@ class TrialCheck {
     if (!check_request(exchange, record_)) return;
     exchange.excused = std::ranges::any_of(
         std::span(record_.result.excused).subspan(excused_before),
-        [](const Failure& failure) { return failure.check != Check::kLogProbability; });
+        [](const Failure& failure) { return !kNumberChecks.has(failure.check); });
     answered_.push_back(exchange);
   }
 

@@ -69,35 +69,129 @@ Mismatch mismatch_at(const Settings& settings, Id id, Interval allowed, double g
           "a log-probability of " + exact_text(got) + token};
 }
 
+// The judge of the chain up to the point at which log-probabilities are taken.
+class PointJudge {
+ public:
+  PointJudge(StepJudge& judge, const std::vector<Id>* kept) : settings_(judge.settings()) {
+    const Settings earlier = reference::up_to_logprobs(settings_);
+    const bool at_end = links_on(earlier) == links_on(settings_);
+    if (!at_end) own_.emplace(judge.given(), earlier, judge.dtype(), judge.terms());
+    point_ = at_end ? &judge : &*own_;
+    for (const Reading& reading : point_->readings())
+      masses_.push_back(mass_of(*point_, reading, at_end ? kept : nullptr));
+  }
+
+  const StepJudge& judge() const { return *point_; }
+
+  Interval hull(std::size_t place) const {
+    Interval hull = {INFINITY, -INFINITY};
+    for (std::size_t reading = 0; reading < masses_.size(); ++reading) {
+      const Interval one = allowed(place, reading);
+      hull = {std::min(hull.low, one.low), std::max(hull.high, one.high)};
+    }
+    return hull;
+  }
+
+  NumbersResult check(std::span<const Id> tokens, std::span<const double> logprobs,
+                      double granted) const {
+    NumbersResult result;
+    for (std::size_t index = 0; index < tokens.size(); ++index) {
+      const std::size_t place = point_->row().place_of(tokens[index]).value_or(0);
+      bool fits = false;
+      for (std::size_t reading = 0; reading < masses_.size() && !fits; ++reading) {
+        const Interval one = allowed(place, reading);
+        fits = logprobs[index] >= one.low - granted && logprobs[index] <= one.high + granted;
+      }
+      if (!fits) return {mismatch(tokens[index], logprobs[index])};
+      if (result.sharp) continue;
+      const Interval all = hull(place);
+      result.sharp = all.high < -kSharp && all.high - all.low < kSharp;
+    }
+    return result;
+  }
+
+  Mismatch mismatch(Id id, double got) const {
+    return mismatch_at(settings_, id, hull(point_->row().place_of(id).value_or(0)), got);
+  }
+
+ private:
+  Interval allowed(std::size_t place, std::size_t reading) const {
+    return allowed_values(*point_, point_->readings()[reading], place, masses_[reading]);
+  }
+
+  const Settings& settings_;
+  std::optional<StepJudge> own_;
+  StepJudge* point_;
+  std::vector<Interval> masses_;
+};
+
+// Whether a token is left out that should be listed. If the list is `whole`, that is any token that
+// stays; otherwise it is one that is better than the worst that is listed.
+std::optional<Mismatch> check_left_out(const PointJudge& point, std::span<const Id> ids,
+                                       Mass worst_listed, Mass floor, bool whole) {
+  const RankedRow& row = point.judge().row();
+  std::vector<bool> is_listed(row.size());
+  for (const Id id : ids) is_listed[*row.place_of(id)] = true;
+  const auto best =
+      static_cast<std::size_t>(std::ranges::find(is_listed, false) - is_listed.begin());
+  if (best == row.size()) return std::nullopt;
+  // Tied tokens may stand in for one another, so those that stay are only counted.
+  const bool too_few = whole && point.hull(ids.size()).low > floor &&
+                       std::ranges::all_of(point.judge().readings(), [&](const Reading& reading) {
+                         return ids.size() < reading.sizes().least;
+                       });
+  if (!too_few && point.hull(best).low <= worst_listed) return std::nullopt;
+  return Mismatch{point.mismatch(row.ranking[best], 0).allowed,
+                  "none for token " + std::to_string(row.ranking[best])};
+}
+
 }  // namespace
 
-LogProbabilityResult check_log_probabilities(StepJudge& judge, std::span<const Id> tokens,
-                                             std::span<const double> logprobs,
-                                             const std::vector<Id>* kept, double granted) {
-  const Settings earlier = reference::up_to_logprobs(judge.settings());
-  const bool at_end = links_on(earlier) == links_on(judge.settings());
-  std::optional<StepJudge> at_point;
-  if (!at_end) at_point.emplace(judge.given(), earlier, judge.dtype(), judge.terms());
-  StepJudge& point = at_point ? *at_point : judge;
+NumbersResult check_log_probabilities(StepJudge& judge, std::span<const Id> tokens,
+                                      std::span<const double> logprobs, const std::vector<Id>* kept,
+                                      double granted) {
+  return PointJudge(judge, kept).check(tokens, logprobs, granted);
+}
 
-  std::vector<Interval> masses;
-  for (const Reading& reading : point.readings())
-    masses.push_back(mass_of(point, reading, at_end ? kept : nullptr));
-  LogProbabilityResult result;
-  for (std::size_t index = 0; index < tokens.size(); ++index) {
-    const std::size_t place = point.row().place_of(tokens[index]).value_or(0);
-    bool fits = false;
-    Interval hull = {INFINITY, -INFINITY};
-    for (std::size_t reading = 0; reading < masses.size(); ++reading) {
-      const Interval allowed =
-          allowed_values(point, point.readings()[reading], place, masses[reading]);
-      fits = fits || (logprobs[index] >= allowed.low - granted &&
-                      logprobs[index] <= allowed.high + granted);
-      hull = {std::min(hull.low, allowed.low), std::max(hull.high, allowed.high)};
-    }
-    result.sharp = result.sharp || (hull.high < -kSharp && hull.high - hull.low < kSharp);
-    if (!fits) return {mismatch_at(judge.settings(), tokens[index], hull, logprobs[index])};
+NumbersResult check_listed_logprobs(StepJudge& judge, const ListedLogprobs& listed,
+                                    double granted) {
+  const std::size_t length = judge.given().size();
+  const std::size_t count = listed.values.size();
+  if (listed.best ? count == 0 : count != length)
+    return {Mismatch{listed.best ? "a list of the best tokens" : "a log-probability for each token",
+                     std::to_string(count) + " log-probabilities"}};
+  // Engines write a token that is gone as -infinity, as a vast negative number, or as the logarithm
+  // of the least probability. A token that stays is this low only if it underflows.
+  const Mass floor = std::log(1.5 * judge.rounding().smallest_normal());
+  std::vector<Id> ids;
+  Values values;
+  std::vector<bool> seen(length);
+  for (std::size_t index = 0; index < count; ++index) {
+    if (listed.values[index] <= floor) continue;
+    const Id id = listed.best ? (*listed.best)[index] : static_cast<Id>(index);
+    if (id < 0 || id >= static_cast<Id>(length) || seen[id])
+      return {Mismatch{"tokens of the row, each listed once", "token " + std::to_string(id)}};
+    seen[id] = true;
+    ids.push_back(id);
+    values.push_back(listed.values[index]);
   }
+
+  const PointJudge point(judge, nullptr);
+  const auto stays = [&](std::span<const Id> some) {
+    return std::ranges::all_of(
+               some, [&](Id id) { return point.judge().row().place_of(id).has_value(); }) &&
+           point.judge()
+               .fit_under(point.judge().rules(), {Observation::Kind::kSupport, some, {}})
+               .allowed;
+  };
+  if (!ids.empty() && !stays(ids))
+    return {Mismatch{"log-probabilities only for the tokens that are left at the declared point",
+                     "one for each of " + list_text(ids)}};
+  NumbersResult result = point.check(ids, values, granted);
+  if (result.mismatch) return result;
+  const Mass worst = values.empty() ? floor : std::ranges::min(values);
+  const bool whole = !listed.best || ids.size() < count;
+  result.mismatch = check_left_out(point, ids, worst + granted, floor, whole);
   return result;
 }
 

@@ -19,7 +19,8 @@ enum class Check {
   kReply,             // A valid request gets an answer of the right form.
   kRefusal,           // An invalid one gets an error.
   kStep,              // The kept set, or each token, is one that the terms allow.
-  kLogProbability,    // So is each log-probability.
+  kLogProbability,    // So is each log-probability,
+  kValues,            // and each value of the row that is returned.
   kLaterSteps,        // A loop's steps differ, and each was right.
   kStopAtEos,         // Nothing follows EOS.
   kStopAtLimit,       // Nothing follows the last step that is due.
@@ -38,6 +39,8 @@ enum class Check {
 
 // What an adapter saw, which says nothing of whether the answer is right.
 inline constexpr EnumSet<Check> kObservations = {Check::kInputs, Check::kReads, Check::kDrawCount};
+// The numbers that come beside the tokens.
+inline constexpr EnumSet<Check> kNumberChecks = {Check::kLogProbability, Check::kValues};
 // Two answers to one request.
 inline constexpr EnumSet<Check> kComparisons = {Check::kSameInBatch, Check::kSameLater,
                                                 Check::kSameAgain};

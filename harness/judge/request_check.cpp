@@ -8,6 +8,7 @@
 #include "harness/judge/failed_step.h"
 #include "harness/judge/log_probability.h"
 #include "harness/judge/passed_step.h"
+#include "harness/judge/returned_values.h"
 #include "harness/judge/streams.h"
 #include "harness/model/text.h"
 
@@ -250,23 +251,42 @@ class RequestCheck {
       passed_.pass({Check::kLogProbability});
       return true;
     }
-    const LogProbabilityResult result =
+    return record_numbers(
+        Check::kLogProbability, step,
         check_log_probabilities(judge_for(step), std::span(reply_.tokens).subspan(first, count),
                                 std::span(reply_.logprobs).subspan(first, count),
-                                reply_.kept && !request_.generates() ? &*reply_.kept : nullptr);
+                                reply_.kept && !request_.generates() ? &*reply_.kept : nullptr));
+  }
+
+  bool record_numbers(Check check, std::size_t step, const NumbersResult& result) {
     if (result.mismatch) {
-      Miss missed = miss(Check::kLogProbability);
+      Miss missed = miss(check);
       missed.rows = std::span(request_.rows).subspan(step, 1);
       missed.loop_step = step;
       return fail(record_.failure(missed, exchange_, where(step) + result.mismatch->allowed,
                                   result.mismatch->got));
     }
-    if (result.sharp) passed_.pass({Check::kLogProbability});
+    if (result.sharp) passed_.pass({check});
     return true;
   }
 
+  bool check_lists() {
+    return !request_.settings.logprobs ||
+           std::ranges::all_of(reply_.listed, [&](const ListedLogprobs& listed) {
+             return record_numbers(Check::kLogProbability, 0,
+                                   check_listed_logprobs(judge_for(0), listed));
+           });
+  }
+
+  bool check_values(std::span<const Id> kept) {
+    return !reply_.returned ||
+           record_numbers(Check::kValues, 0,
+                          check_returned_values(judge_for(0), *reply_.returned, kept));
+  }
+
   bool check_logprob_count() {
-    const bool optional = reply_.logprobs.empty() && terms_.subject.logprobs_optional;
+    const bool optional =
+        reply_.logprobs.empty() && (terms_.subject.logprobs_optional || !reply_.listed.empty());
     if (!request_.settings.logprobs || optional || reply_.logprobs.size() == reply_.tokens.size())
       return true;
     return fail(record_.failure(miss(Check::kLogProbability), exchange_,
@@ -283,8 +303,9 @@ class RequestCheck {
     const auto is_kept = [&](Id token) {
       return std::binary_search(ids.begin(), ids.end(), token);
     };
-    return std::all_of(reply_.tokens.begin(), reply_.tokens.end(), is_kept) ||
-           fail_to_reply("tokens from the set that it says it kept, " + list_text(ids));
+    if (!std::ranges::all_of(reply_.tokens, is_kept))
+      return fail_to_reply("tokens from the set that it says it kept, " + list_text(ids));
+    return check_values(ids);
   }
 
   bool check_single() {
@@ -292,7 +313,7 @@ class RequestCheck {
     if (reply_.tokens.size() != request_.tokens_due())
       return fail_to_reply(std::to_string(request_.tokens_due()) + " tokens");
     return (!reply_.kept || check_kept(*reply_.kept)) && check_step(0, observe(reply_.tokens, 0)) &&
-           check_logprob_count() && check_logprobs(0, 0, reply_.tokens.size());
+           check_logprob_count() && check_logprobs(0, 0, reply_.tokens.size()) && check_lists();
   }
 
   bool check_loop() {

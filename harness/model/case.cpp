@@ -27,6 +27,14 @@ Settings Case::settings_after(std::span<const Id> tokens) const {
   return later;
 }
 
+std::vector<Id> ReturnedRow::kept() const {
+  std::vector<Id> ids;
+  for (std::size_t id = 0; id < values.size(); ++id) {
+    if (values[id] != mask()) ids.push_back(static_cast<Id>(id));
+  }
+  return ids;
+}
+
 std::size_t value_count(const Trial& trial) {
   std::size_t values = 0;
   for (const Case& request : trial) {

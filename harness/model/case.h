@@ -1,6 +1,7 @@
 // A request to a sampler under test, and its reply. docs/protocol.md gives their written form.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -69,6 +70,29 @@ using Trial = std::vector<Case>;
 // The number of row values in a trial.
 std::size_t value_count(const Trial& trial);
 
+// The row that a filter leaves. Each kind stands for the final distribution.
+struct ReturnedRow {
+  enum class Kind {
+    kProbs,    // It is that distribution.
+    kWeights,  // It is that times a positive factor.
+    kLogits,   // Its softmax is that.
+  };
+
+  double mask() const { return kind == Kind::kLogits ? -INFINITY : 0; }
+  // The tokens that are not masked.
+  std::vector<Id> kept() const;
+
+  Kind kind;
+  Dtype dtype;  // The type in which it came back.
+  Values values;
+};
+
+// The log-probabilities of every token, or of the best few.
+struct ListedLogprobs {
+  std::optional<std::vector<Id>> best;  // Their IDs, unless it is the whole row.
+  Values values;
+};
+
 struct Reply {
   enum class Kind { kAnswer, kError, kUnsupported, kMalformed, kCrash, kHang };
 
@@ -89,6 +113,9 @@ struct Reply {
   std::optional<std::int64_t> draws_used;
   Values logprobs;                      // One for each token, if the request asks for them.
   std::optional<std::vector<Id>> kept;  // The set that the tokens were drawn from, if it says.
+  // These come only with one row, and not from a loop.
+  std::optional<ReturnedRow> returned;
+  std::vector<ListedLogprobs> listed;
 };
 
 }  // namespace nucert::harness

@@ -11,6 +11,7 @@ namespace nucert {
 
 NUCERT_NAMES(Op, "nucleus", "sample", "sample_seeded", "generate", "generate_seeded", "batch")
 NUCERT_NAMES(Reply::Kind, "wrong-answer", "error", "unsupported", "malformed", "crash", "hang")
+NUCERT_NAMES(ReturnedRow::Kind, "probs", "weights", "logits")
 NUCERT_NAMES(Dtype, "f64", "f32", "bf16", "f16")
 NUCERT_NAMES(Input, "logits", "probs")
 NUCERT_NAMES(Scan, "id", "rank")
@@ -30,7 +31,7 @@ NUCERT_NAMES(Property, "nucleus-minimality", "tie-break-order", "eos-stop", "no-
              "validation", "frequencies", "token-independence", "batch-independence", "seeding",
              "one-draw-per-token", "reads-in-bounds", "valid-reply", "no-crash", "no-hang",
              "repeatability", "min-p", "logit-bias", "repetition-penalty", "presence-penalty",
-             "frequency-penalty", "link-order", "log-probability")
+             "frequency-penalty", "link-order", "log-probability", "returned-values")
 
 // The points are the links, and two more.
 template <>

@@ -45,9 +45,10 @@ enum class Property {
   kFrequencyPenalty,
   kLinkOrder,
   kLogProbability,
+  kReturnedValues,
 };
 inline constexpr std::size_t kPropertyCount =
-    static_cast<std::size_t>(Property::kLogProbability) + 1;
+    static_cast<std::size_t>(Property::kReturnedValues) + 1;
 using Properties = EnumSet<Property>;
 
 enum class Effort { kSmoke, kQuick, kStandard, kThorough };

@@ -21,6 +21,16 @@ def dtype_name(dtype: object) -> str:
     raise ValueError(f"dtype must be one of {', '.join(DTYPES)}, but is {dtype!r}")
 
 
+def dtype_of(value: Any) -> str | None:
+    """The type of an array of floats, or of a list of such rows. A plain number does not say."""
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    try:
+        return dtype_name(value.dtype)
+    except (AttributeError, ValueError):
+        return None
+
+
 def to_numpy(value: Any) -> NDArray[Any]:
     """What a function returned, from any device. Floats are widened to float64."""
     if isinstance(value, list | tuple | set | frozenset):
@@ -29,7 +39,8 @@ def to_numpy(value: Any) -> NDArray[Any]:
         value = list(value if plain else map(to_numpy, value))
     if hasattr(value, "detach"):
         value = value.detach().cpu()
-        return np.asarray(value.double() if value.is_floating_point() else value)
+        # It is copied, since a sampler may write its next answer to the same memory.
+        return np.asarray(value.double() if value.is_floating_point() else value).copy()
     if (mlx := sys.modules.get("mlx.core")) and isinstance(value, mlx.array):
         # NumPy cannot read MLX's bfloat16.
         value = value.astype(mlx.float32) if value.dtype == mlx.bfloat16 else value

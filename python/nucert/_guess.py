@@ -186,7 +186,14 @@ class _Probe:
             return "mask"
         if result.dtype.kind == "f" and result.size:
             is_weights = result.min() >= 0 and 0.5 < result.sum() / self._rows < 1.1
-            return "probs" if self._input == "probs" or is_weights else "logits"
+            if (
+                self._input == "probs"
+                and np.isin(result, (0, 1)).all()
+                and result.sum() > self._rows
+            ):
+                return "mask"
+            # Nothing says that it means to renormalise, so it is not held to a sum of 1.
+            return "weights" if self._input == "probs" or is_weights else "logits"
         # A faulty filter may keep one token where two are due, but not when nearly all are.
         wide = to_numpy(self.adapter(self._request(top_p=0.999)))
         return "token" if result.size == wide.size == self._rows else "ids"

@@ -46,6 +46,10 @@ def read_case(line: bytes) -> Case:
     return case
 
 
+def encode_row(row: NDArray[Any]) -> str:
+    return base64.b64encode(row.astype("<f8").tobytes()).decode()
+
+
 def vocab_of(case: Case) -> int:
     if "step_logits" in case:
         return max(map(len, case["step_logits"]), default=1)

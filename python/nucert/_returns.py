@@ -1,20 +1,23 @@
 """Reads what an adapter returns, by what it declared, and gathers a case's calls in a reply."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import to_numpy
+from ._arrays import dtype_of, to_numpy
 from ._declarations import listed
-from ._protocol import Malformed, Reply
+from ._protocol import Malformed, Reply, encode_row
 from ._request import Request
 
-_KEPT_SETS = ("ids", "mask", "logits", "probs")
-_LOGPROBS = ("logprob", "row_logprobs")
+_ROWS = ("logits", "probs", "weights")
+_KEPT_SETS = ("ids", "mask", *_ROWS)
+_LOGPROBS = ("logprob", "row_logprobs", "top_logprobs")
 _PARTS = ("token", *_LOGPROBS, *_KEPT_SETS)
+# Unstable ties can give every call a kept set of its own, and each call's rows take memory.
+_MOST_SHOWN = 4
 
 
 @dataclass
@@ -25,15 +28,30 @@ class Returned:
     tokens: list[list[int]] = field(default_factory=list)
     logprobs: list[list[float]] = field(default_factory=list)
     kept: list[NDArray[Any]] = field(default_factory=list)
+    # The numbers that are judged as a whole, under their keys in a reply.
+    tables: dict[str, Any] = field(default_factory=dict)
+    dtype: str | None = None  # Of the filtered row.
+
+    def numbers_of(self, row: int) -> Reply:
+        reply: Reply = {"dtype": self.dtype} if self.dtype else {}
+        for key, table in self.tables.items():
+            if key == "top_logprobs":
+                reply[key] = [[int(id), _json_number(value)] for id, value in table[row].tolist()]
+            else:
+                reply[key] = encode_row(table[row])
+        return reply
 
 
 class Answer:
     """What one case has been given, over one call or many.
 
-    A reply holds one kept set, so the sets of different calls are compared here.
+    A reply holds one kept set, so the sets of different calls are compared here. It also holds one
+    call's rows and lists: the first or the last, so that over a run both are judged.
     """
 
-    def __init__(self, unstable_ties: bool) -> None:
+    def __init__(self, unstable_ties: bool, first: bool) -> None:
+        self._first = first
+        self._shown: dict[bytes, tuple[Returned, int]] = {}  # By the kept set that came with them.
         self.tokens: list[int] = []
         self.logprobs: list[float] = []
         self._unstable_ties = unstable_ties
@@ -46,13 +64,16 @@ class Answer:
             self.tokens += tokens
             if call.logprobs:
                 self.logprobs += call.logprobs[row]
+            key = call.kept[row].tobytes() if call.kept else b""
             if call.kept:
-                self._add_kept_set(call.kept[row], tokens, (call.inputs, row))
+                self._add_kept_set(key, call.kept[row], tokens, (call.inputs, row))
+            is_wanted = not self._first if key in self._shown else len(self._shown) < _MOST_SHOWN
+            if call.tables and is_wanted:
+                self._shown[key] = (call, row)
 
     def _add_kept_set(
-        self, kept: NDArray[Any], tokens: list[int], slot: tuple[object, int]
+        self, key: bytes, kept: NDArray[Any], tokens: list[int], slot: tuple[object, int]
     ) -> None:
-        key = kept.tobytes()
         if not self._unstable_ties:
             # In another batch or slot, rounding may move the cut along the ranking, and no more.
             others = () if key in self._drawn_from else self._drawn_from.values()
@@ -63,7 +84,7 @@ class Answer:
                 )
         self._drawn_from.setdefault(key, (kept, []))[1].extend(tokens)
 
-    def reply(self, op: str, largest: bool) -> Reply:
+    def reply(self, op: str) -> Reply:
         """It shows a kept set that a token strayed from, or else one that holds every token.
 
         Of several, that is the largest or the smallest, so that over a run both kinds are judged.
@@ -71,12 +92,15 @@ class Answer:
         reply: Reply = {} if op == "nucleus" else {"tokens": self.tokens}
         if self.logprobs and op != "nucleus":
             reply["logprobs"] = [_json_number(value) for value in self.logprobs]
-        sets = sorted(self._drawn_from.values(), key=lambda pair: len(pair[0]), reverse=largest)
+        sets = sorted(self._drawn_from.values(), key=lambda pair: len(pair[0]), reverse=self._first)
         if len(sets) > 1:
             strayed_from = [(kept, own) for kept, own in sets if not np.isin(own, kept).all()]
             sets = strayed_from or [pair for pair in sets if np.isin(self.tokens, pair[0]).all()]
         if sets:
             reply["ids"] = sets[0][0].tolist()
+        # If no one set holds every token, the numbers of none can be shown.
+        if shown := self._shown.get(sets[0][0].tobytes() if sets else b""):
+            reply |= shown[0].numbers_of(shown[1])
         return reply
 
 
@@ -89,8 +113,9 @@ class Returns:
         self.has_token = "token" in named
         self.has_logprob = any(part in _LOGPROBS for part in named)
         self.has_kept_set = any(part in _KEPT_SETS for part in named)
-        if len(named) != self.has_token + self.has_logprob + self.has_kept_set:
-            raise ValueError("returns may name one token, one log-probability and one kept set")
+        self.has_list = "top_logprobs" in named
+        if len(set(named)) != len(named) or sum(part in _KEPT_SETS for part in named) > 1:
+            raise ValueError("returns may name each part once, and only one kept set")
         if not self.has_token and (self.has_logprob or not self.has_kept_set):
             raise ValueError("returns must name a token, or a kept set alone")
 
@@ -117,19 +142,39 @@ class Returns:
         if "row_logprobs" in parts:
             table = _table(to_numpy(parts["row_logprobs"]), "row_logprobs", rows, vocab)
             places = tokens.clip(0, vocab - 1)
-            call.logprobs = np.take_along_axis(table, places, axis=1).tolist()
-        for kind in parts.keys() & _KEPT_SETS:
-            call.kept = _kept(kind, parts[kind], rows, vocab)
+            call.logprobs = call.logprobs or np.take_along_axis(table, places, axis=1).tolist()
+            call.tables["row_logprobs"] = table
+        if "top_logprobs" in parts:
+            lists = _for_each_row(parts["top_logprobs"], rows, "top_logprobs")
+            call.tables["top_logprobs"] = [_pairs(pairs) for pairs in lists]
+        if "ids" in parts:
+            lists = _for_each_row(parts["ids"], rows, "IDs")
+            call.kept = [np.sort(_integers(ids), axis=None) for ids in lists]
+        for kind in parts.keys() & {"mask", *_ROWS}:
+            table = _table(to_numpy(parts[kind]), kind, rows, vocab)
+            call.kept = _kept(kind, table)
+            if kind != "mask":
+                call.tables[kind], call.dtype = table, dtype_of(parts[kind])
         return call
 
 
-def _kept(kind: str, value: Any, rows: int, vocab: int) -> list[NDArray[Any]]:
-    if kind == "ids":
-        each = [np.sort(_integers(ids), axis=None) for ids in ([value] if rows == 1 else value)]
-        if len(each) != rows:
-            raise ValueError(f"the adapter returned {len(each)} lists of IDs for {rows} rows")
-        return each
-    table = _table(to_numpy(value), kind, rows, vocab)
+def _for_each_row(value: Any, rows: int, what: str) -> list[Any]:
+    each = [value] if rows == 1 else list(value)
+    if len(each) != rows:
+        raise ValueError(f"the adapter returned {len(each)} lists of {what} for {rows} rows")
+    return each
+
+
+def _pairs(value: Any) -> NDArray[Any]:
+    if isinstance(value, list | tuple) and len(value) == 1 and isinstance(value[0], Mapping):
+        value = value[0]  # A batch of one row.
+    pairs = to_numpy(list(value.items()) if isinstance(value, Mapping) else value)
+    if pairs.shape[-1:] != (2,) or (pairs[..., 0] % 1 != 0).any():
+        raise ValueError("top_logprobs must be pairs of an ID and a log-probability, or a dict")
+    return pairs.reshape(-1, 2)
+
+
+def _kept(kind: str, table: NDArray[Any]) -> list[NDArray[Any]]:
     if np.isnan(table).any():
         raise ValueError(f"the adapter returned NaN among its {kind}")
     return [np.flatnonzero(row) for row in (table > -np.inf if kind == "logits" else table)]

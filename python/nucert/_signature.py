@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import to_numpy
+from ._arrays import dtype_of, to_numpy
 from ._protocol import Malformed
 from ._request import Request
 
@@ -123,7 +123,9 @@ class ThinAdapter:
         top, given_top = (rows.max(axis=1, keepdims=True, initial=-np.inf) for rows in (out, given))
         # Above every logit, it takes the weight from the tokens that were meant to stay.
         swamped = (top == self.filler) & (given_top < top)
-        return np.where((top - out > _UNDERFLOW) & ((out != given) | swamped), -np.inf, out)
+        masked = np.where((top - out > _UNDERFLOW) & ((out != given) | swamped), -np.inf, out)
+        # Its values are judged by the type in which they came.
+        return request._form.arrays.make(masked, dtype_of(logits) or request._dtype)
 
 
 def _is_required(parameter: inspect.Parameter) -> bool:

@@ -56,8 +56,10 @@ class Subject:
 
     def _check(self, declared: Declarations) -> None:
         batched, arrays = self._form.batched, self._form.arrays
-        if self._style == "loop" and (batched or self._returns.has_kept_set):
-            raise ValueError("a loop cannot be batched, or return a kept set")
+        if self._style == "loop" and (
+            batched or self._returns.has_kept_set or self._returns.has_list
+        ):
+            raise ValueError("a loop cannot be batched, or return a kept set or top_logprobs")
         if self._style != "function" and not self._returns.has_token:
             raise ValueError(f"style={self._style!r} needs an adapter that returns a token")
         if self._sizes and not batched:
@@ -153,7 +155,7 @@ class Subject:
             self._generator = self._form.arrays.generator(seed)
         count = first.get("count", len(_draws(first)))
         unstable = "unstable-ties" in self._description.get("departures", [])
-        answers = [Answer(unstable) for _ in cases]
+        answers = [Answer(unstable, first=_mark(first) % 2 == 0) for _ in cases]
         if self._style == "loop":
             request = self._request(Tables(self._form, cases), [seed], [first.get("random_values")])
             answers[0].add(self._call(self._adapter, request, None), [0])
@@ -161,7 +163,7 @@ class Subject:
             self._call_for_each_token(cases, count, answers)
         elif count:
             self._start_once(cases, count, answers)
-        replies = [answer.reply(first["op"], largest=_mark(first) % 2 == 0) for answer in answers]
+        replies = [answer.reply(first["op"]) for answer in answers]
         if "counted" in self._draws and first["op"] == "sample_seeded":
             replies[0]["draws_used"] = draws_used(self._generator, seed, 4 * count + 64)
         return replies

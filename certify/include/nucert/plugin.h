@@ -3,9 +3,9 @@
  *
  *     nucert certify --plugin ./libmine.so
  *
- * Version 2 has every link of a chain, histories, log-probabilities, and a kept set beside the
- * tokens. Version 1 has temperature, top-k and top-p, and its structs never change. If a library
- * exports both, version 2 is used.
+ * Version 2 has every link of a chain, histories, log-probabilities, and a kept set or a row beside
+ * the tokens. Version 1 has temperature, top-k and top-p, and its structs never change. If a
+ * library exports both, version 2 is used.
  *
  * Fill in the functions that the sampler has and leave the others NULL. Each answers like the op
  * of the same name in docs/protocol.md. Inputs lie on read-only pages and end at a guard page, so
@@ -147,6 +147,10 @@ typedef struct nucert_request_v2 {
   int64_t max_new_tokens;
 } nucert_request_v2;
 
+/* The row that a filter leaves: final probabilities, those times a positive factor, or logits whose
+ * softmax they are. */
+enum { NUCERT_RETURNS_NO_ROW, NUCERT_RETURNS_PROBS, NUCERT_RETURNS_WEIGHTS, NUCERT_RETURNS_LOGITS };
+
 /* nucert owns the arrays. The plugin fills them, and leaves the pointers as they are. */
 typedef struct nucert_reply_v2 {
   size_t size;
@@ -158,6 +162,14 @@ typedef struct nucert_reply_v2 {
   /* Set kept[id], which starts as 0, to 1 for each token that stays. It is NULL unless the op is
    * nucleus, or the op is sample or sample_seeded and the plugin sets `reports_kept`. */
   uint8_t* kept;
+  /* The next two have `length` elements, and are NULL in a loop. */
+  /* The row that is left, if the plugin sets `returns`. Every token starts as masked: 0, or for
+   * logits -INFINITY. If `kept` is left empty, this gives the kept set. */
+  double* values;
+  /* If log-probabilities are wanted, and the plugin sets `reports_row_logprobs`. Each starts as
+   * -INFINITY. */
+  double* row_logprobs;
+  int32_t values_dtype; /* The type that `values` were last held in. It starts as the request's. */
 } nucert_reply_v2;
 
 /* Answers each of `count` requests. There is just one, unless the plugin sets `batches` and the op
@@ -176,6 +188,8 @@ typedef struct nucert_ops_v2 {
   nucert_op_v2* sample_seeded;
   nucert_op_v2* generate;
   nucert_op_v2* generate_seeded;
+  int32_t returns; /* One of NUCERT_RETURNS_NO_ROW and its kin. */
+  int32_t reports_row_logprobs;
 } nucert_ops_v2;
 
 __attribute__((visibility("default"))) const nucert_ops_v2* nucert_plugin_v2(void);

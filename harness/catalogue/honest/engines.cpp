@@ -211,6 +211,23 @@ std::vector<Honest> honest_engines() {
        report_for_training,
        kFaithful,
        like(kDefaultChain, Point::kFinal)},
+      {"returns-probs",
+       {Op::kNucleus, Op::kSample, Op::kBatch},
+       returning_row(ReturnedRow::Kind::kProbs),
+       kFaithful,
+       like(kDefaultChain)},
+      {"returns-weights",
+       {Op::kNucleus},
+       returning_row(ReturnedRow::Kind::kWeights),
+       kFaithful,
+       taking(Input::kProbs, Dtype::kF32)},
+      {"returns-logits",
+       {Op::kNucleus},
+       returning_row(ReturnedRow::Kind::kLogits),
+       kFaithful,
+       like(engine_preset("llama.cpp"))},
+      {"lists-every-logprob", {Op::kSample}, listing_logprobs(0), kFaithful, offer_any_chain},
+      {"lists-best-logprobs", {Op::kSample}, listing_logprobs(5), kFaithful, offer_any_chain},
   };
 }
 

@@ -5,12 +5,13 @@
 //
 // Its parameters say what it is:
 //
-//     (row, top_p)             returns the kept IDs, or returns void and masks the row in place
+//     (row, top_p)             returns the kept IDs or the filtered row, or filters it in place
 //     (row, top_p, draw)       returns the token for a draw in [0, 1)
 //     (row, top_p, generator&) returns a token; any engine that is constructed from a seed
 //     (step_logits, random_values, top_p, eos_token_id, max_new_tokens)   returns the tokens
 //
-// A mask is -infinity or the lowest finite number, and for probabilities 0.
+// A mask is -infinity or the lowest finite number, and for probabilities 0. The values of a
+// filtered row are judged too, as TestOptions::returns says.
 // A row is a std::vector or std::span of float or double. A std::exception is a refusal.
 //
 // In place of top_p it may take a nucert_settings, which has temperature and top_k too, or a
@@ -55,6 +56,9 @@ struct TestOptions {
   std::vector<std::string> chain = {};  // The links in order. Empty is the default chain.
   std::string logprobs = {};            // Where they are taken: "raw", "final" or a link.
   std::string declare = {};  // Other keys of the describe reply as JSON, such as history or ranges.
+  // What a filtered row holds: "probs", "weights", "logits", or "mask" to have only its set judged.
+  // By default it is "logits" if the input is, and otherwise "weights".
+  std::string returns = {};
 };
 
 // A token with what a trainer needs beside it.
@@ -71,7 +75,7 @@ struct Call {
   const std::vector<std::vector<double>>& rows;
   const std::vector<double>& draws;
   const nucert_settings_v2& settings;
-  double mask;
+
   std::uint32_t seed;
   std::size_t count;
   std::int64_t eos_token_id;
@@ -94,6 +98,8 @@ struct Answer {
   bool input_changed = false;
   std::vector<double> logprobs = {};
   std::vector<std::vector<std::int64_t>> kept_sets = {};
+  std::optional<std::vector<double>> row = {};
+  bool float_row = false;
 };
 
 struct Function {
@@ -145,19 +151,20 @@ Answer answer_with(const std::function<Result(Row, TopP)>& filter, const Call& c
   using T = decltype(scalar_in<Row>());
   std::vector<T> row = narrowed<T>(call.rows.front());
   Answer answer;
+  const auto take_row = [&](const auto& filtered) {
+    answer.row.emplace(filtered.begin(), filtered.end());
+    answer.float_row = std::is_same_v<decltype(scalar_in<decltype(filtered)>()), float>;
+  };
   if constexpr (std::is_void_v<Result>) {
     static_assert(!std::is_same_v<Row, std::vector<T>>, "a filter cannot mask a copy of its row");
     filter(row, top_p_for<TopP>(call));
-    for (std::size_t id = 0; id < row.size(); ++id) {
-      const bool made_lowest =
-          row[id] == std::numeric_limits<T>::lowest() && row[id] != call.rows.front()[id];
-      if (row[id] != static_cast<T>(call.mask) && !made_lowest)
-        answer.tokens.push_back(static_cast<std::int64_t>(id));
-    }
+    take_row(row);
+  } else if constexpr (std::is_floating_point_v<typename std::remove_cvref_t<Result>::value_type>) {
+    take_row(filter(row, top_p_for<TopP>(call)));
   } else {
     using Id = typename std::remove_cvref_t<Result>::value_type;
     static_assert(std::is_integral_v<Id> && sizeof(Id) > 1,
-                  "a filter must return the kept IDs, or mask its row in place");
+                  "a filter must return the kept IDs or the filtered row, or filter it in place");
     for (const Id id : filter(row, top_p_for<TopP>(call)))
       answer.tokens.push_back(static_cast<std::int64_t>(id));
   }
