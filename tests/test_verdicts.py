@@ -255,3 +255,10 @@ def test_the_scope_gives_what_was_sent(certify):
     sent = outcome.report["coverage"]["sent"]
     assert 1 < sent["top_k"][1] < 1e15
     assert f"top_k (only from 0 to {sent['top_k'][1]:g})" in outcome.text
+
+
+def test_a_link_whose_fault_is_waived_is_not_called_checked(certify):
+    words = ["--cmd", catalogue("top-p-ignored/nucleus/f32"), "--declare", '{"vocab": [1, 40]}']
+    outcome = certify(*words, "--waive", "no-cut")
+    checked, _, unchecked = outcome.text.partition("Links checked:")[2].partition("Not checked:")
+    assert (outcome.code, "top_p" in checked, "top_p" in unchecked) == (0, False, True)

@@ -18,7 +18,8 @@ class Scope {
   Scope(const Report& report, const Decision& decision)
       : report_(report), ledger_(report.ledger), subject_(report.setup.terms.subject) {
     for (const PropertyResult& result : decision.properties)
-      checked_.add_if(result.property, result.status != Status::kNotChecked);
+      checked_.add_if(result.property,
+                      result.status != Status::kNotChecked && result.status != Status::kWaived);
   }
 
   std::string effort() const {

@@ -150,6 +150,22 @@ TEST(Waivers, ExcuseTheirOwnFaultAndNoSecondOne) {
   }
 }
 
+TEST(Waivers, OfASeedMistakeDoNotExcuseAWrongDraw) {
+  const Change never_draws = [](Parts& parts) {
+    parts.pick_at_random = [](PlainSampler&, Work& work, catalogue::Generator&) {
+      return work.ranking.front();
+    };
+  };
+  const Change stuck = fault("generator-does-not-advance");
+  Description subject = offering({Op::kSampleSeeded});
+  subject.most_vocab = 16;
+  for (const std::string waiver : {"seed-ignored", "generator-not-advanced"})
+    EXPECT_TRUE(is(kRejected, recorded(subject, {never_draws}, {waiver}, Effort::kSmoke)))
+        << waiver;
+  EXPECT_TRUE(is(kCertified, recorded(subject, {stuck}, {"generator-not-advanced"})));
+  EXPECT_TRUE(is(kRejected, recorded(subject, {uniform_draw, stuck}, {"generator-not-advanced"})));
+}
+
 TEST(Waivers, OfANumberExcuseNoOtherNumberOrMeaning) {
   const Description subject = offering({Op::kNucleus});
   EXPECT_TRUE(is(kRejected, recorded(subject, {cap_of_64}, {"hidden-top-k=65"})));

@@ -145,7 +145,8 @@ bool is_replayed(const Seen& seen, bool shifted) {
 }
 
 bool has_one_token(const Seen& seen, const Passes& /*passes*/) {
-  return fails_a_count(seen) && is_constant(failing_tokens(seen));
+  return fails_a_count(seen) && failing_tokens(seen).size() > 1 &&
+         is_constant(failing_tokens(seen));
 }
 
 bool has_equal_streams(const Seen& seen, const Passes& /*passes*/) {
@@ -170,13 +171,14 @@ bool has_equal_rows(const Seen& seen, const Passes& passes) {
 }
 
 // A server's stream joins many requests, each with its own seed. If those are ignored it repeats
-// itself, which skews its frequencies too.
-bool repeats_itself(const Seen& seen, const Passes& /*passes*/) {
+// itself, which skews its frequencies too. The part that repeats must be a fair sample.
+bool repeats_itself(const Seen& seen, const Passes& passes) {
   const std::span<const Id> tokens = failing_tokens(seen);
-  for (std::size_t period = 1; fails_a_count(seen) && period + kLeastDraws / 2 <= tokens.size();
-       ++period) {
-    if (std::ranges::equal(tokens.subspan(period), tokens.first(tokens.size() - period)))
-      return true;
+  if (!fails_a_count(seen) || is_constant(tokens)) return false;
+  for (std::size_t period = kLeastDraws; period + kLeastDraws / 2 <= tokens.size(); ++period) {
+    if (!std::ranges::equal(tokens.subspan(period), tokens.first(tokens.size() - period))) continue;
+    return passes(first_tokens_of(seen.member(), period),
+                  Reply::answer({tokens.data(), tokens.data() + period}));
   }
   return false;
 }

@@ -6,6 +6,7 @@
 
 #include "harness/deviations/table.h"
 #include "harness/generate/stored.h"
+#include "harness/judge/streams.h"
 #include "harness/model/choice.h"
 
 namespace nucert::harness {
@@ -56,6 +57,21 @@ Deviations named_by(const std::string& waiver, const Deviations& all) {
   std::ranges::copy_if(all, std::back_inserter(found),
                        [&](const Deviation& one) { return without_how(one.cause) == waiver; });
   return found;
+}
+
+// If every token of a request takes one random number, only many requests show its frequencies.
+std::optional<Trial> with_a_seed_for_each_token(const Case& stream) {
+  // The test sees a bias of about 6.6 / sqrt(draws), which is 0.2 at this many.
+  constexpr std::size_t kSeeds = 1024;
+  constexpr std::size_t kLongestRow = 64;
+  if (!stream.seeded() || !asks_for_stream(stream) || stream.longest_row() > kLongestRow)
+    return std::nullopt;
+  Case single = diagnose::first_tokens_of(stream, 1);
+  single.settings.logprobs = stream.settings.logprobs;
+  Trial trial(kSeeds, single);
+  Random random(static_cast<std::uint64_t>(stream.seed));
+  for (Case& request : trial) request.seed = static_cast<std::int64_t>(random.next() % INT32_MAX);
+  return trial;
 }
 
 }  // namespace
@@ -167,7 +183,7 @@ Excuse Waivers::by_properties(const Seen& seen) const {
     if (rules.kind == PropertyRules::Kind::kLaw) return {Excuse::Kind::kLaw, {id}};
     // A symptom names no fault. Nor does a circumstance that the case cannot be sent without.
     const bool blanket = rules.kind == PropertyRules::Kind::kSymptom ||
-                         (rules.remove != nullptr && !control_for(seen.trial));
+                         (rules.remove != nullptr && !without_circumstances(seen.trial));
     const Excuse::Kind kind = blanket ? Excuse::Kind::kBlanket : Excuse::Kind::kLaw;
     if (kind > best.kind) best = {kind, {id}};
   }
@@ -175,6 +191,12 @@ Excuse Waivers::by_properties(const Seen& seen) const {
 }
 
 std::optional<Trial> Waivers::control_for(const Trial& trial) const {
+  if (std::optional<Trial> control = without_circumstances(trial)) return control;
+  const bool one_draw_each = std::ranges::count(texts_, "generator-not-advanced") > 0;
+  return one_draw_each ? with_a_seed_for_each_token(trial.front().members().front()) : std::nullopt;
+}
+
+std::optional<Trial> Waivers::without_circumstances(const Trial& trial) const {
   Trial control = trial;
   for (const Property property : waived_.members()) {
     if (table_[property].remove == nullptr) continue;

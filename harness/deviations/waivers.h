@@ -37,11 +37,14 @@ class Waivers {
   // Judges a trial, and sets apart the failures that are excused.
   Assessment assess(const Trial& trial, std::span<const Reply> replies) const;
 
-  // The trial with each waived circumstance, such as top-k, taken out; or nothing if it has none,
-  // or the subject cannot take the result. A fault that is still there has another cause.
+  // A form of an excused trial on which the waived fault cannot show, so that any failure of it has
+  // another cause. It has each waived circumstance, such as top-k, taken out, or a seed for each
+  // token.
   std::optional<Trial> control_for(const Trial& trial) const;
 
  private:
+  // Nothing if it has none, or the subject cannot take the result.
+  std::optional<Trial> without_circumstances(const Trial& trial) const;
   Excuse by_mistakes(const Seen& seen) const;
   Excuse by_properties(const Seen& seen) const;
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 #include <optional>
+#include <set>
 
 #include "harness/judge/frequencies.h"
 #include "harness/judge/statistics.h"
@@ -14,6 +15,8 @@
 namespace nucert::harness {
 namespace {
 
+// Fewer single tokens than this are left to the checks of each step.
+constexpr std::size_t kLeastPooled = 256;
 // Pairs of streams are compared among this many.
 constexpr std::size_t kComparedStreams = 8;
 // Beyond the counts of tokens and prefixes: under 150 lags, 1 repeat, 7 * 3 comparisons and the
@@ -34,6 +37,7 @@ struct Stream {
   const Exchange* exchange;
   const Case* request;
   std::span<const Id> tokens;
+  bool pooled = false;  // Each token is from a request of its own, and the exchange is one of them.
 };
 
 bool same_question(const Case& a, const Case& b) {
@@ -43,6 +47,24 @@ bool same_question(const Case& a, const Case& b) {
 
 bool same_randomness(const Case& a, const Case& b) {
   return a.seeded() ? a.seed == b.seed : a.draws.front() == b.draws.front();
+}
+
+// Requests for one token, which differ only in their seeds, make a stream together.
+std::optional<Stream> pooled_stream(std::span<const Exchange> answered, std::vector<Id>& tokens) {
+  if (answered.size() < kLeastPooled) return std::nullopt;
+  std::set<std::int64_t> seeds;
+  const Exchange* last = &answered.back();
+  if (last->request->rows.empty()) return std::nullopt;
+  for (const Exchange& exchange : answered) {
+    const Case& request = *exchange.request;
+    if (!request.seeded() || exchange.reply->tokens.size() != 1 ||
+        !same_question(request, *last->request) || !seeds.insert(request.seed).second)
+      continue;
+    tokens.push_back(exchange.reply->tokens.front());
+    if (!last->excused) last = &exchange;
+  }
+  if (tokens.size() < kLeastPooled) return std::nullopt;
+  return Stream{last, last->request, tokens, true};
 }
 
 // The streams of one trial that ask the same question.
@@ -91,7 +113,7 @@ class StreamGroup {
   bool fail(const Miss& missed, const Stream& at, bool across_cases, Mismatch mismatch) {
     Failure failure =
         record_.failure(missed, *at.exchange, std::move(mismatch.allowed), std::move(mismatch.got));
-    failure.across_cases = across_cases;
+    failure.across_cases = across_cases || at.pooled;
     stands_ = stands_ || record_.add(std::move(failure)) == Excuse::Kind::kNone;
     return false;
   }
@@ -305,7 +327,11 @@ void check_streams(std::span<const Exchange> answered, TrialRecord& record) {
     if (asks_for_stream(*exchange.request) && exchange.reply->tokens.size() >= kLeastDraws)
       streams.push_back({&exchange, exchange.request, exchange.reply->tokens});
   }
+  std::vector<Id> pool;
+  if (const std::optional<Stream> pooled = pooled_stream(answered, pool))
+    streams.push_back(*pooled);
   std::size_t counts = 0;
+
   std::vector<std::vector<const Stream*>> groups;
   for (const Stream& stream : streams) {
     counts += kOtherCountsPerStream;
