@@ -139,3 +139,14 @@ def test_every_listed_log_probability_is_judged(returns, shown, expected):
     result = certify(with_logprobs(shown), effort="smoke", **declared)
     failed = status(result, "log-probability") == "failed"
     assert (failed, bool(result)) == (expected == "failed", expected == "passed")
+
+
+@pytest.mark.parametrize(("dtype", "returned"), [("f32", "f4"), ("f64", "f8"), ("f32", "f2")])
+def test_a_token_may_be_too_light_to_show_after_a_late_temperature(dtype, returned):
+    def adapter(request):
+        kept = nucert.nucleus(request.logits, request.top_p)
+        logits = np.full_like(request.logits, -np.inf)
+        logits[kept] = (request.logits[kept] - request.logits.max()) / request.temperature
+        return softmax(logits).astype(returned)
+
+    assert certify(adapter, returns="probs", chain=["top_p", "temperature"], dtype=dtype)

@@ -193,7 +193,10 @@ bool allows(const Variant& variant, const Answer& answer, Stakes stakes) {
                                 [&](double draw) { return variant.judged_draws.has(draw); });
   if (!variant.is_valid()) return false;
   StepJudge judge(variant.row, variant.settings, variant.dtype, variant.terms);
-  const auto allows_set = [&](const std::vector<Id>& kept) {
+  const auto allows_set = [&](std::vector<Id> kept) {
+    std::ranges::sort(kept);
+    if (reply.returned && variant.labels.empty())
+      kept = with_vanished(judge, *reply.returned, std::move(kept));
     return allows_kept(variant, judge, kept) && allows_values(variant, judge, reply, kept);
   };
   if (answer.request.op == Op::kNucleus) return allows_set(reply.tokens);

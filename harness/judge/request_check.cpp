@@ -299,6 +299,7 @@ class RequestCheck {
     std::sort(ids.begin(), ids.end());
     if (std::adjacent_find(ids.begin(), ids.end()) != ids.end())
       return fail_to_reply("each ID once");
+    if (reply_.returned) ids = with_vanished(judge_for(0), *reply_.returned, std::move(ids));
     if (!check_step(0, {Observation::Kind::kKept, ids, {}})) return false;
     const auto is_kept = [&](Id token) {
       return std::binary_search(ids.begin(), ids.end(), token);

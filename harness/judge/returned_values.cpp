@@ -10,7 +10,7 @@
 namespace nucert::harness {
 namespace {
 
-using Form = ReturnedRow::Kind;
+using RowKind = ReturnedRow::Kind;
 
 // A filter may take one softmax to find its cut, and another to give its values.
 constexpr Mass kSoftmaxes = 2;
@@ -51,7 +51,7 @@ class ValueCheck {
     if (std::ranges::all_of(kept, [&](Id id) { return value(id) == returned_.mask(); }))
       return {Mismatch{"some weight on the tokens that it kept", got(kept.front())}};
     NumbersResult result = check_ratios(kept);
-    if (!result.mismatch && returned_.kind == Form::kProbs) result.mismatch = check_sum(kept);
+    if (!result.mismatch && returned_.kind == RowKind::kProbs) result.mismatch = check_sum(kept);
     return result;
   }
 
@@ -85,7 +85,7 @@ class ValueCheck {
   // Logits that fit the arithmetic need not fit the type in which they come back.
   bool may_overflow() const {
     const Mass magnitude = std::abs(row_.logits.front()) + std::abs(row_.logits.back());
-    return returned_.kind == Form::kLogits &&
+    return returned_.kind == RowKind::kLogits &&
            magnitude / std::min(weighed_.temperature, 1.0) >= largest(returned_.dtype);
   }
 
@@ -93,7 +93,7 @@ class ValueCheck {
   Interval observed(Id id) const {
     const Mass number = value(id);
     if (number == -INFINITY) return {-INFINITY, -INFINITY};
-    if (returned_.kind == Form::kLogits) {
+    if (returned_.kind == RowKind::kLogits) {
       const Mass error = unit_ * std::abs(number) + least_ / std::min(weighed_.temperature, 1.0);
       return {number - error, number + error};
     }
@@ -138,7 +138,7 @@ class ValueCheck {
 
   Mismatch ratio_mismatch(Id heavy, Id light) const {
     const Mass most = expected(heavy).high - expected(light).low;
-    const bool logits = returned_.kind == Form::kLogits;
+    const bool logits = returned_.kind == RowKind::kLogits;
     const std::string pair = std::to_string(heavy) + (logits ? " less" : " over") +
                              " that of token " + std::to_string(light);
     return {std::string(name_of(returned_.kind)) + " in which the value of token " + pair +
@@ -177,6 +177,31 @@ class ValueCheck {
 };
 
 }  // namespace
+
+std::vector<Id> with_vanished(const StepJudge& judge, const ReturnedRow& returned,
+                              std::vector<Id> kept) {
+  const auto allowed = [&](const std::vector<Id>& ids) {
+    return std::ranges::any_of(judge.readings(),
+                               [&](const Reading& one) { return one.fit_kept(ids).allowed; });
+  };
+  const Weighed& weighed = *judge.readings().front().basis().for_draw;
+  const Mass least = returned.kind == RowKind::kLogits
+                         ? 0
+                         : 2 * smallest_normal(returned.dtype) * weighed.sums.back();
+  const auto visible = static_cast<std::size_t>(
+      std::ranges::count_if(weighed.weights, [&](Mass weight) { return weight > least; }));
+  if (kept.empty() || visible == judge.row().size() || allowed(kept)) return kept;
+  for (const Reading& reading : judge.readings()) {
+    std::vector<Id> ids = kept;
+    for (std::size_t place = visible; place < reading.sizes().least; ++place) {
+      if (!std::ranges::binary_search(kept, judge.row().ranking[place]))
+        ids.push_back(judge.row().ranking[place]);
+    }
+    std::ranges::sort(ids);
+    if (allowed(ids)) return ids;
+  }
+  return kept;
+}
 
 NumbersResult check_returned_values(const StepJudge& judge, const ReturnedRow& returned,
                                     std::span<const Id> kept) {
