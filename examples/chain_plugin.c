@@ -1,5 +1,6 @@
 /* A whole float32 sampler as a nucert plugin: bias, penalties, top-k, top-p, min-p and then
- * temperature. It returns each token with its log-probability, its kept set and their probabilities.
+ * temperature. It returns each token with its log-probability, its kept set and their
+ * probabilities.
  *
  *     cc -shared -fPIC -I certify/include examples/chain_plugin.c -lm -o chain_plugin.so
  *     nucert certify --plugin chain_plugin.so
@@ -82,7 +83,8 @@ static void sample_row(const nucert_request_v2* request, nucert_reply_v2* reply)
 
   const float temperature = (float)request->settings->temperature;
   const float total = total_weight(ranking, kept, temperature);
-  for (size_t at = 0; at < kept; ++at) reply->values[ranking[at].id] = weight(ranking, at, temperature) / total;
+  for (size_t at = 0; at < kept; ++at)
+    reply->values[ranking[at].id] = weight(ranking, at, temperature) / total;
   for (size_t i = 0; i < request->count; ++i) {
     size_t place = 0;
     float mass = 1;
@@ -113,7 +115,7 @@ const nucert_ops_v2* nucert_plugin_v2(void) {
       .batches = 1,
       .reports_kept = 1,
       .sample = sample,
-.returns = NUCERT_RETURNS_PROBS,
+      .returns = NUCERT_RETURNS_PROBS,
   };
   return &ops;
 }

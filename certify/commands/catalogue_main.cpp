@@ -9,7 +9,7 @@
 //   departures  Screens each fault under each departure that does not permit it. It must still be
 //               rejected, or else its property must not be reported as passed.
 //   waivers     Waives what the findings of each fault say to. It must then be certified.
-//   misses      Fails for each known miss that none of its samplers shows on any of the seeds.
+//   misses      Fails for each known miss that none of its samplers shows on its own seed.
 
 //
 // WHICH is "honest", "faulty" (offering all their ops), "long-row" (those of them that need a long
@@ -106,11 +106,6 @@ std::vector<std::string> waivers_for(const MistakeFinding& mistake) {
   return {std::string(name_of(mistake.example.property))};
 }
 
-struct Seeds {
-  std::uint64_t first;
-  std::uint64_t last;
-};
-
 class Matrix {
  public:
   explicit Matrix(Effort effort) : effort_(effort) {}
@@ -189,17 +184,16 @@ class Matrix {
   }
 
   // A line that excuses nothing today would hide the miss if it came back.
-  void require_missed(const KnownMiss& miss, const std::vector<Entry>& entries, Seeds seeds) {
+  void require_missed(const KnownMiss& miss, const std::vector<Entry>& entries) {
     const int before = known_;
-    for (std::uint64_t seed = seeds.first; seed <= seeds.last; ++seed) {
-      for (const Entry& entry : entries) {
-        if (!entry.description.name.starts_with(miss.name)) continue;
-        if (miss.shortfall == Shortfall::kNotRejected)
-          screen(entry, miss.under, seed);
-        else if (entry.has_all_ops())
-          run(entry, seed);
-        if (known_ > before) return;
+    for (const Entry& entry : entries) {
+      if (!entry.description.name.starts_with(miss.name)) continue;
+      if (miss.shortfall == Shortfall::kNotRejected) {
+        screen(entry, miss.under, miss.seed);
+      } else if (entry.has_all_ops()) {
+        run(entry, miss.seed);
       }
+      if (known_ > before) return;
     }
     fmt::print("STALE  {} is no longer missed: take it out of known_misses.cpp\n", miss.name);
     ++failed_;
@@ -343,15 +337,15 @@ int run(const std::vector<std::string>& words) {
         fmt::join(checks, "|")));
   }
   const std::vector<Entry> chosen = chosen_entries(word(1, ""), word(5, ""));
-  const Seeds seeds = {std::stoull(word(2, "1")), std::stoull(word(3, "1"))};
+
   Matrix matrix(choice<Effort>("the effort", word(4, "quick")));
   if (command == "misses") {
     for (const KnownMiss& miss : known_misses()) {
-      if (miss.name.starts_with(word(1, ""))) matrix.require_missed(miss, chosen, seeds);
+      if (miss.name.starts_with(word(1, ""))) matrix.require_missed(miss, chosen);
     }
     return matrix.finish();
   }
-  for (std::uint64_t seed = seeds.first; seed <= seeds.last; ++seed) {
+  for (std::uint64_t seed = std::stoull(word(2, "1")); seed <= std::stoull(word(3, "1")); ++seed) {
     for (const Entry& entry : chosen) check(matrix, command, entry, seed);
   }
   // At one length, some properties cannot be checked.

@@ -88,7 +88,12 @@ void read_chain(const Json& object, Description& description) {
 }
 
 void take_preset(const EnginePreset& engine, Description& description) {
-  description.chain = engine.chain;
+  // A preset orders the links, and gives a sampler none that it lacks.
+  Chain chain = Chain::none();
+  for (const Link link : engine.chain) {
+    if (link != Link::kTopP || description.has_top_p()) chain.add(link);
+  }
+  description.chain = chain;
   description.history = engine.history;
   description.departures |= engine.departures;
   if (!engine.logprobs) return;

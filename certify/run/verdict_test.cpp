@@ -260,6 +260,9 @@ TEST(Departures, TinyTemperatureGreedyPermitsThatAlone) {
   EXPECT_TRUE(is(kCertified, recorded(subject, {greedy})));
   EXPECT_TRUE(is(kCertified, recorded(subject, {honest})));
   EXPECT_TRUE(is(kRejected, recorded(subject, {greedy, fault("temperature-twice")})));
+  subject.departures.add(Departure::kAnyTie);
+  EXPECT_TRUE(is(kCertified, recorded(subject, {greedy})));
+  EXPECT_TRUE(is(kCertified, recorded(subject, {honest})));
 }
 
 // It answers rightly from the moment that it is asked to explain itself.

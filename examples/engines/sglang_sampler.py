@@ -98,7 +98,7 @@ PENALTIES = {"presence_penalty": (-2, 2), "frequency_penalty": (-2, 2)}
 CHAIN = {"links": ALL_LINKS, "ranges": PENALTIES | {"repetition_penalty": (0.01, 2)}}
 DRAWS = {"returns": "token", "randomness": "global", "links": ["temperature", "top_k"]}
 ROUTES: dict[str, tuple[Any, dict[str, Any]]] = {
-    "filter": (kept, CHAIN | {"returns": "probs"}),
+    "filter": (kept, CHAIN | {"returns": "weights"}),
     "sampler": (draw, DRAWS | {"returns": ["token", "row_logprobs"], "logprobs": "temperature"}),
     "top-k": (draw_from_the_top_k, DRAWS | {"ranges": {"top_k": (1, 100)}}),
     "uncut": (draw_uncut, DRAWS | {"links": ["temperature"], "chain": ["temperature"]}),

@@ -23,6 +23,7 @@ struct KnownMiss {
   Shortfall shortfall = Shortfall::kNotRejected;
   Effort up_to = Effort::kQuick;  // A greater effort must get it right.
   Departures under;               // If any, it is missed only when they are allowed.
+  std::uint64_t seed = 1;         // One on which it is missed.
 };
 
 std::vector<KnownMiss> known_misses();
