@@ -248,7 +248,15 @@ def test_only_a_chain_can_leave_top_p_out(certify):
     absent = verdict(chain=["top_k"])
     assert (absent.code, "faithful, without top-p." in absent.text) == (0, True)
     served = shlex.join([NUCERT, "serve"])
-    described = json.dumps({"protocol": 1, "ops": ["nucleus"], "features": ["top_k"], "chain": ["top_k"], "vocab": [1, 40]})
+    described = json.dumps(
+        {
+            "protocol": 1,
+            "ops": ["nucleus"],
+            "features": ["top_k"],
+            "chain": ["top_k"],
+            "vocab": [1, 40],
+        }
+    )
     adapter = f"read -r line; echo {shlex.quote(described)}; exec {served}"
     liked = certify("--like", "vllm", "--", "sh", "-c", adapter)
     assert (liked.code, "without top-p" in liked.text) == (0, True)

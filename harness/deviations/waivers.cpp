@@ -19,7 +19,7 @@ using diagnose::Deviations;
 Cause parsed_waiver(std::string_view text) {
   const auto split_off = [&](char mark) {
     const std::size_t at = std::min(text.find(mark), text.size());
-    const std::string rest(text.substr(std::min(at + 1, text.size())));
+    std::string rest(text.substr(std::min(at + 1, text.size())));
     text = text.substr(0, at);
     return rest;
   };
