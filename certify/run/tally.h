@@ -15,7 +15,7 @@ struct TrialAt {
   bool control = false;   // Without the circumstances that are waived.
   std::uint64_t values = 0;
 
-  auto operator<=>(const TrialAt&) const = default;
+  auto operator<=>(const TrialAt&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct Occurrence {
