@@ -171,14 +171,13 @@ bool has_equal_rows(const Seen& seen, const Passes& passes) {
 }
 
 // A server's stream joins many requests, each with its own seed. If those are ignored it repeats
-// itself, which skews its frequencies too. The part that repeats must be a fair sample.
-bool repeats_itself(const Seen& seen, const Passes& passes) {
+// itself, which skews its frequencies too. A sampler that never draws repeats itself as well.
+bool repeats_itself(const Seen& seen, const Passes& /*passes*/) {
   const std::span<const Id> tokens = failing_tokens(seen);
   if (!fails_a_count(seen) || is_constant(tokens)) return false;
-  for (std::size_t period = kLeastDraws; period + kLeastDraws / 2 <= tokens.size(); ++period) {
-    if (!std::ranges::equal(tokens.subspan(period), tokens.first(tokens.size() - period))) continue;
-    return passes(first_tokens_of(seen.member(), period),
-                  Reply::answer({tokens.data(), tokens.data() + period}));
+  for (std::size_t period = 2; period + kLeastDraws / 2 <= tokens.size(); ++period) {
+    if (std::ranges::equal(tokens.subspan(period), tokens.first(tokens.size() - period)))
+      return true;
   }
   return false;
 }
