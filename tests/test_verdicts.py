@@ -227,7 +227,7 @@ def test_a_finding_prints_the_waiver_that_excuses_it_alone(certify):
         return "--cmd", catalogue(f"{fault}/nucleus/f32"), "--declare", '{"vocab": [1, 60]}'
 
     cold = words("tiny-temperature-is-greedy")
-    outcome = certify(*cold, "--fail-fast")
+    outcome = certify(*cold)
     flag = re.search(r"^  waive +(.*)", outcome.text, re.MULTILINE)[1].split()
     assert (outcome.code, flag) == (1, ["--waive", "wrong-temperature=1e-05"])
     assert outcome.report["would_certify_with"] == ["tiny-temperature-greedy"]
