@@ -190,6 +190,21 @@ def test_a_fault_in_the_chain_plugin_is_rejected(old, new, charged, examples, ce
     assert charged in outcome.status("failed")
 
 
+@pytest.mark.parametrize(("first", "code"), [("0", 0), ("1", 1)], ids=["whole", "without-the-best"])
+def test_a_plugin_has_its_row_of_logprobs_judged(first, code, examples, certify):
+    source = examples / "chain_plugin.c"
+    draws = "  for (size_t i = 0; i < request->count; ++i) {"
+    row = (
+        f"  for (size_t at = {first}; reply->row_logprobs != NULL && at < kept; ++at)\n"
+        "    reply->row_logprobs[ranking[at].id] =\n"
+        "        (ranking[at].logit - ranking[0].logit) / temperature - logf(total);\n"
+    )
+    edit(source, draws, row + draws)
+    edit(source, ".sample = sample,", ".sample = sample, .reports_row_logprobs = 1,")
+    outcome = certify("--plugin", plugin_from(source), "--effort", "smoke")
+    assert (outcome.code, list(outcome.status("failed"))) == (code, ["log-probability"] * code)
+
+
 @pytest.mark.parametrize(("written", "status"), [(";", "not-checked"), ("= NAN;", "failed")])
 def test_a_preset_excuses_missing_logprobs_but_not_wrong_ones(written, status, examples, certify):
     source = examples / "chain_plugin.c"

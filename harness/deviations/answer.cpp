@@ -38,13 +38,6 @@ void keep_only(Check check, Reply& reply) {
   reply.listed.clear();
 }
 
-Case first_tokens_of(Case request, std::size_t count) {
-  request.settings.logprobs.reset();
-  (request.generates() ? request.max_new_tokens : request.count) = static_cast<std::int64_t>(count);
-  if (request.generates()) request.rows.resize(count);
-  return request;
-}
-
 void pool(Answer& answer, const Answer& more) {
   if (answer.reply.kind != Reply::Kind::kAnswer) return;
   if (more.reply.kind != Reply::Kind::kAnswer) {

@@ -25,9 +25,6 @@ std::vector<Answer> answers_to(const Case& request, const Reply& reply);
 // Takes out the numbers that this check does not look at, so that each mistake is named alone.
 void keep_only(Check check, Reply& reply);
 
-// A seeded request, cut down to its first tokens and without log-probabilities.
-Case first_tokens_of(Case request, std::size_t count);
-
 // Adds the tokens of another answer to the same question.
 void pool(Answer& answer, const Answer& more);
 

@@ -140,9 +140,7 @@ std::function<Variants(Variant)> ordering(Before before) {
 // The cut is made in sorted order, and applied to the row in ID order.
 Variants keeping_first_ids(const Variant& variant) {
   const Ranking ranking(variant);
-  Values by_id(variant.row.size());
-  for (std::size_t place = 0; place < ranking.ids.size(); ++place)
-    by_id[ranking.ids[place]] = ranking.weights[place];
+  const Values by_id = ranking.weights_by_id(variant.row.size());
   Variants variants;
   for (const std::size_t size : ranking.sizes) {
     std::vector<Id> ids(size);

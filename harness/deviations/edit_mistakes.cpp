@@ -184,9 +184,7 @@ Deviation editing_last(Link link) {
             if (!unedited.is_valid()) return Variants{variant};
             const Ranking cut(unedited);
             const Ranking edited(variant);
-            Values by_id(variant.row.size());
-            for (std::size_t place = 0; place < edited.ids.size(); ++place)
-              by_id[edited.ids[place]] = edited.weights[place];
+            const Values by_id = edited.weights_by_id(variant.row.size());
             Variants variants;
             for (const std::size_t size : cut.sizes) {
               const std::vector<Id> ids(cut.ids.begin(),

@@ -22,10 +22,6 @@ std::optional<Case> stream(Bench& bench, std::int64_t seed) {
   return request;
 }
 
-bool is_constant(std::span<const Id> tokens) {
-  return std::ranges::adjacent_find(tokens, std::not_equal_to<>()) == tokens.end();
-}
-
 // Empty if the subject did not give the whole stream.
 Tokens tokens_for(Bench& bench, std::int64_t seed) {
   const std::optional<Case> request = stream(bench, seed);

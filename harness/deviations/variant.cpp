@@ -278,6 +278,12 @@ Ranking::Ranking(const Variant& variant) {
   if (sizes.empty()) sizes = {contract.sizes().least};
 }
 
+Values Ranking::weights_by_id(std::size_t length) const {
+  Values by_id(length);
+  for (std::size_t place = 0; place < ids.size(); ++place) by_id[ids[place]] = weights[place];
+  return by_id;
+}
+
 Chain with_link_at(Chain chain, Link link, std::size_t position) {
   if (!chain.has(link)) chain.add(link);
   return chain.moved(chain.position(link), std::min(position, chain.size() - 1));

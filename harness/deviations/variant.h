@@ -56,6 +56,8 @@ Reply typical_reply(const Variant& variant, const Case& request, bool with_logpr
 struct Ranking {
   explicit Ranking(const Variant& variant);
 
+  Values weights_by_id(std::size_t length) const;
+
   std::vector<Id> ids;
   Values logits;
   Values weights;                  // At the draw, by place. They sum to 1.

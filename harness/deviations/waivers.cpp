@@ -66,8 +66,9 @@ std::optional<Trial> with_a_seed_for_each_token(const Case& stream) {
   constexpr std::size_t kLongestRow = 64;
   if (!stream.seeded() || !asks_for_stream(stream) || stream.longest_row() > kLongestRow)
     return std::nullopt;
-  Case single = diagnose::first_tokens_of(stream, 1);
-  single.settings.logprobs = stream.settings.logprobs;
+  Case single = stream;
+  (single.generates() ? single.max_new_tokens : single.count) = 1;
+  single.rows.resize(1);
   Trial trial(kSeeds, single);
   Random random(static_cast<std::uint64_t>(stream.seed));
   for (Case& request : trial) request.seed = static_cast<std::int64_t>(random.next() % INT32_MAX);

@@ -74,9 +74,7 @@ class TrialCheck {
     if (!record_.terms.may_take_for_greedy(asked->settings)) return asked;
     // Among ties one answer may fit either way. It is then taken as it was asked, unless it is a
     // stream of one token, which only greedy decoding would give.
-    const std::vector<Id>& tokens = exchange.reply->tokens;
-    const bool one_token = asks_for_stream(*asked) &&
-                           std::ranges::adjacent_find(tokens, std::not_equal_to()) == tokens.end();
+    const bool one_token = asks_for_stream(*asked) && is_constant(exchange.reply->tokens);
     TrialRecord scratch = record_.blank();
     if (!one_token && check_request(exchange, scratch)) return asked;
     exchange.request = &greedy_.emplace_back(*asked);

@@ -317,6 +317,10 @@ bool draws_from_one_distribution(const Case& request) {
                                   [&](const Values& other) { return other == row; });
 }
 
+bool is_constant(std::span<const Id> tokens) {
+  return std::ranges::adjacent_find(tokens, std::not_equal_to<>()) == tokens.end();
+}
+
 CountTest test_for_one_stream(std::size_t row_length) {
   return CountTest(kSharesOfBudget * (kOtherCountsPerStream + kCountsPerToken * row_length));
 }

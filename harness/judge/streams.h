@@ -17,6 +17,8 @@ bool draws_from_one_distribution(const Case& request);
 // And for enough of them to be counted.
 bool asks_for_stream(const Case& request);
 
+bool is_constant(std::span<const Id> tokens);
+
 // The test that a trial of one such request gets.
 CountTest test_for_one_stream(std::size_t row_length);
 
