@@ -44,7 +44,7 @@ SamplerTarget make_sampler_target(const std::vector<std::string>& arguments) {
   }
   const std::string name = flag_value(arguments, "--subject").value_or("");
   const catalogue::Entry entry = catalogue::entry_named(name);
-  return {std::make_unique<catalogue::PlainSampler>(entry.description, entry.change), entry.level};
+  return {catalogue::make_sampler(entry), entry.level};
 }
 
 }  // namespace nucert::harness::fuzz

@@ -47,12 +47,21 @@ void read_replies(std::string_view line) {
                   .draws = sample.draws,
                   .eos_token_id = 1,
                   .max_new_tokens = 2};
+  const ScenarioRequest decoded{.settings = {.prompt_tokens = {0}, .logprobs = Point::kRaw},
+                                .seed = 1,
+                                .max_new_tokens = 3,
+                                .constraints = {.eos_token_id = 1, .min_tokens = 1}};
+  const Case scenario{
+      .op = Op::kScenario,
+      .rows = filter.rows,
+      .scenario = {{decoded, decoded}, {{Event::Kind::kAdd, 0}, {Event::Kind::kAdd, 1}}}};
   for (const Case& request :
-       {filter, sample, loop, Case{.op = Op::kBatch, .requests = {sample, sample}}}) {
+       {filter, sample, loop, scenario, Case{.op = Op::kBatch, .requests = {sample, sample}}}) {
     assess({request}, std::vector{read_reply(line, request)}, terms);
   }
   const Description description = read_description(line);
-  require(description.least_vocab <= description.most_vocab && !description.row_ops().empty());
+  require(description.least_vocab <= description.most_vocab &&
+          !description.ops_in_effect().empty());
 }
 
 void read_all(const RowFile& file) {

@@ -46,9 +46,15 @@ PropertyRules frequency_penalty();
 PropertyRules link_order();
 PropertyRules log_probability();
 PropertyRules returned_values();
+PropertyRules request_independence();
+PropertyRules mask_obedience();
+PropertyRules lossless_speculation();
 
 using PropertyKind = PropertyRules::Kind;
 using FamilySize = Family::Size;
+
+// The test sees a bias of about 6.6 / sqrt(draws), which is 0.047 at this many.
+inline constexpr std::uint64_t kLeastFrequencyDraws = 20000;
 
 // For a property that stands or falls with one check.
 template <Check kCheck>
@@ -69,6 +75,12 @@ bool happened_where(const Miss& miss, const IsPresent& is_present) {
                      [&](const Values& row) { return is_present(row); });
 }
 
+// Likewise for a circumstance of a whole scenario.
+inline bool in_scenario_where(const Miss& miss, bool (*is_present)(const Scenario&)) {
+  return miss.in_scenario != nullptr && miss.symptom != Reply::Kind::kHang &&
+         is_present(miss.in_scenario->scenario);
+}
+
 // The three parts of a property that says "this link is applied rightly".
 template <Link kLink>
 bool link_matters(const Pass& pass) {
@@ -82,6 +94,7 @@ bool link_was_on(const Miss& miss) {
 template <Link kLink>
 void remove_link(Case& request) {
   reference::turn_off(kLink, request.settings);
+  for (ScenarioRequest& one : request.scenario.requests) reference::turn_off(kLink, one.settings);
 }
 
 }  // namespace nucert::harness

@@ -5,9 +5,6 @@ namespace nucert::harness {
 
 namespace {
 
-// The test sees a bias of about 6.6 / sqrt(draws), which is 0.047 at this many.
-constexpr std::uint64_t kLeastFrequencyDraws = 20000;
-
 void needs(Needs& needs) {
   if (!Needs(needs.terms).many_tokens(Op::kSample, Op::kGenerate).unmet()) return;
   needs.op(kDrawOps | kSeededOps, "sample, generate or one of their seeded forms")
@@ -70,7 +67,11 @@ PropertyRules frequencies() {
       .families = {{"many-draws", {0, 1, 3, 12}, FamilySize::kFixed, many_draws},
                    {"many-rows", {2, 10, 40, 400}, FamilySize::kFixed, many_rows},
                    {"many-rare-tokens", {0, 2, 10, 100}, FamilySize::kFixed, many_rare_tokens},
-                   {"very-rare-tokens", {0, 0, 1, 4}, FamilySize::kFixed, very_rare_tokens}}};
+                   {"very-rare-tokens", {0, 0, 1, 4}, FamilySize::kFixed, very_rare_tokens},
+                   {"counted-requests",
+                    {1, 14, 40, 200},
+                    FamilySize::kScenarios,
+                    focus_on_counted_scenario}}};
 }
 
 }  // namespace nucert::harness

@@ -47,18 +47,23 @@ PropertyRules seeding() {
           .specificity = 25,
           .least_cases = 1,
           .least_draws = kLeastPairs,
-          .needs = needs_own_generator,
+          .needs =
+              [](Needs& needs) {
+                needs_own_generator(needs);
+                if (!needs.terms.subject.row_ops().has_any(kSeededOps))
+                  needs.no(Departure::kSharedGenerator).no(Departure::kUnstableTies);
+              },
           .tested_by = passes<Check::kAcrossSeeds>,
           .explains =
               [](const Miss& miss) {
-                return miss.check == Check::kAcrossSeeds ||
+                return miss.check == Check::kAcrossSeeds || miss.check == Check::kSameSeed ||
                        ((miss.check == Check::kSameLater || miss.check == Check::kSameAgain) &&
                         miss.request.seeded());
               },
-          .families = {
-              {"neighbouring-seeds", {1, 24, 80, 800}, FamilySize::kFixed, [](const Slot& slot) {
-                 focus_on_spread(slot.recipe, Structure::kSeeding, 400);
-               }}}};
+          .families =
+              {{"neighbouring-seeds", {1, 24, 80, 800}, FamilySize::kFixed, [](const Slot& slot) {
+                  focus_on_spread(slot.recipe, Structure::kSeeding, 400);
+                }}}};
 }
 
 PropertyRules batch_independence() {

@@ -22,7 +22,8 @@ bool explained_by_minimality(const Miss& miss) {
   constexpr double kNearAnEnd = 1e-3;
   const double top_p = miss.request.settings.top_p;
   const bool at_an_end = std::min(top_p, 1 - top_p) < kNearAnEnd;
-  if (miss.check == Check::kReply) return at_an_end && miss.symptom != Reply::Kind::kHang;
+  if (miss.check == Check::kReply)
+    return at_an_end && miss.in_scenario == nullptr && miss.symptom != Reply::Kind::kHang;
   if (miss.check == Check::kStep)
     return (miss.outside_row && at_an_end) || miss.step->fits_other_size();
   return miss.fits_other_size;
@@ -53,6 +54,18 @@ void usual_top_p(const Slot& slot) {
                  .seed = slot.recipe.seed};
 }
 
+// A scenario shows only tokens, so it takes some dozens from one row to show a nucleus. Top-p has
+// four turns, of which two have ties, and then temperature and each other cut have one.
+void cuts_in_scenarios(const Slot& slot) {
+  focus_on_scenario(slot, {.aim = ScenarioRecipe::Aim::kCuts});
+  const std::uint64_t turn = slot.effort == Effort::kSmoke ? 0 : slot.ordinal % 7;
+  const std::array<Link, 7> links = {Link::kTopP,        Link::kTopP, Link::kTopP, Link::kTopP,
+                                     Link::kTemperature, Link::kTopK, Link::kMinP};
+  slot.recipe.links = {links.at(turn)};
+  if (turn >= 2 && turn <= 3) slot.recipe.shape = Shape::kLevels;
+  slot.recipe.draws = links.at(turn) == Link::kTemperature ? 160 : 40;
+}
+
 void needs_for_minimality(Needs& needs) {
   needs.link(Link::kTopP)
       .that(!everyday_top_p(needs.terms.subject).empty(),
@@ -62,23 +75,26 @@ void needs_for_minimality(Needs& needs) {
 }  // namespace
 
 PropertyRules nucleus_minimality() {
-  return {
-      .id = Property::kNucleusMinimality,
-      .kind = PropertyKind::kLaw,
-      .statement = "The kept set is the shortest prefix of the ranking that reaches top_p.",
-      .specificity = 3,
-      .least_cases = kLeastExposingCases,
-      .needs = needs_for_minimality,
-      .tested_by = tests_minimality,
-      .explains = explained_by_minimality,
-      .families = {
-          {"cut-inside-token",
-           {40, 80, 200, 2000},
-           FamilySize::kFixed,
-           cut_inside_token,
-           [](const Terms& terms) { return terms.subject.offers(Link::kTopP); }},
-          {"usual-top-p", {16, 16, 40, 400}, FamilySize::kFixed, usual_top_p},
-          {"sum-ends-short", {10, 120, 400, 4000}, FamilySize::kFixed, sum_ends_short, always}}};
+  return {.id = Property::kNucleusMinimality,
+          .kind = PropertyKind::kLaw,
+          .statement = "The kept set is the shortest prefix of the ranking that reaches top_p.",
+          .specificity = 3,
+          .least_cases = kLeastExposingCases,
+          .needs = needs_for_minimality,
+          .tested_by = tests_minimality,
+          .explains = explained_by_minimality,
+          .families = {
+              {"cut-inside-token",
+               {40, 80, 200, 2000},
+               FamilySize::kFixed,
+               cut_inside_token,
+               [](const Terms& terms) { return terms.subject.offers(Link::kTopP); }},
+              {"usual-top-p", {16, 16, 40, 400}, FamilySize::kFixed, usual_top_p},
+              {"sum-ends-short", {10, 120, 400, 4000}, FamilySize::kFixed, sum_ends_short, always},
+              {"cuts-in-scenarios",
+               {60, 420, 1400, 14000},
+               FamilySize::kScenarios,
+               cuts_in_scenarios}}};
 }
 
 }  // namespace nucert::harness

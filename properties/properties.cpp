@@ -43,7 +43,10 @@ const PropertyTable& all_properties() {
                                     frequency_penalty(),
                                     link_order(),
                                     log_probability(),
-                                    returned_values()});
+                                    returned_values(),
+                                    request_independence(),
+                                    mask_obedience(),
+                                    lossless_speculation()});
   return table;
 }
 
@@ -55,6 +58,15 @@ Property property_of(Link link) {
 }
 
 std::optional<std::string> ruled_out(Property property, const Terms& terms) {
+  // The tables of scenarios are short and plain, so they reach no boundary and no extreme.
+  using enum Property;
+  constexpr Properties kOnlyOnRows = {
+      kRoundingFallback, kInclusiveThreshold, kStrictDraw,        kRenormalisation,
+      kScanOrder,        kStability,          kLongRows,          kCallIndependence,
+      kRepeatability,    kBatchInvariance,    kBatchIndependence, kValidation,
+      kLinkOrder,        kReturnedValues,     kDrawPerStep,       kOneDrawPerToken};
+  if (terms.subject.takes_only_scenarios() && kOnlyOnRows.has(property))
+    return "needs an op that takes rows";
   Needs needs(terms);
   if (info(property).needs != nullptr) info(property).needs(needs);
   return needs.unmet();

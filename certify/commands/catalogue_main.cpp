@@ -57,15 +57,27 @@ std::size_t longest_row(const Finding& finding) {
   return longest;
 }
 
+// The requests and the events of the shortest story that a report tells.
+std::pair<std::size_t, std::size_t> shortest_story(const Report& report) {
+  std::pair<std::size_t, std::size_t> shortest;
+  for (const Finding& finding : report.findings) {
+    std::pair<std::size_t, std::size_t> size;
+    for (const Case& one : finding.counterexample)
+      size = {size.first + one.scenario.requests.size(), size.second + one.scenario.script.size()};
+    shortest = shortest.first == 0 ? size : std::min(shortest, size);
+  }
+  return shortest;
+}
+
 double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
 // Far quicker than a certification, which goes on to look for causes and to shrink.
 bool fails_a_trial(const Entry& entry, const Terms& terms, Effort effort, std::uint64_t seed) {
-  PlainSampler sampler(entry.description, entry.change);
+  const std::unique_ptr<Subject> sampler = make_sampler(entry);
   const Plan plan(terms, effort, seed, {});
   for (std::uint64_t index = 0; index < plan.size(); ++index) {
     const std::optional<Trial> trial = plan.at(index).trial;
-    if (trial && !assess(*trial, ask(sampler, *trial), terms).failures.empty()) return true;
+    if (trial && !assess(*trial, ask(*sampler, *trial), terms).failures.empty()) return true;
   }
   return false;
 }
@@ -130,13 +142,18 @@ class Matrix {
       outcome = is_doubted(entry, decision) ? Outcome::kUnseen : Outcome::kWrong;
     } else if (entry.has_all_ops() && entry.diagnosis && !charged.has(*entry.diagnosis)) {
       outcome = Outcome::kMisnamed;
-    } else if (entry.has_all_ops() && tokens > kFewTokens &&
+    } else if (entry.has_all_ops() && !entry.engine && tokens > kFewTokens &&
                std::max(entry.conditions.least_row, entry.description.least_vocab) <= kFewTokens) {
       outcome = Outcome::kLarge;
     }
+    std::string size = fmt::format("{:>6} tokens", tokens);
+    if (const auto [requests, events] = shortest_story(report); requests > 0) {
+      size += fmt::format(", {} requests, {} events", requests, events);
+      ++stories_;
+      short_stories_ += requests <= 3 && events <= 8 ? 1 : 0;
+    }
     if (!record(outcome, entry.faulty, entry.description.name, seed, decision.verdict,
-                cpu_seconds() - start,
-                fmt::format("{:>6} tokens  {}", tokens, names_text(charged))))
+                cpu_seconds() - start, size + "  " + names_text(charged)))
       print_details(report, decision);
   }
 
@@ -212,6 +229,11 @@ class Matrix {
     std::ranges::sort(seconds_);
     fmt::print("CPU seconds: median {:.3f}, most {:.1f}, in all {:.0f}\n",
                seconds_[seconds_.size() / 2], seconds_.back(), cpu_seconds());
+    if (stories_ > 0)
+      fmt::print("{} of {} stories have at most 3 requests and 8 events\n", short_stories_,
+                 stories_);
+    // Some faults need a crowd, so only a run of many can be held to nine in ten.
+    failed_ += stories_ >= 20 && 10 * short_stories_ < 9 * stories_ ? 1 : 0;
     fmt::print("{} runs", seconds_.size());
     for (std::size_t outcome = 0; outcome < counts_.size(); ++outcome)
       fmt::print(", {} {}", counts_[outcome], kOutcomeWords[outcome]);
@@ -222,8 +244,7 @@ class Matrix {
  private:
   Report report_on(const Entry& entry, const Terms& terms, std::uint64_t seed,
                    const std::vector<std::string>& waivers = {}) const {
-    PlainSampler sampler(entry.description, entry.change);
-    return certify(sampler, terms, effort_, seed,
+    return certify(*make_sampler(entry), terms, effort_, seed,
                    {.waivers = waivers, .fail_fast = !entry.conditions.needs_whole_run});
   }
 
@@ -264,6 +285,8 @@ class Matrix {
   Effort effort_;
   int failed_ = 0;
   int known_ = 0;
+  int stories_ = 0;
+  int short_stories_ = 0;
   std::array<int, kOutcomeWords.size()> counts_{};
   std::vector<double> seconds_;
   Properties charged_;
@@ -306,8 +329,9 @@ std::vector<Entry> chosen_entries(const std::string& which, const std::string& v
 
 void check(Matrix& matrix, const std::string& command, const Entry& entry, std::uint64_t seed) {
   if (command == "departures") {
-    const Departures tried =
+    Departures tried =
         Departures::all() - entry.conditions.permitted_by - entry.description.departures;
+    if (!entry.engine) tried = tried - Departures{Departure::kSharedGenerator};
     for (const Departure departure : entry.faulty ? tried.members() : std::vector<Departure>())
       matrix.screen(entry, {departure}, seed);
   } else if (command == "waivers") {
@@ -326,8 +350,9 @@ int run(const std::vector<std::string>& words) {
   const std::string command = word(0, "");
   if (command == "serve") {
     const Entry entry = entry_named(word(1, ""));
-    MortalSampler sampler(entry.description, entry.change);
-    serve(sampler, stdout);
+    serve(*(entry.engine ? make_sampler(entry)
+                         : std::make_unique<MortalSampler>(entry.description, entry.change)),
+          stdout);
     return 0;
   }
   const std::set<std::string> checks = {"matrix", "screen", "departures", "waivers", "misses"};

@@ -343,7 +343,7 @@ void expect_pins(Group wanted, int slice = 0, int slices = 1) {
 
 TEST(CataloguedFaults, EachHaveAPin) {
   for (const catalogue::Entry& entry : catalogue::entries())
-    EXPECT_TRUE(!entry.faulty || !pin_of(entry).empty()) << entry.description.name;
+    EXPECT_TRUE(!entry.faulty || entry.engine || !pin_of(entry).empty()) << entry.description.name;
 }
 
 TEST(CataloguedFaults, GetTheirNames) { expect_pins(Group::kNamedThroughFirstOp); }

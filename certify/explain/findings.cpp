@@ -5,6 +5,7 @@
 
 #include "certify/explain/examination.h"
 #include "certify/explain/reproducer.h"
+#include "harness/explain/culprits.h"
 
 namespace nucert::harness {
 namespace {
@@ -178,6 +179,14 @@ class Investigator {
     cause.text += !finished             ? " The diagnosis was cut short."
                   : unexplained.empty() ? ""
                                         : " No known mistake reproduces that.";
+    if (finished && finding.counterexample[finding.failure.case_index].op == Op::kScenario) {
+      unless_stopped([&] {
+        cause =
+            diagnose::cause_in_scenario(finding.counterexample, finding.failure, inquiry_.subject,
+                                        inquiry_.waivers, inquiry_.plan.terms())
+                .value_or(cause);
+      });
+    }
     if (finished && finding.property == Property::kCallIndependence &&
         finding.counterexample.size() > 1 && !finding.failure.across_cases)
       cause = {
@@ -222,6 +231,7 @@ class Investigator {
       MistakeFinding& mistake = result_.mistakes[i];
       const Failure& failure = mistake.example.failure;
       const Case& request = mistake.example.counterexample.at(failure.case_index);
+      if (request.op == Op::kScenario) continue;
       // Real rows cannot tell one unknown mistake from another, and are sent singly.
       const bool measurable = mistake.cause.id == kUnknownCause &&
                               mistake.example.counterexample.size() == 1 &&

@@ -18,6 +18,14 @@ bool is_random(const Case& request) {
   return first.seeded() || first.uniform_draws;
 }
 
+// Tokens from a seed are the subject's own affair. So is how far a request gets before it is
+// removed, but the reference's answer is one that is right.
+bool has_known_answer(const Case& request) {
+  return !request.members().front().seeded() &&
+         std::ranges::all_of(request.scenario.requests,
+                             [](const ScenarioRequest& one) { return one.settings.greedy(); });
+}
+
 // A stored log-probability may have been printed with fewer digits than a double has.
 bool same_log_probability(double stored, double right) {
   return std::abs(stored - right) <= 1e-9 * (1 + std::abs(right));
@@ -37,6 +45,7 @@ Op op_of(const Json& object) {
   const bool seeded = object.contains("seed");
   if (object.contains("step_logits"))
     return seeded && !object.contains("random_values") ? Op::kGenerateSeeded : Op::kGenerate;
+  if (object.contains("script")) return Op::kScenario;
   if (object.contains("requests")) return Op::kBatch;
   return object.contains("draws") ? Op::kSample : seeded ? Op::kSampleSeeded : Op::kNucleus;
 }
@@ -47,7 +56,7 @@ StoredCase to_stored(const Json& object) {
   const Json* const expect = optional_key(object, "expect");
   if (expect == nullptr) return stored;
   stored.expected = to_reply(*expect, stored.request);
-  if (stored.request.members().front().seeded()) return stored;
+  if (!has_known_answer(stored.request)) return stored;
   const Reply right = ReferenceSubject().answer(stored.request);
   if (right.kind != Reply::Kind::kUnsupported && !same_answer(*stored.expected, right)) {
     throw InputError("expect is not the contract's answer, which is " +
@@ -126,8 +135,9 @@ std::string write_case_file(const Trial& trial, const std::string& note) {
     Json object = from_case(request);
     if (!text.empty()) object["with_previous"] = true;
     object["note"] = note;
-    const Reply right =
-        is_random(request) ? Reply{Reply::Kind::kUnsupported} : ReferenceSubject().answer(request);
+    const Reply right = is_random(request) || !has_known_answer(request)
+                            ? Reply{Reply::Kind::kUnsupported}
+                            : ReferenceSubject().answer(request);
     if (right.kind != Reply::Kind::kUnsupported)
       blank_errors(object["expect"] = from_reply(right, request));
     text += json_text(object) + "\n";

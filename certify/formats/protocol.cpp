@@ -11,8 +11,10 @@
 #include "certify/formats/chain_json.h"
 #include "certify/formats/protocol_json.h"
 #include "certify/formats/report_terms.h"
+#include "certify/formats/scenario_json.h"
 #include "harness/model/adapter_batch.h"
 #include "harness/model/native_row.h"
+#include "harness/model/scenario_rules.h"
 
 namespace nucert::harness {
 namespace {
@@ -24,9 +26,21 @@ const char* answer_key(const Case& request) {
   return request.op == Op::kNucleus ? "ids" : "tokens";
 }
 
-// A reply may have too many members, which the judge reports.
-const Case& member_at(const Case& batch, std::size_t index) {
-  return batch.requests[std::min(index, batch.requests.size() - 1)];
+// As much of a member as decides the form of its reply. A reply may have too many members, which
+// the judge reports.
+Case member_at(const Case& whole, std::size_t index) {
+  if (whole.op == Op::kBatch) {
+    const Case& member = whole.requests[std::min(index, whole.requests.size() - 1)];
+    return {
+        .op = member.op, .settings = {.logprobs = member.settings.logprobs}, .dtype = member.dtype};
+  }
+  // A request of a scenario is answered as a loop is.
+  return {.op = Op::kGenerateSeeded,
+          .settings = {.logprobs = whole.scenario.requests.front().settings.logprobs}};
+}
+
+bool has_members(const Case& request) {
+  return request.op == Op::kBatch || request.op == Op::kScenario;
 }
 
 // A value that its dtype cannot hold is taken as a cast would take it.
@@ -56,14 +70,31 @@ Values to_row(const Json& value, const std::string& what, Dtype dtype) {
   return row;
 }
 
+std::vector<Values> to_rows(const Json& list, const std::string& key, const char* each,
+                            Dtype dtype) {
+  std::vector<Values> rows;
+  for (const Json& row : to_list(list, key))
+    rows.push_back(to_row(row, each + std::to_string(rows.size()) + " of " + key, dtype));
+  return rows;
+}
+
+Case to_scenario(const Json& object) {
+  Case request{.op = Op::kScenario, .scenario = read_scenario(object)};
+  if (const Json* value = optional_key(object, "dtype"))
+    request.dtype = to_enum<Dtype>(*value, "dtype");
+  request.rows = to_rows(required_key(object, "rows"), "rows", "row ", request.dtype);
+  if (const Json* rows = optional_key(object, "draft_rows"))
+    request.scenario.draft_rows = to_rows(*rows, "draft_rows", "row ", request.dtype);
+  if (const auto flaw = flaw_of_scenario(request)) throw InputError(*flaw);
+  return request;
+}
+
 void read_rows(const Json& object, Case& request) {
   if (const Json* value = optional_key(object, "dtype"))
     request.dtype = to_enum<Dtype>(*value, "dtype");
   if (request.generates()) {
-    for (const Json& row : to_list(required_key(object, "step_logits"), "step_logits")) {
-      request.rows.push_back(to_row(
-          row, "step " + std::to_string(request.rows.size()) + " of step_logits", request.dtype));
-    }
+    request.rows =
+        to_rows(required_key(object, "step_logits"), "step_logits", "step ", request.dtype);
     return;
   }
   const bool probs = optional_key(object, "probs") != nullptr;
@@ -100,6 +131,12 @@ Json from_row(const Values& row, Dtype dtype, RowEncoding encoding) {
   std::string text(base64::encoded_size(bytes.size()), '=');
   base64::encode(text.data(), bytes.data(), bytes.size());
   return text;
+}
+
+Json from_rows(const std::vector<Values>& rows, Dtype dtype, RowEncoding encoding) {
+  Json list = Json::array();
+  for (const Values& row : rows) list.push_back(from_row(row, dtype, encoding));
+  return list;
 }
 
 // Whatever type a reply's row came back in, float64 holds it, so that is how it is written.
@@ -214,6 +251,14 @@ Json from_case(const Case& request, RowEncoding encoding) {
       object["requests"].push_back(from_case(member, encoding));
     return object;
   }
+  if (request.op == Op::kScenario) {
+    object["dtype"] = name_of(request.dtype);
+    write_scenario(request.scenario, object);
+    if (request.scenario.draft_tokens > 0)
+      object["draft_rows"] = from_rows(request.scenario.draft_rows, request.dtype, encoding);
+    object["rows"] = from_rows(request.rows, request.dtype, encoding);
+    return object;
+  }
   const Settings& settings = request.settings;
   // The row goes in last, since an ordered object copies what it holds whenever it grows.
   write_links(settings, object);
@@ -231,8 +276,7 @@ Json from_case(const Case& request, RowEncoding encoding) {
   object["eos_token_id"] = request.eos_token_id;
   object["max_new_tokens"] = request.max_new_tokens;
   if (request.op == Op::kGenerate) object["random_values"] = from_numbers(request.draws);
-  Json& rows = object["step_logits"] = Json::array();
-  for (const Values& row : request.rows) rows.push_back(from_row(row, request.dtype, encoding));
+  object["step_logits"] = from_rows(request.rows, request.dtype, encoding);
   return object;
 }
 
@@ -251,6 +295,7 @@ Case to_case(const Json& object) {
 
 Case to_case(const Json& object, Op op) {
   if (op == Op::kBatch) return to_batch(object);
+  if (op == Op::kScenario) return to_scenario(object);
   const auto integer = [&](const char* key) { return to_integer(required_key(object, key), key); };
   Case request{.op = op};
   read_rows(object, request);
@@ -277,7 +322,7 @@ Json from_reply(const Reply& reply, const Case& request) {
   Json object = Json::object();
   if (reply.kind != Reply::Kind::kAnswer) {
     object[reply.kind == Reply::Kind::kUnsupported ? "unsupported" : "error"] = reply.why;
-  } else if (request.op == Op::kBatch) {
+  } else if (has_members(request)) {
     object["replies"] = Json::array();
     for (const Reply& member : reply.replies)
       object["replies"].push_back(from_reply(member, member_at(request, object["replies"].size())));
@@ -298,7 +343,7 @@ Reply to_reply(const Json& object, const Case& request) {
     reply = Reply::failure(Reply::Kind::kError, *why);
   } else if (const auto why_not = reason_in(object, "unsupported")) {
     reply = Reply::failure(Reply::Kind::kUnsupported, *why_not);
-  } else if (request.op == Op::kBatch) {
+  } else if (has_members(request)) {
     for (const Json& member : to_list(required_key(object, "replies"), "replies"))
       reply.replies.push_back(to_reply(member, member_at(request, reply.replies.size())));
   } else {

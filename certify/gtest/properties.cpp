@@ -6,6 +6,7 @@
 
 #include "certify/explain/certify.h"
 #include "certify/formats/protocol.h"
+#include "harness/model/story.h"
 #include "harness/model/text.h"
 
 namespace nucert::harness {
@@ -36,8 +37,11 @@ void expect_property(Property property, const Report& report) {
   if (result.status == Status::kNotChecked) GTEST_SKIP() << result.note;
   if (result.finding == nullptr) return;
   std::string text;
-  for (const Case& request : result.finding->counterexample)
+  for (const Case& request : result.finding->counterexample) {
     text += "case    " + write_request(request).substr(0, 2000) + "\n";
+    if (request.op == Op::kScenario)
+      text += "story   " + story_of(request, "").front().second + "\n";
+  }
   text += "allowed " + result.finding->failure.allowed + "\ngot     " +
           result.finding->failure.got + "\n" + diagnosis_of(*result.finding, report.mistakes);
   for (const MistakeFinding& mistake : report.mistakes) {

@@ -6,6 +6,7 @@
 
 #include "certify/formats/protocol.h"
 #include "harness/links/links.h"
+#include "harness/model/story.h"
 #include "harness/model/text.h"
 #include "harness/shrink/believable.h"
 
@@ -63,6 +64,10 @@ std::string case_text(Case request, const Description* subject) {
 // A batch has a line for each row. Of a large one, the first rows and the failing one are shown.
 void add_case(Facts& facts, const std::string& label, const Case& request, std::size_t failing_row,
               const Description* subject) {
+  if (request.op == Op::kScenario) {
+    std::ranges::move(story_of(request, label), std::back_inserter(facts));
+    return;
+  }
   if (request.op != Op::kBatch) {
     facts.emplace_back(label, case_text(request, subject));
     return;
@@ -138,7 +143,10 @@ std::string mistake_title(const MistakeFinding& mistake) {
 
 Facts mistake_facts(const MistakeFinding& mistake, const Report& report) {
   Facts facts = facts_of(mistake.example, &report.setup.terms.subject);
-  if (!mistake.waived) facts.emplace_back("matters", impact_text(mistake));
+  const Finding& example = mistake.example;
+  // How much a mistake matters is measured on single rows.
+  const bool on_rows = example.counterexample.at(example.failure.case_index).op != Op::kScenario;
+  if (!mistake.waived && on_rows) facts.emplace_back("matters", impact_text(mistake));
   std::uint64_t failures = 0;
   std::string broken;
   for (const Finding& finding : report.findings) {

@@ -58,6 +58,8 @@ Sent to_sent(const Json& object) {
         extent_at(object, std::string(name_of(link)).c_str());
   for (const Json& length : to_list(required_key(object, "listed_lengths"), "listed_lengths"))
     sent.listed_lengths.insert(static_cast<std::size_t>(to_integer(length, "a length")));
+  if (const Json* features = optional_key(object, "scenario_features"))
+    sent.scenario_features = to_enums<Feature>(*features, "scenario_features");
   return sent;
 }
 
@@ -158,6 +160,8 @@ Json from_sent(const Sent& sent) {
                  {"listed_lengths", sent.listed_lengths},
                  {"magnitudes", from_extent(sent.magnitudes)},
                  {"dtypes", from_enums(sent.dtypes)}};
+  if (!sent.scenario_features.empty())
+    object["scenario_features"] = from_enums(sent.scenario_features);
   for (const Link link : Chain())
     object[std::string(name_of(link))] =
         from_extent(sent.settings.at(static_cast<std::size_t>(link)));

@@ -74,17 +74,33 @@ class Scope {
         : checked_.has(Property::kStability) ? "logits of any magnitude"
                                              : "logits of ordinary magnitude only";
     const bool half = subject_.has_half_arithmetic();
-    return fmt::format("Rows had {} tokens in {}, with {}.{} {}", lengths, names_text(sent.dtypes),
+    return fmt::format("Rows had {} tokens in {}, with {}.{}{}", lengths, names_text(sent.dtypes),
                        magnitudes,
                        half ? fmt::format(" The rounding of {} arithmetic was allowed.",
                                           name_of(*subject_.arithmetic))
                             : "",
                        checked_.has(Property::kBatchInvariance)
-                           ? fmt::format("Batches had up to {} rows.", ledger_.largest_batch)
-                           : "Batches were not checked.");
+                           ? fmt::format(" Batches had up to {} rows.", ledger_.largest_batch)
+                       : subject_.takes_scenarios() ? ""
+                                                    : " Batches were not checked.");
+  }
+
+  std::string scenarios() const {
+    if (!subject_.takes_scenarios()) return "";
+    const EnumSet<Feature> sent = ledger_.sent.scenario_features;
+    const EnumSet<Feature> others = kScenarioFeatures - sent;
+    return fmt::format(
+        "Scenarios added, ran and removed requests{}.{}{}",
+        sent.empty() ? "" : ", with " + names_text(sent),
+        others.empty() ? "" : " Not checked: " + names_text(others) + ".",
+        subject_.takes_only_scenarios()
+            ? " Their rows have a few likely tokens, and test neither rounding nor a wide "
+              "nucleus; for those, certify the sampler on rows too."
+            : "");
   }
 
   std::string everyday_error() const {
+    if (subject_.takes_only_scenarios()) return "";
     std::size_t covered = 0;
     double tolerance = 0;
     double tolerance_if_narrower = 0;
@@ -117,8 +133,9 @@ class Scope {
     const auto bias = [](double least) {
       return least < 1 ? fmt::format("under {:.2g}", least) : "of any size";
     };
-    const bool long_loops =
-        !subject_.row_ops().has_any(kOneRowOps) && subject_.most_vocab >= kLongRow;
+    const bool long_loops = subject_.row_ops().has_any(kLoopOps) &&
+                            !subject_.row_ops().has_any(kOneRowOps) &&
+                            subject_.most_vocab >= kLongRow;
     return fmt::format(
         "Only random tokens were seen, so a bias {} in a probability could pass on short rows, and "
         "one {} on long rows.{}",
@@ -155,8 +172,8 @@ std::vector<std::string> scope_of(const Report& report, const Decision& decision
   const SourceCounts total = report.ledger.total();
   std::vector<std::string> lines = {scope.effort()};
   if (report.setup.effort)
-    lines.insert(lines.end(), {scope.links(), scope.rows(), scope.everyday_error(),
-                               scope.statistics(), scope.defaults()});
+    lines.insert(lines.end(), {scope.links(), scope.rows(), scope.scenarios(),
+                               scope.everyday_error(), scope.statistics(), scope.defaults()});
   lines.push_back(scope.share(total.excused, "excused by a waiver, and count as no pass"));
   lines.push_back(scope.share(total.unsupported, "unsupported, and prove nothing"));
   lines.insert(lines.end(), report.scope.begin(), report.scope.end());

@@ -1,6 +1,6 @@
 nucert_library(run
   SOURCES charges.cpp doubts.cpp families.cpp finding.cpp ledger.cpp merge.cpp plan.cpp record.cpp
-    second_look.cpp tally.cpp trials.cpp verdict.cpp
+    script_commands.cpp second_look.cpp tally.cpp trials.cpp verdict.cpp
   PUBLIC nucert::properties nucert::deviations
   PRIVATE rapidcheck)
 

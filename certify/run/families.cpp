@@ -5,6 +5,7 @@
 
 #include <rapidcheck.h>
 
+#include "certify/run/script_commands.h"
 #include "harness/links/links.h"
 #include "harness/model/hash.h"
 #include "properties/properties.h"
@@ -83,8 +84,16 @@ Recipe draw_recipe(std::string_view family, std::uint64_t ordinal, std::uint64_t
 // An exact subject has far more ways to be wrong, each of them rare.
 constexpr TrialCounts kExactFactors = {1, 2, 4, 6};
 
+bool runs(const Family& family, Property property, const Terms& terms) {
+  if (family.size == Family::Size::kScenarios)
+    return terms.subject.takes_scenarios() && (family.runs == nullptr || family.runs(terms));
+  if (terms.subject.takes_only_scenarios()) return false;
+  return family.runs != nullptr ? family.runs(terms) : !ruled_out(property, terms);
+}
+
 std::uint64_t size_of(const Family& family, const Terms& terms, Effort effort) {
   const auto level = static_cast<std::size_t>(effort);
+  if (family.size == Family::Size::kScenarios) return family.counts.at(level);
   if (family.size == Family::Size::kPerCell)
     return family.counts.at(level) * cells_for(terms).size();
   // When every row must be long, the efforts above quick each send the cases of the one below.
@@ -100,8 +109,7 @@ std::vector<FamilySize> family_sizes(const Terms& terms, Effort effort) {
   std::vector<FamilySize> sizes;
   for (const Property property : Properties::all().members()) {
     for (const Family& family : info(property).families) {
-      if (family.runs != nullptr ? family.runs(terms) : !ruled_out(property, terms))
-        sizes.push_back({&family, size_of(family, terms, effort)});
+      if (runs(family, property, terms)) sizes.push_back({&family, size_of(family, terms, effort)});
     }
   }
   return sizes;
@@ -111,6 +119,8 @@ Recipe family_recipe(const Family& family, std::uint64_t ordinal, std::uint64_t 
                      const Terms& terms) {
   Recipe recipe = draw_recipe(family.name, ordinal, seed);
   family.focus({recipe, ordinal, effort, terms});
+  if (recipe.structure == Structure::kScenario)
+    recipe.scenario.commands = draw_commands(recipe.seed);
   return recipe;
 }
 

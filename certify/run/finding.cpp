@@ -24,7 +24,7 @@ void add_mistake(std::vector<MistakeFinding>& mistakes, const MistakeFinding& mo
   const auto same = std::ranges::find_if(mistakes, [&](const MistakeFinding& known) {
     return known.cause.id == more.cause.id && known.cause.value == more.cause.value &&
            known.waived == more.waived &&
-           (more.cause.id != kUnknownCause || known.example.property == more.example.property);
+           (foretells_answers(more.cause) || known.example.property == more.example.property);
   });
   if (same == mistakes.end()) return mistakes.push_back(more);
   const auto awkwardness = [](const MistakeFinding& one) {

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "harness/model/scenario_rules.h"
+
 namespace nucert {
 
 template <>
@@ -49,12 +51,16 @@ void add_evidence(Ledger& ledger, const Assessment& assessment) {
 
 void Sent::add(const Case& request, const Description& subject) {
   if (reference::refusal(request.settings)) return;
-  for (const Link link : Chain()) {
-    // Greedy decoding is a feature of its own, and no temperature.
-    if (link != Link::kTemperature || !request.settings.greedy())
-      settings.at(static_cast<std::size_t>(link))
-          .add(reference::rule_of(link).value(request.settings));
-  }
+  const auto add_settings = [&](const Settings& given) {
+    for (const Link link : Chain()) {
+      // Greedy decoding is a feature of its own, and no temperature.
+      if (link != Link::kTemperature || !given.greedy())
+        settings.at(static_cast<std::size_t>(link)).add(reference::rule_of(link).value(given));
+    }
+  };
+  if (request.op != Op::kScenario) add_settings(request.settings);
+  for (const ScenarioRequest& one : request.scenario.requests) add_settings(one.settings);
+  scenario_features |= features_in(request.scenario);
   dtypes.add(request.dtype);
   for (const Values& row : request.rows) {
     if (row.empty()) continue;
@@ -73,6 +79,7 @@ void Sent::add(const Sent& other) {
   listed_lengths.insert(other.listed_lengths.begin(), other.listed_lengths.end());
   magnitudes.add(other.magnitudes);
   dtypes |= other.dtypes;
+  scenario_features |= other.scenario_features;
 }
 
 void CellCounts::add(const CellCounts& other) {
@@ -84,7 +91,9 @@ void CellCounts::add(const CellCounts& other) {
 void Ledger::add_unjudged(const std::string& name, std::string_view why) {
   if (name.empty()) return;
   ++unjudged_count;
-  if (unjudged.size() < kMostNamed) unjudged.push_back(name + ", which " + std::string(why));
+  const std::string text = name + ", which " + std::string(why);
+  if (unjudged.size() < kMostNamed && std::ranges::count(unjudged, text) == 0)
+    unjudged.push_back(text);
 }
 
 void Ledger::add(Source source, const Trial& trial, std::span<const Reply> replies,

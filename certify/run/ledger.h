@@ -68,6 +68,7 @@ struct Sent {
   std::set<std::size_t> listed_lengths;  // For a subject that takes only a few.
   Extent magnitudes;                     // Of the logits.
   EnumSet<Dtype> dtypes;
+  EnumSet<Feature> scenario_features;
 
   void add(const Case& request, const Description& subject);
   void add(const Sent& other);

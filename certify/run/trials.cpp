@@ -102,7 +102,10 @@ class TrialRunner {
     ledger.add(planned.source, trial, replies_, assessment, plan_.terms().subject);
     const bool excused = assessment.failures.empty() && !assessment.excused.empty();
     if (assessment.unsupported > 0) {
-      ledger.add_unjudged(planned.name, "the subject said is unsupported");
+      // A scenario holds only what the subject has declared, so none may be left out.
+      const bool unnamed_scenario = planned.name.empty() && trial.front().op == Op::kScenario;
+      ledger.add_unjudged(unnamed_scenario ? "a scenario" : planned.name,
+                          "the subject said is unsupported");
     } else if (planned.partial) {
       ledger.add_unjudged(planned.name, kDoesNotFit);
     } else if (assessment.too_loose > 0 && assessment.failures.empty() && !excused) {

@@ -101,7 +101,8 @@ TEST(HeadlineProperties, EachFailsAloneOnItsOwnFault) {
       {"overwrites-logits", Property::kNoInputMutation},
       {"fallback-last-id", Property::kRoundingFallback}};
   for (const auto& [name, property] : faults) {
-    const std::unique_ptr<Subject> sampler = catalogue::make_sampler(name + "/all/f64");
+    const std::unique_ptr<Subject> sampler =
+        catalogue::make_sampler(catalogue::entry_named(name + "/all/f64"));
     Terms terms{sampler->description()};
     terms.subject.most_vocab = 2048;
     const Report report = certify(*sampler, terms, Effort::kQuick, 1);

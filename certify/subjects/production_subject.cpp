@@ -149,6 +149,9 @@ Reply gave_up(const Case& request, const std::string& why) {
 }  // namespace
 
 Reply ProductionSubject::answer(const Case& request) {
+  if (request.op == Op::kScenario)
+    return Reply::failure(Reply::Kind::kUnsupported,
+                          "a sampler has no scheduler; nucert serve --reference answers scenarios");
   if (request.op == Op::kBatch) return answer_batch(request.requests);
   // The sampler sees only these copies. top_p_sampling reads the rows of `asked` itself.
   const Buffers buffers(request);

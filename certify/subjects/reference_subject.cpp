@@ -1,12 +1,51 @@
 #include "certify/subjects/reference_subject.h"
 
 #include "harness/model/counting_generator.h"
+#include "harness/model/scenario_rules.h"
 #include "reference/exact.h"
 
 namespace nucert::harness {
 namespace {
 
+// How many steps the script gives a request before it is removed, if it is.
+std::size_t steps_for(const Scenario& scenario, std::size_t request) {
+  std::size_t steps = 0;
+  for (const Event event : scenario.script) {
+    if (event == Event{Event::Kind::kRemove, request}) return steps;
+    if (event == Event{Event::Kind::kAdd, request}) steps = 0;
+    if (event.kind == Event::Kind::kStep) steps += event.number;
+  }
+  return SIZE_MAX;
+}
+
+// The requests are independent, and neither drafts nor preemption change them. So each runs alone.
+Reply reply_to_scenario(const Case& scenario) {
+  Reply whole;
+  for (const ScenarioRequest& request : scenario.scenario.requests) {
+    const std::size_t steps = steps_for(scenario.scenario, whole.replies.size());
+    CountingGenerator generator(request.seed.value_or(-1 - std::ssize(whole.replies)));
+    Reply& reply = whole.replies.emplace_back();
+    for (Settings settings = request.settings;
+         reply.tokens.size() < steps && !request.is_over(reply.tokens);) {
+      const Id last = request.last_token(reply.tokens);
+      const Values row = masked_row(scenario, request, reply.tokens);
+      reference::ExactStep step(row, settings);
+      const Id token = step.sample(generator.draw());
+      if (settings.logprobs == Point::kRaw) {
+        const reference::ExactStep unmasked(reference::entry_after(scenario.rows, last), settings);
+        reply.logprobs.push_back(unmasked.log_probability(token));
+      } else if (settings.logprobs) {
+        reply.logprobs.push_back(step.log_probability(token));
+      }
+      reply.tokens.push_back(token);
+      if (reference::reads_history(settings)) settings.output_tokens.push_back(token);
+    }
+  }
+  return whole;
+}
+
 Reply reply_to(const Case& request) {
+  if (request.op == Op::kScenario) return reply_to_scenario(request);
   reference::require_valid(reference::refusal(request.settings));
   CountingGenerator generator(request.seed);
   Reply reply;
@@ -53,6 +92,11 @@ bool meets_precision_limit(const Case& request) {
   } catch (const reference::Undecided&) {
     return true;
   }
+}
+
+ReferenceSubject::ReferenceSubject() : description_(whole_contract("nucert reference")) {
+  description_.ops.add(Op::kScenario);
+  description_.features |= kScenarioFeatures;
 }
 
 Reply ReferenceSubject::answer(const Case& request) {

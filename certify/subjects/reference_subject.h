@@ -10,12 +10,13 @@ bool meets_precision_limit(const Case& request);
 
 class ReferenceSubject : public Subject {
  public:
+  ReferenceSubject();
   const Description& description() const override { return description_; }
   Reply answer(const Case& request) override;
   bool restart() override { return true; }
 
  private:
-  Description description_ = whole_contract("nucert reference");
+  Description description_;
 };
 
 }  // namespace nucert::harness

@@ -14,6 +14,47 @@ Description describe(const std::string& name, std::string_view ops_name, EnumSet
   return description;
 }
 
+Entry engine_entry(const EngineVariant& engine, bool faulty, Dtype dtype) {
+  const Declare declare = [](Description& description) {
+    description.features =
+        EnumSet<Feature>::all() - EnumSet{Feature::kValidation, Feature::kAnyChain};
+    description.logprobs = Point::kFinal;
+  };
+  Conditions conditions{.least_row = engine.least_row};
+  if (engine.only_in_seeds)
+    conditions.permitted_by = {Departure::kSharedGenerator, Departure::kUnstableTies};
+  return {describe("engine-" + engine.name, "all", {Op::kScenario}, dtype, declare),
+          Level::kFaithful,
+          {},
+          faulty,
+          engine.diagnosis,
+          conditions,
+          engine};
+}
+
+// It has no seed for each request, and says so.
+struct SharesItsGenerator : SlotEngine {
+  double uniform(EngineSlot& /*slot*/) override {
+    EngineSlot unseeded;
+    return SlotEngine::uniform(unseeded);
+  }
+};
+
+void add_engines(std::vector<Entry>& all) {
+  for (const auto list :
+       {engine_state_faults, engine_mask_faults, engine_draft_faults, blind_engine_faults}) {
+    for (const EngineVariant& fault : list()) all.push_back(engine_entry(fault, true, Dtype::kF32));
+  }
+  all.push_back(engine_entry(engine_variant<SlotEngine>("sampled-drafts"), false, Dtype::kF64));
+  all.push_back(engine_entry(engine_variant<SlotEngine>("greedy-drafts", Drafting::kGreedy), false,
+                             Dtype::kF32));
+  all.push_back(engine_entry(engine_variant<SlotEngine>("compared-drafts", Drafting::kCompared),
+                             false, Dtype::kBf16));
+  all.push_back(
+      engine_entry(engine_variant<SharesItsGenerator>("shared-generator"), false, Dtype::kF32));
+  all.back().description.departures = {Departure::kSharedGenerator};
+}
+
 }  // namespace
 
 std::vector<Fault> faults() {
@@ -54,6 +95,7 @@ std::vector<Entry> entries() {
            honest.change, false});
     }
   }
+  add_engines(all);
   return all;
 }
 
@@ -64,8 +106,8 @@ Entry entry_named(const std::string& name) {
   throw std::invalid_argument("the catalogue has no sampler named \"" + name + "\"");
 }
 
-std::unique_ptr<Subject> make_sampler(const std::string& name) {
-  const Entry entry = entry_named(name);
+std::unique_ptr<Subject> make_sampler(const Entry& entry) {
+  if (entry.engine) return engine_subject(entry.description, *entry.engine);
   return std::make_unique<PlainSampler>(entry.description, entry.change);
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "harness/catalogue/plain_sampler.h"
+#include "harness/catalogue/slot_engine.h"
 #include "harness/model/property.h"
 
 namespace nucert::harness::catalogue {
@@ -63,16 +64,18 @@ struct Entry {
   bool faulty;
   std::optional<Property> diagnosis;
   Conditions conditions;
+  std::optional<EngineVariant> engine;  // In place of the change to a plain sampler.
 
   bool has_all_ops() const { return description.name.find("/all/") != std::string::npos; }
 };
 
 // A fault appears with all its ops in float64, and with each op alone in float32. An honest
-// sampler appears with all its ops, in both. A sampler that declares a dtype keeps it.
+// sampler appears with all its ops, in both. A sampler that declares a dtype keeps it. The names of
+// engines start with "engine-".
 std::vector<Entry> entries();
 
 // Throws std::invalid_argument if no entry has this name.
 Entry entry_named(const std::string& name);
-std::unique_ptr<Subject> make_sampler(const std::string& name);
+std::unique_ptr<Subject> make_sampler(const Entry& entry);
 
 }  // namespace nucert::harness::catalogue

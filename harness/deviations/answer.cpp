@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/judge/request_check.h"
+#include "harness/judge/scenario_steps.h"
 
 namespace nucert::harness::diagnose {
 namespace {
@@ -27,6 +28,32 @@ Case step_of(const Case& loop, std::size_t step, std::span<const Id> made) {
                .count = loop.seeded() ? 1 : 0};
   if (!loop.seeded()) request.draws = {loop.draws[step]};
   return request;
+}
+
+// The token that failed, or else all that were counted.
+std::vector<Answer> answers_in_scenario(const Case& scenario, const Reply& reply,
+                                        const Failure& failure) {
+  std::vector<Answer> answers;
+  if (failure.check == Check::kReply) return answers;
+  if (failure.token_index) {
+    const std::size_t at = *failure.token_index;
+    const Reply& own = reply.replies[failure.row_index];
+    if (at == own.tokens.size()) return answers;
+    answers.push_back({step_after(scenario, scenario.scenario.requests[failure.row_index],
+                                  std::span(own.tokens).first(at)),
+                       Reply::answer({own.tokens[at]})});
+    if (at < own.logprobs.size()) answers.back().reply.logprobs = {own.logprobs[at]};
+    keep_only(failure.check, answers.back().reply);
+    return answers;
+  }
+  const Pools pools(scenario, reply);
+  for (const Pool& one : pools.all()) {
+    const auto same = std::ranges::find_if(
+        answers, [&](const Answer& answer) { return same_question(answer.request, one.question); });
+    same == answers.end() ? answers.push_back({one.question, one.answer})
+                          : pool(*same, {one.question, one.answer});
+  }
+  return answers;
 }
 
 }  // namespace
@@ -74,6 +101,8 @@ std::vector<Answer> answers_to(const Case& request, const Reply& reply) {
 
 std::vector<Answer> answers_behind(const Trial& trial, std::span<const Reply> replies,
                                    const Failure& failure) {
+  if (trial[failure.case_index].op == Op::kScenario)
+    return answers_in_scenario(trial[failure.case_index], replies[failure.case_index], failure);
   const auto answers_at = [&](std::size_t index, std::size_t row) {
     const Case& request = trial[index];
     const Reply& reply = replies[index];

@@ -6,6 +6,11 @@
 
 namespace nucert::harness {
 
+bool foretells_answers(const Cause& cause) {
+  return cause.id != kUnknownCause && cause.id != kStaleStateCause &&
+         cause.id != kBatchStateCause && cause.id != kDraftsCause;
+}
+
 std::string sentence_of(const Cause& cause) {
   return cause.id == kUnknownCause ? cause.text : "It behaves as if " + cause.text + ".";
 }

@@ -8,9 +8,11 @@
 
 namespace nucert::harness {
 
-// What a finding is called when no mistake fits. Neither foretells an answer.
+// What a finding is called when no mistake fits. None foretells an answer.
 inline constexpr const char* kUnknownCause = "unknown";
 inline constexpr const char* kStaleStateCause = "stale-state";
+inline constexpr const char* kBatchStateCause = "batch-state";
+inline constexpr const char* kDraftsCause = "lossy-drafts";
 
 struct Cause {
   // A fitted number, the name of a type or a link, or an order of links.
@@ -25,6 +27,9 @@ struct Cause {
 
   bool operator==(const Cause&) const = default;
 };
+
+// Whether it is a mistake of the table, and none of the causes above.
+bool foretells_answers(const Cause& cause);
 
 // "It behaves as if top-k 40 were on."
 std::string sentence_of(const Cause& cause);

@@ -85,7 +85,7 @@ std::string checked_waiver(std::string_view what, std::string_view text,
   const auto refuse = [&](const std::string& why) {
     return std::invalid_argument(std::string(what) + ": " + waiver + why);
   };
-  if (cause.id == kUnknownCause || cause.id == kStaleStateCause)
+  if (!foretells_answers(cause))
     throw refuse(" does not say which answers to expect, so waive the property that it breaks");
 
   // Every mistake that has a number can have one of these.

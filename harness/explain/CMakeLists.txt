@@ -1,4 +1,4 @@
 nucert_library(diagnosis
-  SOURCES diagnosis.cpp impact.cpp search.cpp symptoms.cpp
+  SOURCES culprits.cpp diagnosis.cpp impact.cpp search.cpp symptoms.cpp
   PUBLIC nucert::deviations)
 set_target_properties(nucert_diagnosis PROPERTIES EXCLUDE_FROM_ALL ${NUCERT_FUZZ})

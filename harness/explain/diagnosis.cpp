@@ -149,7 +149,8 @@ void Diagnosis::study(std::span<const FailedTrial> failed) {
   for (const FailedTrial& one : failed) {
     for (const Failure& failure : one.failures) {
       const Seen seen{one.trial, one.replies, failure};
-      if (explain(seen).empty()) unexplained.push_back(seen);
+      // The experiments send rows. culprits.h explains a scenario.
+      if (seen.request().op != Op::kScenario && explain(seen).empty()) unexplained.push_back(seen);
     }
   }
   try {

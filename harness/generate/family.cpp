@@ -52,6 +52,32 @@ void focus_on_spread(Recipe& recipe, Structure structure, std::uint32_t draws) {
                                                                 : Threshold::kOne;
 }
 
+void focus_on_scenario(const Slot& slot, ScenarioRecipe scenario) {
+  // A grammar's bitmask has words of 32 tokens, and a kernel has blocks of 1,024 or 8,192. Real IDs
+  // go beyond 16 bits.
+  const std::uint64_t ordinal = slot.ordinal;
+  const bool cheap = scenario.aim == ScenarioRecipe::Aim::kAny;
+  const std::uint32_t length = cheap && ordinal % 100 == 50  ? 70001
+                               : cheap && ordinal % 50 == 25 ? 8200
+                               : cheap && ordinal % 25 == 12 ? 1031
+                               : ordinal % 6 == 5            ? 33 + ordinal % 67
+                                                             : 4 + ordinal % 5;
+  slot.recipe = {.structure = Structure::kScenario,
+                 .length = length,
+                 .seed = slot.recipe.seed,
+                 .scenario = std::move(scenario)};
+}
+
+void focus_on_counted_scenario(const Slot& slot) {
+  focus_on_scenario(slot, {.aim = ScenarioRecipe::Aim::kCounts});
+  // The test sees a bias of about 7 / sqrt(draws), which is 0.1 at the fewest of these.
+  slot.recipe.draws = slot.effort <= Effort::kQuick      ? 4800
+                      : slot.effort == Effort::kStandard ? 12000
+                                                         : 40000;
+  slot.recipe.scenario.features.add_if(Feature::kUnseeded, slot.ordinal % 4 == 1);
+  slot.recipe.scenario.features.add_if(Feature::kGrammar, slot.ordinal % 4 == 2);
+}
+
 void focus_on_link(const Slot& slot, Link link) {
   Recipe& recipe = slot.recipe;
   recipe.links.add(link);

@@ -35,7 +35,8 @@ struct Family {
   enum class Size {
     kShortRows,  // Cheap, so an exact subject gets several times as many.
     kFixed,
-    kPerCell,  // The counts are for each cell of the coverage grid.
+    kPerCell,    // The counts are for each cell of the coverage grid.
+    kScenarios,  // Fixed. These run on any subject that takes scenarios, and on no other.
   };
 
   std::string_view name;  // It is part of what a seed means.
@@ -57,6 +58,11 @@ void focus_on_long_row(const Slot& slot);
 
 // A short row whose nucleus holds several tokens, for this many random draws.
 void focus_on_spread(Recipe& recipe, Structure structure, std::uint32_t draws);
+
+// A scenario with this aim, on a table of a few tokens.
+void focus_on_scenario(const Slot& slot, ScenarioRecipe scenario);
+// One whose tokens are counted.
+void focus_on_counted_scenario(const Slot& slot);
 
 // A row on which a link that is on is likely to change the answer.
 void focus_on_link(const Slot& slot, Link link);

@@ -171,6 +171,7 @@ Trial make_near_midpoint(const Recipe& recipe, const Terms& terms, Random& rando
 
 // A structure that the subject cannot take becomes a single step.
 Structure structure_for(Structure wanted, const Terms& terms) {
+  if (terms.subject.takes_only_scenarios()) return Structure::kScenario;
   const auto offers = [&](EnumSet<Op> ops) {
     return terms.subject.row_ops().has_any(ops) ? wanted : Structure::kStep;
   };
@@ -182,6 +183,8 @@ Structure structure_for(Structure wanted, const Terms& terms) {
       return offers(kLoopOps);
     case Structure::kBatch:
       return offers(terms.subject.batch_ops());
+    case Structure::kScenario:
+      return terms.subject.takes_scenarios() ? wanted : Structure::kStep;
     case Structure::kInvalid:
       return terms.has(Feature::kValidation) ? wanted : Structure::kStep;
     case Structure::kFrequencies:
@@ -204,7 +207,7 @@ Trial expand(const Recipe& recipe, const Terms& terms) {
   constexpr Maker kMakers[] = {
       make_single,      make_unrounded, make_fallback, make_near_midpoint, make_loop,
       make_history,     make_batch,     make_invalid,  make_frequencies,   make_seeding,
-      make_batch_noise, make_tail,      make_late_eos, make_everyday};
+      make_batch_noise, make_tail,      make_late_eos, make_everyday,      make_scenario};
   Random random(recipe.seed);
   return kMakers[static_cast<std::size_t>(structure_for(recipe.structure, terms))](recipe, terms,
                                                                                    random);
@@ -212,6 +215,7 @@ Trial expand(const Recipe& recipe, const Terms& terms) {
 
 std::optional<Trial> expand_on_row(const Recipe& recipe, const Values& logits, bool as_given,
                                    const Terms& terms) {
+  if (terms.subject.takes_only_scenarios()) return std::nullopt;
   Random random(recipe.seed);
   Form form = choose_form(terms, {Op::kNucleus, Op::kSample},
                           as_given ? Input::kLogits : recipe.input, random);

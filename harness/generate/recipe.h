@@ -24,7 +24,8 @@ enum class Structure : std::uint8_t {
   kTail,        // Random tokens from one row, to weigh its tail.
   kLateEos,     // A loop over long rows that differ only near their ends, where EOS is too.
   kEveryday,    // A long row with a nucleus of a given size, at settings that people use.
-  kMaxValue = kEveryday,
+  kScenario,
+  kMaxValue = kScenario,
 };
 
 enum class Shape : std::uint8_t {
@@ -72,6 +73,24 @@ struct Edit {
   double logit;
 };
 
+struct ScenarioRecipe {
+  enum class Aim : std::uint8_t {
+    kAny,     // Short requests, mostly such that one token shows a fault.
+    kSeeds,   // Random requests, which are sent again under another script.
+    kCuts,    // One or two requests with enough tokens to show a nucleus.
+    kCounts,  // Thousands of tokens from a few distributions.
+    kCrowd,   // More requests at once than fit a small batch.
+    kLong,    // Long prompts and long outputs.
+  };
+
+  Aim aim = Aim::kAny;
+  // These are used if the subject has them. The seed chooses among its other features.
+  EnumSet<Feature> features;
+  bool stops = false;  // Most requests have an EOS token.
+  // The number of an add is the seed of its request. Any command that is out of place is dropped.
+  std::vector<Event> commands;
+};
+
 struct Recipe {
   Structure structure = Structure::kStep;
   std::uint32_t length = 4;
@@ -99,6 +118,7 @@ struct Recipe {
   bool order_matters = false;    // Search for a row on which every other order of links would show.
   bool padded = true;            // If the subject takes only longer rows: pad a short one.
   bool banned_ranges = false;    // For a given row: take 100 from ranges of logits, as a ban does.
+  ScenarioRecipe scenario;
 
   bool turns_on(Link link) const {
     return links.has(link) || (link == Link::kTopK && top_k) ||

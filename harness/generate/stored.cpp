@@ -5,6 +5,7 @@
 
 #include "harness/generate/steps.h"
 #include "harness/links/links.h"
+#include "harness/model/scenario_rules.h"
 
 namespace nucert::harness {
 namespace {
@@ -151,6 +152,51 @@ std::optional<Case> fit_single(Case request, const Terms& terms, EnumSet<Op> off
   return with_op(std::move(request), form);
 }
 
+std::optional<Case> fit_scenario(Case fitted, const Terms& terms) {
+  const Description& subject = terms.subject;
+  Scenario& scenario = fitted.scenario;
+  if (!subject.takes_scenarios() || !(features_in(scenario) - subject.features).empty())
+    return std::nullopt;
+  fitted.dtype = kept_or_first(fitted.dtype, subject.dtypes);
+  const Form form{&terms, Op::kScenario, Input::kLogits, fitted.dtype,
+                  subject.scans.members().front()};
+  double coldest = 1;
+  for (ScenarioRequest& request : scenario.requests) {
+    std::optional<Settings> settings = fit_settings(request.settings, form);
+    if (!settings) return std::nullopt;
+    request.settings = std::move(*settings);
+    coldest = std::min(coldest, request.settings.final_temperature());
+  }
+  for (std::vector<Values>* table : {&fitted.rows, &scenario.draft_rows}) {
+    for (Values& row : *table) {
+      std::optional<Values> rounded = fit_row(row, Input::kLogits, coldest, form);
+      if (!rounded) return std::nullopt;
+      row = std::move(*rounded);
+    }
+  }
+  if (flaw_of_scenario(fitted)) return std::nullopt;
+  // The edits go furthest on the largest and the least logit, whichever tokens have them.
+  Values ends = {-INFINITY, INFINITY};
+  for (const Values& row : fitted.rows) {
+    for (const double logit : row) {
+      if (std::isfinite(logit)) ends = {std::max(ends[0], logit), std::min(ends[1], logit)};
+    }
+  }
+  for (const ScenarioRequest& request : scenario.requests) {
+    Settings furthest = request.settings;
+    Values biases = {0};
+    for (const Bias& entry : furthest.logit_bias) {
+      if (std::isfinite(entry.bias)) biases.push_back(entry.bias);
+    }
+    if (!furthest.logit_bias.empty())
+      furthest.logit_bias = {{0, std::ranges::max(biases)}, {1, std::ranges::min(biases)}};
+    const std::size_t history = furthest.prompt_tokens.size() + request.max_new_tokens;
+    furthest.prompt_tokens.clear();
+    if (!form.takes(ends, after_every_token(furthest, ends.size(), history))) return std::nullopt;
+  }
+  return fitted;
+}
+
 }  // namespace
 
 std::optional<Values> fit_row(const Values& row, Input input, double temperature,
@@ -192,6 +238,7 @@ std::optional<Values> fit_row(const Values& row, Input input, double temperature
 }
 
 std::optional<Case> fit_to_subject(const Case& stored, const Terms& terms) {
+  if (stored.op == Op::kScenario) return fit_scenario(stored, terms);
   if (stored.op != Op::kBatch) return fit_single(stored, terms, terms.subject.row_ops());
   Case batch{.op = Op::kBatch};
   for (const Case& member : stored.requests) {

@@ -19,4 +19,6 @@ Trial make_seeding(const Recipe& recipe, const Terms& terms, Random& random);
 Trial make_batch_noise(const Recipe& recipe, const Terms& terms, Random& random);
 Trial make_tail(const Recipe& recipe, const Terms& terms, Random& random);
 
+Trial make_scenario(const Recipe& recipe, const Terms& terms, Random& random);
+
 }  // namespace nucert::harness

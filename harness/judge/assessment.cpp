@@ -5,6 +5,7 @@
 
 #include "harness/judge/comparisons.h"
 #include "harness/judge/request_check.h"
+#include "harness/judge/scenario_check.h"
 #include "harness/judge/streams.h"
 
 namespace nucert::harness {
@@ -14,7 +15,7 @@ using Kind = Reply::Kind;
 
 class TrialCheck {
  public:
-  explicit TrialCheck(TrialRecord record) : record_(std::move(record)) {}
+  TrialCheck(TrialRecord record, std::size_t cases) : record_(std::move(record)), cases_(cases) {}
 
   void check(const Case& request, const Reply& reply, std::size_t case_index) {
     const Exchange exchange{&request, &reply, case_index};
@@ -22,6 +23,9 @@ class TrialCheck {
       ++record_.result.unsupported;
     } else if (request.op == Op::kBatch) {
       check_batch(exchange);
+    } else if (request.op == Op::kScenario) {
+      check_observations(exchange);
+      if (check_scenario(exchange, cases_, record_)) scenarios_.push_back(exchange);
     } else {
       check_member(exchange);
     }
@@ -36,6 +40,7 @@ class TrialCheck {
     const Properties by_single_steps = record_.result.reached;
     if (record_.has_wrong_answer()) return std::move(record_.result);
     compare_answers(answered_, record_);
+    if (!record_.has_wrong_answer()) compare_seeded_requests(scenarios_, record_);
     if (!record_.has_wrong_answer()) check_streams(answered_, record_);
     // Answers that are wrong together prove nothing one by one.
     if (record_.has_wrong_answer()) record_.result.reached = {};
@@ -117,7 +122,9 @@ class TrialCheck {
   }
 
   TrialRecord record_;
+  std::size_t cases_;
   std::vector<Exchange> answered_;
+  std::vector<Exchange> scenarios_;
   std::list<Case> greedy_;
 };
 
@@ -125,9 +132,11 @@ class TrialCheck {
 
 Assessment assess(const Trial& trial, std::span<const Reply> replies, const Terms& terms,
                   const PropertyTable& properties, const Excuser& excuser) {
-  TrialCheck check({terms, properties, [&](const Failure& failure) {
+  TrialCheck check({terms, properties,
+                    [&](const Failure& failure) {
                       return excuser ? excuser({trial, replies, failure}) : Excuse();
-                    }});
+                    }},
+                   trial.size());
   for (std::size_t i = 0; i < replies.size(); ++i) check.check(trial[i], replies[i], i);
   return check.finish();
 }

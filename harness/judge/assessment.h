@@ -37,8 +37,9 @@ struct Failure {
   std::string got;
   std::string error_output;
   // For a wrong answer on one row: that row (of the batch or the loop), and how many places down
-  // its ranking the answer went.
+  // its ranking the answer went. In a scenario: the request, and which of its tokens.
   std::size_t row_index = 0;
+  std::optional<std::size_t> token_index;
   std::size_t answer_depth = 0;
   std::optional<Cell> cell;
   Check check = Check::kStep;

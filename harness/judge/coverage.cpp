@@ -114,6 +114,7 @@ std::size_t widest_nucleus(std::size_t length, const Terms& terms) {
 
 std::vector<Cell> cells_for(const Terms& terms) {
   const Description& subject = terms.subject;
+  if (subject.takes_only_scenarios()) return {};
   const EnumSet<Link> optional = unforced(links_offered(subject), subject);
   const std::array<bool, Cell::kLinkClasses> offered = {
       true, optional.has(Link::kTemperature),
@@ -135,7 +136,7 @@ std::vector<Cell> cells_for(const Terms& terms) {
 }
 
 bool is_everyday(const Case& request, const Description& subject) {
-  if (request.op == Op::kBatch || refusal_of(request)) return false;
+  if (request.op == Op::kBatch || request.op == Op::kScenario || refusal_of(request)) return false;
   // An adapter may be unable to give a loop rows that differ, or an odd limit or EOS.
   if (request.generates() && (request.rows.empty() || request.rows.front() != request.rows.back() ||
                               request.max_new_tokens != std::ssize(request.rows) ||

@@ -35,6 +35,11 @@ enum class Check {
   kSameInBatch,       // A request gets one answer, alone and anywhere in a batch,
   kSameLater,         // after other requests,
   kSameAgain,         // and twice in a row.
+  kMasked,            // In a scenario: no token is one that a bad word or a grammar masks,
+  kHeldBack,          // or one that min_tokens does.
+  kAmongOthers,       // Requests that share an engine were each right,
+  kDrafted,           // and so were tokens that came from drafts.
+  kSameSeed,          // A seeded request gets the same tokens under any script.
 };
 
 // What an adapter saw, which says nothing of whether the answer is right.
@@ -50,12 +55,23 @@ struct Pass {
   PassedStep* step = nullptr;  // For kStep.
 };
 
+// Where in a scenario something was judged.
+struct InScenario {
+  const Scenario& scenario;
+  std::size_t request;
+  std::span<const Id> earlier;  // The request's tokens before the one that was judged,
+  bool is_one_token = false;    // if it was one.
+
+  const ScenarioRequest& asked() const { return scenario.requests[request]; }
+};
+
 struct Miss {
   Check check;
   const Case& request;
   const Terms& terms;
   Reply::Kind symptom = Reply::Kind::kAnswer;
   bool in_batch = false;
+  const InScenario* in_scenario = nullptr;
   FailedStep* step = nullptr;    // For kStep.
   std::span<const Values> rows;  // The valid rows that it concerns.
   std::size_t loop_step = 0;

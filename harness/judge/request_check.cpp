@@ -17,21 +17,6 @@ namespace {
 
 using Kind = Reply::Kind;
 
-std::string reply_text(const Case& request, const Reply& reply) {
-  switch (reply.kind) {
-    case Kind::kAnswer:
-      return (request.op == Op::kNucleus ? "ids " : "tokens ") + list_text(reply.tokens);
-    case Kind::kError:
-      return "an error: " + reply.why;
-    case Kind::kMalformed:
-      return "a malformed reply: " + reply.why;
-    case Kind::kCrash:
-      return "a crash: " + reply.why;
-    default:
-      return "no reply: " + reply.why;
-  }
-}
-
 // A loop's own tokens join its history, so a penalty may overflow only on the path that it takes.
 bool may_overflow_later(const Case& request) {
   if (!request.generates() || !reference::reads_history(request.settings)) return false;
@@ -370,7 +355,23 @@ class RequestCheck {
 
 }  // namespace
 
+std::string reply_text(const Case& request, const Reply& reply) {
+  switch (reply.kind) {
+    case Kind::kAnswer:
+      return (request.op == Op::kNucleus ? "ids " : "tokens ") + list_text(reply.tokens);
+    case Kind::kError:
+      return "an error: " + reply.why;
+    case Kind::kMalformed:
+      return "a malformed reply: " + reply.why;
+    case Kind::kCrash:
+      return "a crash: " + reply.why;
+    default:
+      return "no reply: " + reply.why;
+  }
+}
+
 std::optional<Refusal> refusal_of(const Case& request) {
+  if (request.op == Op::kScenario) return std::nullopt;  // None that is invalid is ever sent.
   if (auto why = reference::refusal(request.settings)) return Refusal{*why, 0};
   const std::size_t rows = request.generates() ? request.tokens_due() : 1;
   const std::size_t draws = request.seeded() ? 0 : request.tokens_due();

@@ -16,6 +16,9 @@ struct Refusal {
 
 std::optional<Refusal> refusal_of(const Case& request);
 
+// "tokens [1, 2]", or "a crash: ...".
+std::string reply_text(const Case& request, const Reply& reply);
+
 // Returns whether the request was valid throughout, and got an answer that is right or excused.
 bool check_request(const Exchange& exchange, TrialRecord& record);
 

@@ -49,6 +49,14 @@ bool same_randomness(const Case& a, const Case& b) {
   return a.seeded() ? a.seed == b.seed : a.draws.front() == b.draws.front();
 }
 
+std::string names_of_both(const Stream& first, const Stream& second) {
+  if (first.exchange->in_scenario == nullptr)
+    return "seeds " + std::to_string(first.request->seed) + " and " +
+           std::to_string(second.request->seed);
+  return request_name(first.exchange->in_scenario->request) + " and " +
+         request_name(second.exchange->in_scenario->request);
+}
+
 // Requests for one token, which differ only in their seeds, make a stream together.
 std::optional<Stream> pooled_stream(std::span<const Exchange> answered, std::vector<Id>& tokens) {
   if (answered.size() < kLeastPooled) return std::nullopt;
@@ -278,11 +286,9 @@ class StreamGroup {
               std::inner_product(start, start + pairs, second.tokens.data() + second_shift,
                                  std::uint64_t{0}, std::plus<>(), std::equal_to<>());
           if (!stands_ && test_.rejects(equal, pairs, chance)) {
-            independent =
-                fail_coincidence(check, second, !one_batch,
-                                 "the tokens of seeds " + std::to_string(first.request->seed) +
-                                     " and " + std::to_string(second.request->seed),
-                                 equal, pairs, chance);
+            independent = fail_coincidence(check, second, !one_batch,
+                                           "the tokens of " + names_of_both(first, second), equal,
+                                           pairs, chance);
           }
         }
         if (earlier + 1 == later) record_.pass(check, pairs);
@@ -325,7 +331,7 @@ CountTest test_for_one_stream(std::size_t row_length) {
   return CountTest(kSharesOfBudget * (kOtherCountsPerStream + kCountsPerToken * row_length));
 }
 
-void check_streams(std::span<const Exchange> answered, TrialRecord& record) {
+void check_streams(std::span<const Exchange> answered, TrialRecord& record, std::size_t shares) {
   std::vector<Stream> streams;
   for (const Exchange& exchange : answered) {
     if (asks_for_stream(*exchange.request) && exchange.reply->tokens.size() >= kLeastDraws)
@@ -349,7 +355,7 @@ void check_streams(std::span<const Exchange> answered, TrialRecord& record) {
       counts += kCountsPerToken * stream.request->rows.front().size();
     }
   }
-  const CountTest test(kSharesOfBudget * std::max<std::size_t>(counts, 1));
+  const CountTest test(kSharesOfBudget * shares * std::max<std::size_t>(counts, 1));
   for (const std::vector<const Stream*>& group : groups) StreamGroup(group, test, record).check();
 }
 

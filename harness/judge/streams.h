@@ -23,6 +23,7 @@ bool is_constant(std::span<const Id> tokens);
 CountTest test_for_one_stream(std::size_t row_length);
 
 // Every token of these answers is in an allowed nucleus, or is excused.
-void check_streams(std::span<const Exchange> answered, TrialRecord& record);
+// The chance of a false alarm is divided among so many `shares`, of which this takes one.
+void check_streams(std::span<const Exchange> answered, TrialRecord& record, std::size_t shares = 1);
 
 }  // namespace nucert::harness

@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "harness/judge/assessment.h"
+#include "harness/model/story.h"
+#include "harness/model/text.h"
 
 namespace nucert::harness {
 
@@ -14,7 +16,15 @@ struct Exchange {
   std::size_t case_index;
   std::optional<std::size_t> batch_row;
   bool excused = false;  // Its answer is wrong, in a way that is waived.
+  const InScenario* in_scenario = nullptr;
 };
+
+inline std::string place_text(const InScenario& place) {
+  const std::string name = request_name(place.request);
+  if (!place.is_one_token) return "from " + name;
+  return place.earlier.empty() ? "as " + name + "'s first token"
+                               : "from " + name + " after " + list_text(place.earlier);
+}
 
 class TrialRecord {
  public:
@@ -37,19 +47,26 @@ class TrialRecord {
   }
 
   Miss miss(Check check, const Exchange& at) const {
-    return {check, *at.request, terms, at.reply->kind, at.batch_row.has_value()};
+    return {check, *at.request, terms, at.reply->kind, at.batch_row.has_value(), at.in_scenario};
   }
   Failure failure(const Miss& missed, const Exchange& at, std::string allowed,
                   std::string got) const {
     if (at.batch_row && at.reply->kind == Reply::Kind::kAnswer)
       allowed = "in row " + std::to_string(*at.batch_row) + " of the batch, " + allowed;
-    return {.suspects = properties_.suspects_of(missed),
-            .symptom = missed.symptom,
-            .case_index = at.case_index,
-            .allowed = std::move(allowed),
-            .got = std::move(got),
-            .row_index = at.batch_row.value_or(missed.loop_step),
-            .check = missed.check};
+    const InScenario* const place = at.in_scenario;
+    if (place != nullptr && at.reply->kind == Reply::Kind::kAnswer && missed.check != Check::kReply)
+      allowed = place_text(*place) + ", " + allowed;
+    return {
+        .suspects = properties_.suspects_of(missed),
+        .symptom = missed.symptom,
+        .case_index = at.case_index,
+        .allowed = std::move(allowed),
+        .got = std::move(got),
+        .row_index = place != nullptr ? place->request : at.batch_row.value_or(missed.loop_step),
+        .token_index = place != nullptr && place->is_one_token
+                           ? std::optional(place->earlier.size())
+                           : std::nullopt,
+        .check = missed.check};
   }
   // Records a failure, and returns how it is excused.
   Excuse::Kind add(Failure failure) {

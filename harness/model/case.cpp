@@ -5,6 +5,11 @@
 namespace nucert::harness {
 
 std::size_t Case::tokens_due() const {
+  if (op == Op::kScenario) {
+    std::size_t due = 0;
+    for (const ScenarioRequest& request : scenario.requests) due += request.max_new_tokens;
+    return due;
+  }
   const std::size_t available = seeded() ? rows.size() : draws.size();
   if (generates()) {
     return std::min({rows.size(), available,

@@ -10,6 +10,7 @@
 
 #include "harness/model/dtype.h"
 #include "harness/model/enum_set.h"
+#include "harness/model/scenario.h"
 #include "reference/links/link.h"
 
 namespace nucert::harness {
@@ -28,7 +29,7 @@ using reference::Scan;
 using reference::Settings;
 using Values = std::vector<double>;
 
-enum class Op { kNucleus, kSample, kSampleSeeded, kGenerate, kGenerateSeeded, kBatch };
+enum class Op { kNucleus, kSample, kSampleSeeded, kGenerate, kGenerateSeeded, kBatch, kScenario };
 inline constexpr EnumSet<Op> kDrawOps = {Op::kSample, Op::kGenerate};
 inline constexpr EnumSet<Op> kSeededOps = {Op::kSampleSeeded, Op::kGenerateSeeded};
 inline constexpr EnumSet<Op> kLoopOps = {Op::kGenerate, Op::kGenerateSeeded};
@@ -39,7 +40,7 @@ struct Case {
   Op op = Op::kNucleus;
   Settings settings;
   Dtype dtype = Dtype::kF64;
-  std::vector<Values> rows;  // One, or one for each step of a generation.
+  std::vector<Values> rows;  // One, one for each step of a generation, or a scenario's table.
   Values draws;
   bool uniform_draws = false;  // The draws are independent and uniform, so frequencies count.
   std::int64_t seed = 0;
@@ -47,6 +48,7 @@ struct Case {
   Id eos_token_id = -1;
   std::int64_t max_new_tokens = 0;
   std::vector<Case> requests;  // Of kBatch.
+  Scenario scenario;           // Of kScenario.
 
   bool generates() const { return kLoopOps.has(op); }
   bool seeded() const { return kSeededOps.has(op); }
@@ -103,7 +105,7 @@ struct Reply {
 
   Kind kind = Kind::kAnswer;
   std::vector<Id> tokens;      // The kept IDs, or the tokens drawn.
-  std::vector<Reply> replies;  // To a batch.
+  std::vector<Reply> replies;  // To a batch or a scenario.
   std::string why;
   std::string error_output;  // The tail of the subject's standard error.
   bool out_of_step = false;  // Its replies can no longer be matched with requests.

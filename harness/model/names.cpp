@@ -9,7 +9,9 @@ namespace nucert {
     return kNames;                                              \
   }
 
-NUCERT_NAMES(Op, "nucleus", "sample", "sample_seeded", "generate", "generate_seeded", "batch")
+NUCERT_NAMES(Op, "nucleus", "sample", "sample_seeded", "generate", "generate_seeded", "batch",
+             "scenario")
+NUCERT_NAMES(Event::Kind, "add", "step", "remove", "preempt")
 NUCERT_NAMES(Reply::Kind, "wrong-answer", "error", "unsupported", "malformed", "crash", "hang")
 NUCERT_NAMES(ReturnedRow::Kind, "probs", "weights", "logits")
 NUCERT_NAMES(Dtype, "f64", "f32", "bf16", "f16")
@@ -18,10 +20,11 @@ NUCERT_NAMES(Scan, "id", "rank")
 NUCERT_NAMES(Level, "exact", "faithful", "distribution")
 NUCERT_NAMES(Feature, "masks", "temperature", "greedy", "top_k", "validation", "min_p",
              "logit_bias", "repetition_penalty", "presence_penalty", "frequency_penalty",
-             "any_chain")
+             "any_chain", "stop_token_ids", "min_tokens", "bad_words", "grammar", "preemption",
+             "drafts", "unseeded")
 NUCERT_NAMES(Departure, "any-tie", "top-p-keeps-ties", "top-k-keeps-ties", "strict-threshold",
              "temperature-last", "joint-top-k", "in-place", "strict-min-p", "unstable-ties",
-             "tiny-temperature-greedy")
+             "tiny-temperature-greedy", "shared-generator")
 NUCERT_NAMES(Reads, "all", "output")
 NUCERT_NAMES(Effort, "smoke", "quick", "standard", "thorough")
 NUCERT_NAMES(Property, "nucleus-minimality", "tie-break-order", "eos-stop", "no-input-mutation",
@@ -31,7 +34,8 @@ NUCERT_NAMES(Property, "nucleus-minimality", "tie-break-order", "eos-stop", "no-
              "validation", "frequencies", "token-independence", "batch-independence", "seeding",
              "one-draw-per-token", "reads-in-bounds", "valid-reply", "no-crash", "no-hang",
              "repeatability", "min-p", "logit-bias", "repetition-penalty", "presence-penalty",
-             "frequency-penalty", "link-order", "log-probability", "returned-values")
+             "frequency-penalty", "link-order", "log-probability", "returned-values",
+             "request-independence", "mask-obedience", "lossless-speculation")
 
 // The points are the links, and two more.
 template <>

@@ -10,7 +10,7 @@ Needs& Needs::that(bool met, std::string_view otherwise) {
 }
 
 Needs& Needs::op(EnumSet<Op> ops, std::string_view names) {
-  return that(terms.subject.row_ops().has_any(ops), "needs the op " + std::string(names));
+  return that(terms.subject.ops_in_effect().has_any(ops), "needs the op " + std::string(names));
 }
 
 Needs& Needs::feature(Feature feature) {
@@ -58,7 +58,7 @@ Needs& Needs::unrounded_rows() {
 }
 
 Needs& Needs::many_tokens(Op single, Op in_loop) {
-  const EnumSet<Op> ops = terms.subject.row_ops();
+  const EnumSet<Op> ops = terms.subject.ops_in_effect();
   return tokens(2).that(
       ops.has(single) || (ops.has(in_loop) && terms.subject.length_near(1) <= kLongestStreamInLoop),
       "needs the op " + std::string(name_of(single)) + ", or " + std::string(name_of(in_loop)) +

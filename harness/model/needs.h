@@ -22,6 +22,7 @@ class Needs {
   Needs& no(Departure departure);
   Needs& tokens(std::size_t least);
   Needs& logits();
+  Needs& scenarios() { return that(terms.subject.takes_scenarios(), "needs the op scenario"); }
   Needs& loop() { return op(kLoopOps, "generate or generate_seeded, on logits"); }
   Needs& seeds() { return op(kSeededOps, "sample_seeded or generate_seeded"); }
   // A level at which each step is judged, and not only the distribution.

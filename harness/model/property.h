@@ -46,9 +46,12 @@ enum class Property {
   kLinkOrder,
   kLogProbability,
   kReturnedValues,
+  kRequestIndependence,
+  kMaskObedience,
+  kLosslessSpeculation,
 };
 inline constexpr std::size_t kPropertyCount =
-    static_cast<std::size_t>(Property::kReturnedValues) + 1;
+    static_cast<std::size_t>(Property::kLosslessSpeculation) + 1;
 using Properties = EnumSet<Property>;
 
 enum class Effort { kSmoke, kQuick, kStandard, kThorough };

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "harness/links/links.h"
+#include "harness/model/text.h"
 
 namespace nucert::harness {
 namespace {
@@ -54,6 +55,10 @@ EnumSet<Op> Description::row_ops() const {
   return ops & (inputs.has(Input::kLogits) ? kOneRowOps | kLoopOps : kOneRowOps);
 }
 
+EnumSet<Op> Description::ops_in_effect() const {
+  return row_ops() | (takes_scenarios() ? kSeededOps : EnumSet<Op>());
+}
+
 EnumSet<Op> Description::batch_ops() const {
   return ops.has(Op::kBatch) ? ops & kOneRowOps : EnumSet<Op>();
 }
@@ -69,19 +74,24 @@ std::optional<std::string> Description::flaw() const {
   for (const Link link : Chain()) {
     if (auto why = flaw_of_range(*this, link)) return why;
   }
-  if (!row_ops().empty()) return std::nullopt;
-  return ops.has_any(kLoopOps) ? "generation takes only logits as input"
-                               : "ops must hold nucleus, sample, generate or a seeded form";
+  if (!takes_scenarios() && features.has_any(kScenarioFeatures))
+    return "only the op scenario can test " + names_text(features & kScenarioFeatures);
+  if (takes_scenarios() && !inputs.has(Input::kLogits))
+    return "a scenario takes only logits as input";
+  if (!ops_in_effect().empty()) return std::nullopt;
+  return ops.has_any(kLoopOps)
+             ? "generation takes only logits as input"
+             : "ops must hold nucleus, sample, generate, a seeded form or scenario";
 }
 
 Description whole_contract(std::string name) {
   return {.name = std::move(name),
-          .ops = EnumSet<Op>::all(),
+          .ops = EnumSet<Op>::all() - EnumSet{Op::kScenario},
           .inputs = EnumSet<Input>::all(),
           .dtypes = EnumSet<Dtype>::all(),
           .scans = EnumSet<Scan>::all(),
           .arithmetic = Dtype::kF64,
-          .features = EnumSet<Feature>::all(),
+          .features = EnumSet<Feature>::all() - kScenarioFeatures,
           .most_vocab = kMostTokens};
 }
 

@@ -25,10 +25,24 @@ enum class Feature {
   kPresencePenalty,
   kFrequencyPenalty,
   kAnyChain,  // It honours whatever chain, history and logprobs a request carries.
+  kStopTokenIds,
+  kMinTokens,
+  kBadWords,
+  kGrammar,
+  kPreemption,
+  kDrafts,
+  kUnseeded,
 };
 // Those of a sampler that has only temperature, top-k and top-p.
 inline constexpr EnumSet<Feature> kBasicFeatures = {
     Feature::kMasks, Feature::kTemperature, Feature::kGreedy, Feature::kTopK, Feature::kValidation};
+
+inline constexpr EnumSet<Feature> kMaskFeatures = {Feature::kMinTokens, Feature::kBadWords,
+                                                   Feature::kGrammar};
+// Only a scenario can test these.
+inline constexpr EnumSet<Feature> kScenarioFeatures =
+    kMaskFeatures |
+    EnumSet{Feature::kStopTokenIds, Feature::kPreemption, Feature::kDrafts, Feature::kUnseeded};
 
 // Each permits a behaviour, and does not demand it. The judge and the links' files apply them.
 enum class Departure {
@@ -42,11 +56,11 @@ enum class Departure {
   kStrictMinP,
   kUnstableTies,
   kTinyTemperatureGreedy,
+  kSharedGenerator,
 };
 using Departures = EnumSet<Departure>;
 // Bit d stands for Departures::from_bits(d).
-using DepartureSets =
-    std::bitset<std::size_t{2} << static_cast<int>(Departure::kTinyTemperatureGreedy)>;
+using DepartureSets = std::bitset<std::size_t{2} << static_cast<int>(Departure::kSharedGenerator)>;
 
 struct Range {
   double least = -std::numeric_limits<double>::infinity();
@@ -97,6 +111,10 @@ struct Description {
   }
   // The ops that take rows. Generation is defined on logits only.
   EnumSet<Op> row_ops() const;
+  // Those, and the seeded ones if it takes scenarios, which show all that they would.
+  EnumSet<Op> ops_in_effect() const;
+  bool takes_scenarios() const { return ops.has(Op::kScenario); }
+  bool takes_only_scenarios() const { return takes_scenarios() && row_ops().empty(); }
   // The ops that a batch may hold.
   EnumSet<Op> batch_ops() const;
   // Why nothing could be sent to such a subject, if that is so.
@@ -105,7 +123,8 @@ struct Description {
   bool operator==(const Description&) const = default;
 };
 
-// Every op, form and feature of the contract, with doubles for top_p and the draws.
+// Every op, form and feature of a sampler's contract, with doubles for top_p and the draws. That
+// leaves out scenarios, which are an engine's.
 Description whole_contract(std::string name);
 
 // From Subject::answer, when a subject that had started can answer no more.

@@ -6,6 +6,7 @@
 #include "harness/generate/stored.h"
 #include "harness/links/links.h"
 #include "harness/shrink/believable.h"
+#include "harness/shrink/scenarios.h"
 #include "harness/shrink/simpler.h"
 
 namespace nucert::harness {
@@ -55,7 +56,9 @@ class Shrinker {
 
   // Moves to everyday values and off every edge, as far as the failure allows.
   void make_believable() {
-    if (budget_.keeps_rows || trial_.size() > 1 || trial_[0].op == Op::kBatch) return;
+    if (budget_.keeps_rows || trial_.size() > 1 || trial_[0].op == Op::kBatch ||
+        trial_[0].op == Op::kScenario)
+      return;
     const Case& request = trial_[0];
     const bool can_untie = request.settings.input == Input::kLogits && request.rows.size() == 1 &&
                            !reference::refusal(request.rows[0], Input::kLogits);
@@ -81,9 +84,9 @@ class Shrinker {
     for (Case& request : candidate) {
       for (Case& member : request.members()) {
         if (!renormalise(member)) return false;
-        for (const Values& row : member.rows)
-          work +=
-              row.size() * (member.generates() ? 1 : std::max<std::size_t>(member.tokens_due(), 1));
+        work += member.longest_row() * (member.generates()
+                                            ? member.rows.size()
+                                            : std::max<std::size_t>(member.tokens_due(), 1));
       }
       std::optional<Case> fitted = fit_to_subject(request, terms_);
       if (!fitted) return false;
@@ -115,22 +118,16 @@ class Shrinker {
     return true;
   }
 
-  // Delta debugging: drops ever smaller chunks, from the end first so that IDs keep their meaning.
   template <class Size, class Remove>
   void remove_chunks(const Size& size, std::size_t least, const Remove& remove) {
-    for (std::size_t chunk = (size() + 1) / 2; chunk > 0 && !spent();
-         chunk = chunk == 1 ? 0 : (chunk + 1) / 2) {
-      // A long list that hardly shrinks would otherwise use the whole budget.
-      int misses = 0;
-      for (std::size_t end = size(); end > 0 && size() > least && misses < 24;) {
-        const std::size_t count = std::min({chunk, end, size() - least});
-        end -= count;
-        misses += attempt([&](Trial& trial) { remove(trial, end, count); }) ? 0 : 1;
-      }
-    }
+    harness::remove_chunks(size, least, [&](std::size_t first, std::size_t count) {
+      return attempt([&](Trial& trial) { remove(trial, first, count); });
+    });
   }
 
   void shrink_case(std::size_t index) {
+    if (trial_[index].op == Op::kScenario)
+      return shrink_scenario(trial_, index, [&](const auto& edit) { return attempt(edit); });
     if (trial_[index].op == Op::kBatch) {
       remove_chunks([&] { return trial_[index].requests.size(); }, 1,
                     [&](Trial& trial, std::size_t first, std::size_t count) {
@@ -248,7 +245,7 @@ class Shrinker {
   // Cases that fail only after one another often need rows of one length.
   void shrink_lengths_together() {
     const auto same_length = [&](const Case& request) {
-      return request.longest_row() == trial_.back().longest_row();
+      return request.op != Op::kScenario && request.longest_row() == trial_.back().longest_row();
     };
     if (trial_.size() == 1 || !std::all_of(trial_.begin(), trial_.end(), same_length)) return;
     remove_chunks([&] { return trial_.back().longest_row(); }, terms_.subject.least_vocab,

@@ -17,6 +17,21 @@ void erase_range(std::vector<T>& items, std::size_t first, std::size_t count) {
   items.erase(at(first), at(first + count));
 }
 
+// Delta debugging: tries to drop ever smaller chunks of a list, from the end first so that IDs keep
+// their meaning. `remove` takes the first item and a count, and says whether they stayed out.
+template <class Size, class Remove>
+void remove_chunks(const Size& size, std::size_t least, const Remove& remove) {
+  for (std::size_t chunk = (size() + 1) / 2; chunk > 0; chunk = chunk == 1 ? 0 : (chunk + 1) / 2) {
+    // A long list that hardly shrinks would otherwise use the whole budget.
+    int misses = 0;
+    for (std::size_t end = size(); end > 0 && size() > least && misses < 24;) {
+      const std::size_t count = std::min({chunk, end, size() - least});
+      end -= count;
+      misses += remove(end, count) ? 0 : 1;
+    }
+  }
+}
+
 // Equality under which NaN equals itself, so that invalid cases settle too.
 bool identical(Trial a, Trial b);
 

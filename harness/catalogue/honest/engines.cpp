@@ -156,7 +156,7 @@ void fix_min_p(Description& description) {
 }
 
 void offer_any_chain(Description& description) {
-  description.features = EnumSet<Feature>::all();
+  description.features = whole_contract("").features;
   description.inputs = EnumSet<Input>::all();
 }
 

@@ -1,0 +1,147 @@
+// Faults in the state that an engine keeps for its batch.
+#include <algorithm>
+#include <cmath>
+
+#include "harness/catalogue/slot_engine.h"
+
+namespace nucert::harness::catalogue {
+namespace {
+
+struct SlotKeepsCounts : SlotEngine {
+  void load(EngineSlot& slot, const EngineSlot& waiting) override {
+    const Tokens old = joined(slot.settings.output_tokens, waiting.settings.output_tokens);
+    slot = waiting;
+    slot.settings.output_tokens = old;
+  }
+};
+
+// A setting is written only if it is on, so the slot's last one stays.
+struct SlotKeepsMinP : SlotEngine {
+  void load(EngineSlot& slot, const EngineSlot& waiting) override {
+    const double old = slot.settings.min_p;
+    slot = waiting;
+    if (slot.settings.min_p == 0) slot.settings.min_p = old;
+  }
+};
+
+struct MoveLeavesTopP : SlotEngine {
+  void move(const EngineSlot& from, EngineSlot& hole) override {
+    const double old = hole.settings.top_p;
+    hole = from;
+    hole.settings.top_p = old;
+  }
+};
+
+struct MoveLeavesGenerator : SlotEngine {
+  void move(const EngineSlot& from, EngineSlot& hole) override {
+    const std::mt19937_64 old = hole.generator;
+    hole = from;
+    hole.generator = old;
+  }
+};
+
+// The flag that says that some request has a penalty is cleared as soon as any such one leaves.
+struct PenaltiesLeaveWithOneRequest : SlotEngine {
+  bool any = false;
+  void load(EngineSlot& slot, const EngineSlot& waiting) override {
+    slot = waiting;
+    any = any || slot.settings.presence_penalty != 0;
+  }
+  void release(std::size_t place) override {
+    any = any && slots[place].settings.presence_penalty == 0;
+    SlotEngine::release(place);
+  }
+  Settings settings_for(const EngineSlot& slot, const Tokens& drafts) override {
+    Settings settings = SlotEngine::settings_for(slot, drafts);
+    if (!any) settings.presence_penalty = 0;
+    return settings;
+  }
+};
+
+// A batch that is not all greedy takes the random path, which divides by 1 in place of 0.
+struct GreedyBesideRandom : SlotEngine {
+  Settings settings_for(const EngineSlot& slot, const Tokens& drafts) override {
+    Settings settings = SlotEngine::settings_for(slot, drafts);
+    const auto is_greedy = [](const EngineSlot& one) { return one.settings.greedy(); };
+    if (settings.greedy() && !std::ranges::all_of(running(), is_greedy)) settings.temperature = 1;
+    return settings;
+  }
+};
+
+// Histories are padded to one length with token 0.
+struct HistoriesPaddedWithZero : SlotEngine {
+  Settings settings_for(const EngineSlot& slot, const Tokens& drafts) override {
+    Settings settings = SlotEngine::settings_for(slot, drafts);
+    for (const EngineSlot& other : running()) {
+      const std::size_t length = other.output.size() + drafts.size();
+      settings.output_tokens.resize(std::max(settings.output_tokens.size(), length));
+    }
+    return settings;
+  }
+};
+
+// Seeds are honoured only while every request has one.
+struct SeedLostBesideUnseeded : SlotEngine {
+  double uniform(EngineSlot& slot) override {
+    EngineSlot unseeded;
+    const auto has_seed = [](const EngineSlot& one) { return one.seed.has_value(); };
+    return SlotEngine::uniform(std::ranges::all_of(running(), has_seed) ? slot : unseeded);
+  }
+};
+
+struct UnseededRequestsShareASeed : SlotEngine {
+  void add(std::size_t id) override {
+    SlotEngine::add(id);
+    queue.back().seed = queue.back().seed.value_or(0);
+  }
+};
+
+// A request comes back with its output as part of its prompt.
+struct PreemptionMakesOutputPrompt : SlotEngine {
+  EngineSlot suspended(const EngineSlot& slot) override {
+    EngineSlot waiting = slot;
+    waiting.settings.prompt_tokens =
+        joined(slot.settings.prompt_tokens, slot.settings.output_tokens);
+    waiting.settings.output_tokens.clear();
+    return waiting;
+  }
+};
+
+struct PreemptionReseeds : SlotEngine {
+  EngineSlot suspended(const EngineSlot& slot) override {
+    EngineSlot waiting = slot;
+    waiting.generator.seed(slot.seed.value_or(0));
+    return waiting;
+  }
+};
+
+// The mask of greedy slots is one byte.
+struct GreedyInEightSlots : SlotEngine {
+  Settings settings_for(const EngineSlot& slot, const Tokens& drafts) override {
+    Settings settings = SlotEngine::settings_for(slot, drafts);
+    if (settings.greedy() && &slot - slots.data() >= 8) settings.temperature = 1;
+    return settings;
+  }
+};
+
+}  // namespace
+
+std::vector<EngineVariant> engine_state_faults() {
+  const auto leak = [](EngineVariant fault) {
+    return charged_to(Property::kRequestIndependence, std::move(fault));
+  };
+  return {leak(engine_variant<SlotKeepsCounts>("slot-keeps-counts")),
+          leak(engine_variant<SlotKeepsMinP>("slot-keeps-min-p")),
+          leak(engine_variant<MoveLeavesTopP>("move-leaves-top-p")),
+          only_in_seeds(engine_variant<MoveLeavesGenerator>("move-leaves-generator")),
+          leak(engine_variant<PenaltiesLeaveWithOneRequest>("penalties-leave-with-one-request")),
+          leak(engine_variant<GreedyBesideRandom>("greedy-beside-random")),
+          leak(engine_variant<HistoriesPaddedWithZero>("histories-padded-with-zero")),
+          only_in_seeds(engine_variant<SeedLostBesideUnseeded>("seed-lost-beside-unseeded")),
+          engine_variant<UnseededRequestsShareASeed>("unseeded-requests-share-a-seed"),
+          leak(engine_variant<PreemptionMakesOutputPrompt>("preemption-makes-output-prompt")),
+          only_in_seeds(engine_variant<PreemptionReseeds>("preemption-reseeds")),
+          leak(engine_variant<GreedyInEightSlots>("greedy-in-eight-slots"))};
+}
+
+}  // namespace nucert::harness::catalogue

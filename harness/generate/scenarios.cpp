@@ -1,0 +1,212 @@
+// Scenarios: which requests an engine is given, and when.
+#include <algorithm>
+
+#include "harness/generate/steps.h"
+#include "harness/generate/stored.h"
+#include "harness/generate/structures.h"
+#include "harness/generate/table_model.h"
+#include "harness/links/links.h"
+
+namespace nucert::harness {
+namespace {
+
+using Aim = ScenarioRecipe::Aim;
+
+class ScenarioMaker {
+ public:
+  ScenarioMaker(const Recipe& recipe, const Terms& terms, Random& random)
+      : recipe_(recipe),
+        aim_(recipe.scenario.aim),
+        terms_(terms),
+        random_(random),
+        model_(make_table(
+            {&terms, Op::kScenario, Input::kLogits, random.pick(terms.subject.dtypes.members()),
+             terms.subject.scans.members().front()},
+            table_shape(), random)),
+        theme_(choose_theme()) {}
+
+  Trial make() {
+    if (theme_.features.has(Feature::kDrafts)) {
+      scenario_.draft_tokens = random_.pick({1, 2, 2, 3, 3, 4, 5, 8});
+      scenario_.draft_rows = make_draft_rows(model_, aim_ == Aim::kCounts, random_);
+    }
+    if (aim_ == Aim::kCounts) {
+      add_counted_requests();
+    } else if (aim_ == Aim::kCuts) {
+      add_request_for_cuts();
+    } else {
+      if (aim_ == Aim::kCrowd) add_crowd();
+      follow_commands();
+    }
+    Trial trial = {fitted(scenario_)};
+    if (aim_ == Aim::kSeeds || aim_ == Aim::kCrowd || aim_ == Aim::kLong)
+      trial.push_back(fitted(under_another_script(trial.front().scenario)));
+    return trial;
+  }
+
+ private:
+  TableShape table_shape() {
+    if (aim_ == Aim::kCounts)
+      return {recipe_.length, random_.between(3, 5), random_.pick<std::size_t>({1, 1, 2, 3})};
+    if (aim_ == Aim::kCuts) return {recipe_.length, 6, 1, recipe_.shape == Shape::kLevels};
+    return {.length = recipe_.length, .ties = random_.one_in(12)};
+  }
+
+  Theme choose_theme() {
+    Theme theme{.features = recipe_.scenario.features, .stops = recipe_.scenario.stops};
+    if (aim_ != Aim::kCounts && aim_ != Aim::kCuts) {
+      const std::size_t odds = random_.pick<std::size_t>({2, 3, 6});
+      for (const Link link : kEdits.members()) theme.edits.add_if(link, random_.one_in(odds));
+      for (const Feature feature : kScenarioFeatures.members())
+        theme.features.add_if(feature, random_.one_in(odds));
+      // A stop would keep a long request from getting anywhere.
+      theme.stops = theme.stops || (aim_ != Aim::kLong && random_.one_in(odds));
+    }
+    theme.edits = (theme.edits | recipe_.links) & kEdits & links_offered(terms_.subject);
+    theme.features = theme.features & terms_.subject.features;
+    return theme;
+  }
+
+  void add(ScenarioRequest request) {
+    scenario_.script.push_back({Event::Kind::kAdd, scenario_.requests.size()});
+    scenario_.requests.push_back(std::move(request));
+  }
+
+  void add_any_request(std::uint64_t seed) {
+    using enum Spread;
+    Random random(seed);
+    RequestShape shape{aim_ == Aim::kSeeds
+                           ? random.pick({kGreedy, kNarrow, kWide, kWide})
+                           : random.pick({kGreedy, kGreedy, kGreedy, kNarrow, kNarrow, kWide}),
+                       random.pick<std::size_t>({1, 1, 2, 3, 5}),
+                       static_cast<std::int64_t>(random.between(aim_ == Aim::kSeeds ? 4 : 1, 12))};
+    // Histories have windows of 20 or 64, and counts may be held in 8 bits.
+    if (aim_ == Aim::kLong && !random.one_in(3)) {
+      shape.prompt_length = random.pick<std::size_t>({2, 17, 70, 300, 1100});
+      shape.max_new_tokens = random.pick({24, 40, 70, 140, 300, 600});
+    }
+    ScenarioRequest request = make_request(model_, theme_, shape, random);
+    // Engines cache by the prompt, the grammar or the settings, so some requests share a part.
+    if (!scenario_.requests.empty() && random.one_in(4)) {
+      const ScenarioRequest other = random.pick(scenario_.requests);
+      const std::vector<Id> prompt = random.pick({other, request}).settings.prompt_tokens;
+      if (random.one_in(2))
+        request = {other.settings, random.pick({other, request}).seed,
+                   std::max(request.max_new_tokens, other.constraints.min_tokens),
+                   other.constraints};
+      request.settings.prompt_tokens = prompt;
+    }
+    add(std::move(request));
+  }
+
+  void follow_commands() {
+    const std::size_t first = scenario_.requests.size();
+    for (const Event command : recipe_.scenario.commands) {
+      const std::size_t added = scenario_.requests.size();
+      if (command.kind == Event::Kind::kAdd) {
+        add_any_request(recipe_.seed ^ command.number);
+      } else if (command.kind == Event::Kind::kStep) {
+        scenario_.script.push_back({command.kind, command.number * (aim_ == Aim::kLong ? 12 : 1)});
+      } else if (command.number < added - first &&
+                 (command.kind == Event::Kind::kRemove || terms_.has(Feature::kPreemption))) {
+        // In a crowd, any of its members may be the one.
+        scenario_.script.push_back(
+            {command.kind, first > 0 ? random_.below(added) : command.number});
+      }
+    }
+    if (scenario_.requests.empty()) add_any_request(recipe_.seed);
+  }
+
+  // Just past the sizes at which engines change kernels, grow their buffers or fill a bitmask.
+  void add_crowd() {
+    const std::size_t size = random_.pick<std::size_t>({9, 9, 18, 18, 34, 34, 66, 130, 260});
+    for (std::size_t count = 0; count < size; ++count) add_any_request(random_.next());
+    scenario_.script.push_back({Event::Kind::kStep, 1});
+  }
+
+  void add_request_for_cuts() {
+    ScenarioRequest request =
+        make_request(model_, theme_, {Spread::kWide, 1, recipe_.draws}, random_);
+    for (const Link link : (recipe_.links - kEdits).members())
+      turn_on_for_table(link, request.settings, model_, random_);
+    // A change of weights shows sooner where it is large.
+    if (recipe_.links.has(Link::kTemperature))
+      request.settings.temperature = random_.pick({0.3, 0.4, 4.0});
+    add(std::move(request));
+  }
+
+  // A few long requests show what is wrong within a request, and many short ones show what is wrong
+  // at its start or its end. They come in waves, with a greedy request among each.
+  void add_counted_requests() {
+    const auto length = random_.pick<std::int64_t>({400, 400, 400, 2, 5});
+    const std::size_t wave = random_.pick<std::size_t>({4, 8});
+    if (length < 16 && random_.one_in(2)) theme_.edits = links_offered(terms_.subject) & kPenalties;
+    ScenarioRequest request = make_request(
+        model_, theme_, {random_.one_in(3) ? Spread::kNarrow : Spread::kWide, 1, length}, random_);
+    request.constraints.bad_words.clear();
+    // A cut must leave something to count.
+    if (request.settings.top_k == 1) request.settings.top_k = 3;
+    request.settings.top_p = std::max(request.settings.top_p, 0.8);
+    request.settings.min_p = std::min(request.settings.min_p, 0.4);
+    const bool neighbouring_seeds = random_.one_in(2);
+    const std::int64_t first_seed = choose_seed(random_) / 2;
+    for (std::int64_t count = 0; count * length < recipe_.draws / (length < 16 ? 2 : 1); ++count) {
+      if (count % wave == 0 && count > 0) {
+        scenario_.script.push_back({Event::Kind::kStep, random_.between(1, length)});
+        if (terms_.has(Feature::kPreemption))
+          scenario_.script.push_back({Event::Kind::kPreempt, scenario_.requests.size() - 1});
+        add(make_request(model_, {}, {Spread::kGreedy, 1, 3}, random_));
+      }
+      request.seed = neighbouring_seeds ? first_seed + count
+                                        : static_cast<std::int64_t>(random_.below(INT32_MAX));
+      if (theme_.features.has(Feature::kUnseeded)) request.seed.reset();
+      add(request);
+    }
+  }
+
+  // One request alone, or all of them at once in the opposite order.
+  Scenario under_another_script(Scenario scenario) {
+    const std::size_t size = scenario.requests.size();
+    if (aim_ == Aim::kSeeds && random_.one_in(2)) return scenario.alone(random_.below(size));
+    scenario.script.clear();
+    for (std::size_t request = size; request-- > 0;) {
+      scenario.script.push_back({Event::Kind::kAdd, request});
+      // A crowd is compared with batches that are small.
+      if (aim_ == Aim::kCrowd) scenario.script.push_back({Event::Kind::kStep, 6});
+    }
+    return scenario;
+  }
+
+  // Edits may take a logit beyond what the subject declares, and are then left out.
+  Case fitted(Scenario scenario) const {
+    Case made{.op = Op::kScenario,
+              .dtype = model_.form.dtype,
+              .rows = model_.rows,
+              .scenario = std::move(scenario)};
+    for (const bool with_edits : {true, false}) {
+      for (ScenarioRequest& request : made.scenario.requests) {
+        for (const Link link : with_edits ? std::vector<Link>() : kEdits.members())
+          reference::turn_off(link, request.settings);
+        request.settings = model_.form.conformed(std::move(request.settings));
+      }
+      if (std::optional<Case> taken = fit_to_subject(made, terms_)) return std::move(*taken);
+    }
+    return made;
+  }
+
+  const Recipe& recipe_;
+  Aim aim_;
+  const Terms& terms_;
+  Random& random_;
+  TableModel model_;
+  Theme theme_;
+  Scenario scenario_;
+};
+
+}  // namespace
+
+Trial make_scenario(const Recipe& recipe, const Terms& terms, Random& random) {
+  return ScenarioMaker(recipe, terms, random).make();
+}
+
+}  // namespace nucert::harness

@@ -1,0 +1,47 @@
+// Drafts change nothing that a request gets: not its distribution, its penalties, its masks, its
+// stops or its log-probabilities. Every other check applies under drafts, so this has none.
+#include "properties/definitions.h"
+
+namespace nucert::harness {
+
+namespace {
+
+bool has_drafts(const Scenario& scenario) { return scenario.draft_tokens > 0; }
+bool takes_drafts(const Terms& terms) { return terms.has(Feature::kDrafts); }
+
+void remove_drafts(Case& request) {
+  request.scenario.draft_tokens = 0;
+  request.scenario.draft_rows.clear();
+}
+
+// A stop, a limit, a penalty or a mask falls among the drafts of a step.
+void drafted_requests(const Slot& slot) {
+  focus_on_scenario(slot, {.features = {Feature::kDrafts}, .stops = slot.ordinal % 3 == 0});
+}
+
+// A wrong rule for accepting or recovering gives only tokens that could have come, so they are
+// counted.
+void counted_drafts(const Slot& slot) {
+  focus_on_counted_scenario(slot);
+  slot.recipe.scenario.features.add(Feature::kDrafts);
+}
+
+}  // namespace
+
+PropertyRules lossless_speculation() {
+  constexpr FamilySize kSize = FamilySize::kScenarios;
+  return {.id = Property::kLosslessSpeculation,
+          .kind = PropertyKind::kCircumstance,
+          .statement = "With drafts, each request still follows every other law.",
+          .specificity = 26,
+          .least_draws = kLeastFrequencyDraws,
+          .needs = [](Needs& needs) { needs.scenarios().feature(Feature::kDrafts); },
+          .tested_by = passes<Check::kDrafted>,
+          .explains = [](const Miss& miss) { return in_scenario_where(miss, has_drafts); },
+          .remove = remove_drafts,
+          .families =
+              {{"drafted-requests", {24, 300, 1500, 15000}, kSize, drafted_requests, takes_drafts},
+               {"counted-drafts", {1, 12, 40, 200}, kSize, counted_drafts, takes_drafts}}};
+}
+
+}  // namespace nucert::harness

@@ -1,0 +1,40 @@
+// A request gets what it would get alone, whatever else comes and goes in the engine's batch.
+#include "harness/model/scenario_rules.h"
+#include "properties/definitions.h"
+
+namespace nucert::harness {
+
+namespace {
+
+void keep_one_request(Case& request) {
+  if (request.op == Op::kScenario) request.scenario = request.scenario.alone(0);
+}
+
+template <ScenarioRecipe::Aim kAim>
+void aimed_scenarios(const Slot& slot) {
+  focus_on_scenario(slot, {.aim = kAim});
+}
+
+}  // namespace
+
+PropertyRules request_independence() {
+  using enum ScenarioRecipe::Aim;
+  constexpr FamilySize kSize = FamilySize::kScenarios;
+  return {.id = Property::kRequestIndependence,
+          .kind = PropertyKind::kCircumstance,
+          .statement =
+              "Each request follows its own settings, history and seed, whatever else is "
+              "added, removed or preempted.",
+          .specificity = 27,
+          .needs = [](Needs& needs) { needs.scenarios(); },
+          .tested_by = passes<Check::kAmongOthers>,
+          .explains = [](const Miss& miss) { return in_scenario_where(miss, has_company); },
+          .remove = keep_one_request,
+          .families =
+              {{"churning-batches", {60, 800, 4000, 40000}, kSize, aimed_scenarios<kAny>},
+               {"seeds-under-two-scripts", {10, 160, 800, 8000}, kSize, aimed_scenarios<kSeeds>},
+               {"crowded-batches", {1, 14, 70, 700}, kSize, aimed_scenarios<kCrowd>},
+               {"long-requests", {1, 24, 120, 1200}, kSize, aimed_scenarios<kLong>}}};
+}
+
+}  // namespace nucert::harness
