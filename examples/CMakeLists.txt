@@ -11,4 +11,5 @@ nucert_test(example_gtest SOURCES gtest/chain_test.cpp gtest/own_property_test.c
 
 nucert_plugin(example_plugin plugin.c)
 nucert_plugin(example_chain_plugin chain_plugin.c)
+nucert_plugin(example_engine_plugin engine_plugin.c)
 nucert_plugin(magic_size fuzzing/magic_size.cpp)

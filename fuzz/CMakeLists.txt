@@ -1,12 +1,3 @@
-# The inputs and their mutators need no libFuzzer, so the ordinary build tests them.
-nucert_library(fuzz_inputs
-  SOURCES decoder.cpp raw_input.cpp raw_mutator.cpp recipe_mutator.cpp
-  PUBLIC nucert::harness)
-nucert_test(mutator_test SOURCES mutator_test.cpp LINK nucert::fuzz_inputs)
-if(NOT NUCERT_FUZZ)
-  return()
-endif()
-
 # Objects, since nothing but libFuzzer refers to the entry points and an archive would drop them.
 add_library(nucert_fuzz_entry OBJECT compared_lengths.cpp limb_pool.cpp sampler_target.cpp)
 nucert_configure(nucert_fuzz_entry)

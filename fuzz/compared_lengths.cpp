@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "fuzz/decoder.h"
+#include "harness/mutate/decoder.h"
 
 namespace nucert::harness::fuzz {
 namespace {

@@ -14,7 +14,7 @@ SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/)
   return {.subject = std::make_unique<PluginSubject>(linked_plugin(), heap_memory),
           .level = choice<Level>("LEVEL", kPluginLevel),
           .allowed = choices<Departure>("ALLOW", kPluginAllow),
-          .inputs = choice<InputKinds>("INPUTS", kPluginInputs)};
+          .mix = {.kinds = choice<InputKinds>("INPUTS", kPluginInputs)}};
 }
 
 }  // namespace nucert::harness::fuzz

@@ -34,10 +34,8 @@ SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/)
                                                        : std::nullopt;
   return {.subject = std::move(subject),
           .level = Level::kExact,
-          .structures = its_structures,
-          .input = input,
-          .use_variant = use_variant,
-          .inputs = name == "raw" ? InputKinds::kRaw : InputKinds::kRecipes};
+          .mix = {its_structures, input, name == "raw" ? InputKinds::kRaw : InputKinds::kRecipes},
+          .use_variant = use_variant};
 }
 
 }  // namespace nucert::harness::fuzz

@@ -13,25 +13,17 @@
 #include <string>
 #include <vector>
 
-#include "harness/generate/recipe.h"
+#include "harness/mutate/inputs.h"
 
 namespace nucert::harness::fuzz {
-
-// Recipes are in decoder.h, and raw inputs in raw_input.h. With both, an input's start tells which.
-enum class InputKinds { kRecipes, kRaw, kBoth };
 
 struct SamplerTarget {
   std::unique_ptr<Subject> subject;
   Level level = Level::kFaithful;
   Departures allowed;
-  std::vector<Structure> structures = {
-      Structure::kStep,      Structure::kStep,     Structure::kStep,    Structure::kStep,
-      Structure::kUnrounded, Structure::kFallback, Structure::kLoop,    Structure::kHistory,
-      Structure::kBatch,     Structure::kInvalid,  Structure::kSeeding, Structure::kBatchNoise};
-  std::optional<Input> input;
-  // Prepares for an input of this variant: Header::vector_target plus 256 times Header::float_mode.
+  InputMix mix;
+  // Prepares for an input of this variant. See Inputs::variant_of.
   std::function<void(unsigned)> use_variant;
-  InputKinds inputs = InputKinds::kBoth;
 };
 
 SamplerTarget make_sampler_target(const std::vector<std::string>& arguments);
@@ -41,9 +33,3 @@ std::optional<std::string> flag_value(const std::vector<std::string>& arguments,
                                       const std::string& name);
 
 }  // namespace nucert::harness::fuzz
-
-template <>
-inline std::span<const std::string_view> nucert::names_of<nucert::harness::fuzz::InputKinds>() {
-  static constexpr std::string_view kNames[] = {"recipes", "raw", "both"};
-  return kNames;
-}

@@ -20,3 +20,4 @@ nucert_library(harness
 add_subdirectory(catalogue)
 add_subdirectory(deviations)
 add_subdirectory(explain)
+add_subdirectory(mutate)

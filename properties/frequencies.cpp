@@ -69,7 +69,7 @@ PropertyRules frequencies() {
                    {"many-rare-tokens", {0, 2, 10, 100}, FamilySize::kFixed, many_rare_tokens},
                    {"very-rare-tokens", {0, 0, 1, 4}, FamilySize::kFixed, very_rare_tokens},
                    {"counted-requests",
-                    {1, 14, 40, 200},
+                    {2, 24, 60, 240},
                     FamilySize::kScenarios,
                     focus_on_counted_scenario}}};
 }

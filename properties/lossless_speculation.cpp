@@ -41,7 +41,7 @@ PropertyRules lossless_speculation() {
           .remove = remove_drafts,
           .families =
               {{"drafted-requests", {24, 300, 1500, 15000}, kSize, drafted_requests, takes_drafts},
-               {"counted-drafts", {1, 12, 40, 200}, kSize, counted_drafts, takes_drafts}}};
+               {"counted-drafts", {2, 40, 100, 400}, kSize, counted_drafts, takes_drafts}}};
 }
 
 }  // namespace nucert::harness

@@ -66,6 +66,13 @@ void cuts_in_scenarios(const Slot& slot) {
   slot.recipe.draws = links.at(turn) == Link::kTemperature ? 160 : 40;
 }
 
+// A shortlist of 1,024 tokens holds under half of this mass, and 0.5^96 is beyond any chance.
+void wide_nucleus_in_scenario(const Slot& slot) {
+  focus_on_scenario(slot, {.aim = ScenarioRecipe::Aim::kWide});
+  slot.recipe.length = slot.in_turn<std::uint32_t>({4100, 1500, 20000});
+  slot.recipe.draws = 96;
+}
+
 void needs_for_minimality(Needs& needs) {
   needs.link(Link::kTopP)
       .that(!everyday_top_p(needs.terms.subject).empty(),
@@ -75,26 +82,29 @@ void needs_for_minimality(Needs& needs) {
 }  // namespace
 
 PropertyRules nucleus_minimality() {
-  return {.id = Property::kNucleusMinimality,
-          .kind = PropertyKind::kLaw,
-          .statement = "The kept set is the shortest prefix of the ranking that reaches top_p.",
-          .specificity = 3,
-          .least_cases = kLeastExposingCases,
-          .needs = needs_for_minimality,
-          .tested_by = tests_minimality,
-          .explains = explained_by_minimality,
-          .families = {
-              {"cut-inside-token",
-               {40, 80, 200, 2000},
-               FamilySize::kFixed,
-               cut_inside_token,
-               [](const Terms& terms) { return terms.subject.offers(Link::kTopP); }},
-              {"usual-top-p", {16, 16, 40, 400}, FamilySize::kFixed, usual_top_p},
-              {"sum-ends-short", {10, 120, 400, 4000}, FamilySize::kFixed, sum_ends_short, always},
-              {"cuts-in-scenarios",
-               {60, 420, 1400, 14000},
-               FamilySize::kScenarios,
-               cuts_in_scenarios}}};
+  return {
+      .id = Property::kNucleusMinimality,
+      .kind = PropertyKind::kLaw,
+      .statement = "The kept set is the shortest prefix of the ranking that reaches top_p.",
+      .specificity = 3,
+      .least_cases = kLeastExposingCases,
+      .needs = needs_for_minimality,
+      .tested_by = tests_minimality,
+      .explains = explained_by_minimality,
+      .families = {
+          {"cut-inside-token",
+           {40, 80, 200, 2000},
+           FamilySize::kFixed,
+           cut_inside_token,
+           [](const Terms& terms) { return terms.subject.offers(Link::kTopP); }},
+          {"usual-top-p", {16, 16, 40, 400}, FamilySize::kFixed, usual_top_p},
+          {"sum-ends-short", {10, 120, 400, 4000}, FamilySize::kFixed, sum_ends_short, always},
+          {"cuts-in-scenarios", {60, 420, 1400, 14000}, FamilySize::kScenarios, cuts_in_scenarios},
+          {"wide-nucleus-in-scenario",
+           {0, 2, 6, 60},
+           FamilySize::kScenarios,
+           wide_nucleus_in_scenario,
+           [](const Terms& terms) { return terms.subject.takes_only_scenarios(); }}}};
 }
 
 }  // namespace nucert::harness

@@ -34,7 +34,12 @@ PropertyRules request_independence() {
               {{"churning-batches", {60, 800, 4000, 40000}, kSize, aimed_scenarios<kAny>},
                {"seeds-under-two-scripts", {10, 160, 800, 8000}, kSize, aimed_scenarios<kSeeds>},
                {"crowded-batches", {1, 14, 70, 700}, kSize, aimed_scenarios<kCrowd>},
-               {"long-requests", {1, 24, 120, 1200}, kSize, aimed_scenarios<kLong>}}};
+               {"long-requests", {0, 24, 120, 1200}, kSize, aimed_scenarios<kLong>},
+               {"preempted-requests",
+                {1, 30, 150, 1500},
+                kSize,
+                aimed_scenarios<kPreempted>,
+                [](const Terms& terms) { return terms.has(Feature::kPreemption); }}}};
 }
 
 }  // namespace nucert::harness

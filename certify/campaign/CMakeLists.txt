@@ -1,4 +1,4 @@
 nucert_library(campaign
-  SOURCES campaign.cpp fuzzer_run.cpp target.cpp triage.cpp upkeep.cpp
+  SOURCES campaign.cpp fuzzer_run.cpp hosted.cpp target.cpp triage.cpp upkeep.cpp
   PUBLIC nucert::runner
-  PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+  PRIVATE nucert::fuzz_inputs fmt::fmt nlohmann_json::nlohmann_json)

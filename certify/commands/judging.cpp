@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "certify/campaign/hosted.h"
 #include "certify/commands/publish.h"
 #include "certify/explain/certify.h"
 #include "certify/formats/case_file.h"
@@ -150,7 +151,7 @@ void judge_at_url(Report& report, const JudgeFlags& flags, unsigned jobs,
       report);
 }
 
-// With 0 jobs, it chooses how many.
+// With 0 jobs, it chooses how many. With no plan, the subject's own fuzzer chooses the cases.
 int judge(Report report, const JudgeFlags& flags, unsigned jobs,
           const std::function<Plan(const Terms&)>& make_plan) {
   const Clock::time_point start = Clock::now();
@@ -163,8 +164,11 @@ int judge(Report report, const JudgeFlags& flags, unsigned jobs,
       if (jobs == 0)
         jobs = start_seconds > kSlowStartSeconds ? 1 : std::min(core_count(), kMostDefaultJobs);
       report.setup.terms.subject = overlaid(subject->description(), report.subject_setup.overlay);
-      const Plan plan = make_plan(report.setup.terms);
-      run_plan(report, flags, jobs, plan, *subject, start_seconds);
+      if (make_plan) {
+        run_plan(report, flags, jobs, make_plan(report.setup.terms), *subject, start_seconds);
+      } else {
+        run_hosted_campaign(report, dynamic_cast<ProcessSubject&>(*subject));
+      }
       subject->finish();
     }
   } catch (const Interrupted&) {
@@ -234,6 +238,14 @@ int replay_command(const JudgeFlags& judge_flags, const std::vector<std::string>
   return judge(
       blank_report(judge_flags, inherited), judge_flags, judge_flags.subject.server.url ? 0 : 1,
       [&](const Terms& terms) { return Plan(terms, std::move(trials), std::move(names)); });
+}
+
+int hosted_fuzz_command(const JudgeFlags& flags) {
+  if (!flags.subject.descriptors) throw InputError("fuzz-host needs --fds");
+  require_writable(flags.output);
+  remove_stale(flags.output);
+  catch_interrupts();
+  return judge(blank_report(flags, {}), flags, 1, {});
 }
 
 int merge_command(const OutputFlags& output, const std::vector<std::string>& files) {

@@ -263,6 +263,10 @@ int run(int argc, char** argv) {
   FuzzFlags fuzz_flags{.nucert = argv[0]};
   add_fuzz_flags(fuzz, fuzz_flags);
 
+  // Only nucert.fuzz, in Python, has a use for this one, so --help leaves it out.
+  CLI::App& hosted = *app.add_subcommand("fuzz-host")->group("");
+  add_judge_flags(hosted, judge);
+
   CLI::App& sample = subcommand(app, "sample", "Run the production sampler, and print the tokens",
                                 "nucert sample logits.npy --top-p 0.9 --seed 7");
   add_step_flags(sample, step);
@@ -291,9 +295,11 @@ int run(int argc, char** argv) {
 
   if (argc > 1 && argv[1][0] != '-') {
     std::vector<std::string_view> names;
-    for (const CLI::App* command : std::as_const(app).get_subcommands({}))
-      names.emplace_back(command->get_name());
-    if (std::find(names.begin(), names.end(), argv[1]) == names.end())
+    for (const CLI::App* command : std::as_const(app).get_subcommands({})) {
+      if (command != &hosted) names.emplace_back(command->get_name());
+    }
+    if (argv[1] != hosted.get_name() &&
+        std::find(names.begin(), names.end(), argv[1]) == names.end())
       throw InputError(no_such_choice("the command", argv[1], names));
   }
   const bool takes_subject =
@@ -302,7 +308,7 @@ int run(int argc, char** argv) {
   char** const dashes = takes_subject ? std::find(argv, end, std::string_view("--")) : end;
   const std::vector<std::string> subject_words(dashes == end ? end : dashes + 1, end);
   const auto outputs = [&] {
-    return outputs_of(certify ? certify : replay ? replay : merge, subject_words);
+    return outputs_of(certify ? certify : replay ? replay : hosted ? hosted : merge, subject_words);
   };
   try {
     parse(app, static_cast<int>(dashes - argv), argv, takes_subject);
@@ -312,6 +318,7 @@ int run(int argc, char** argv) {
     if (replay) return replay_command(judge, files);
     if (merge) return merge_command(judge.output, files);
     if (fuzz) return fuzz_command(fuzz_flags);
+    if (hosted) return hosted_fuzz_command(judge);
     if (sample) return sample_command(step);
     if (explain) return explain_command(step, case_index, row_index);
     return serve_command(reference, judge.subject.plugin);

@@ -124,6 +124,16 @@ void Reproducer::pursue(Finding& finding, const Charge& charge, Properties other
     return suspects.has_any(common) && !suspects.has_any(unwanted) &&
            seen.failure.symptom == symptom_ && wanted(seen);
   };
+  // Nearly every scenario has neighbours or drafts, so all its failures may have only those in
+  // common. Shrinking is left free to find out whether they matter.
+  const bool in_scenario = finding.counterexample[finding.failure.case_index].op == Op::kScenario;
+  if (in_scenario) {
+    wanted_ = [this, wanted, check = finding.failure.check](const Seen& seen) {
+      const bool alike = seen.failure.check == check ||
+                         (kCountChecks.has(check) && kCountChecks.has(seen.failure.check));
+      return alike && seen.failure.symptom == symptom_ && wanted(seen);
+    };
+  }
   const bool hang = symptom_ == Reply::Kind::kHang;
   if ((hang || symptom_ == Reply::Kind::kCrash) && !subject_.restart()) return;
   if (std::optional<Trial> seeded = with_seeds(finding.counterexample)) {
@@ -138,7 +148,8 @@ void Reproducer::pursue(Finding& finding, const Charge& charge, Properties other
 
   const int reruns = hang ? 1 : kReruns;
   const int failures = failures_in_reruns(finding.counterexample, reruns);
-  if (failures == reruns && shrink_finding(finding, charge.common)) {
+  if (failures == reruns &&
+      shrink_finding(finding, in_scenario ? Properties::all() : charge.common)) {
     // It fails by itself.
   } else if (unstable_) {
     finding.property = *unstable_;

@@ -7,7 +7,7 @@
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
 #include "certify/gtest/properties.h"
-#include "certify/plugin/settings_v2.h"
+#include "certify/plugin/scenario_v2.h"
 #include "harness/deviations/waivers.h"
 #include "harness/model/choice.h"
 #include "nucert/gtest.h"
@@ -48,11 +48,15 @@ class FunctionSubject : public Subject {
       return reinterpret_cast<const T*>(lists.emplace_back(bytes.begin(), bytes.end()).data());
     });
     const auto original_lists = lists;
+    std::optional<ScenarioV2> scenario;
+    if (request.op == Op::kScenario) scenario.emplace(request);
     try {
       Answer answer = function_({request.rows, request.draws, settings.native(),
 
                                  static_cast<std::uint32_t>(request.seed), request.tokens_due(),
-                                 request.eos_token_id, request.max_new_tokens});
+                                 request.eos_token_id, request.max_new_tokens,
+                                 scenario ? &scenario->native() : nullptr});
+      if (scenario) return reply_to_scenario(std::move(answer), request);
       answer.input_changed |= lists != original_lists;
       return reply_from(std::move(answer), request);
     } catch (const std::exception& error) {
@@ -61,6 +65,15 @@ class FunctionSubject : public Subject {
   }
 
  private:
+  Reply reply_to_scenario(Answer answer, const Case& scenario) const {
+    const Case loop{.op = Op::kGenerateSeeded,
+                    .settings = scenario.scenario.requests.front().settings};
+    Reply whole;
+    for (Answer& member : answer.members)
+      whole.replies.push_back(reply_from(std::move(member), loop));
+    return whole;
+  }
+
   // What the function gives is either judged or refused, and never dropped in silence.
   Reply reply_from(Answer answer, const Case& request) const {
     const auto malformed = [](const char* why) {

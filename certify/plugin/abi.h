@@ -19,6 +19,9 @@ class PluginAbi {
   virtual std::vector<Reply> answer_rows(std::span<const Case> requests,
                                          InputMemory& memory) const = 0;
   virtual Reply answer_steps(const Case& request, InputMemory& memory) const = 0;
+  virtual Reply answer_scenario(const Case& /*request*/, InputMemory& /*memory*/) const {
+    return Reply::failure(Reply::Kind::kUnsupported, "this version of the ABI has no scenarios");
+  }
 };
 
 // Both throw InputError.
@@ -39,6 +42,8 @@ Description description_of(const Plugin& plugin) {
   ops.add_if(Op::kGenerate, plugin.generate != nullptr);
   ops.add_if(Op::kGenerateSeeded, plugin.generate_seeded != nullptr);
   ops.add_if(Op::kBatch, plugin.batches != 0);
+  if constexpr (requires { plugin.scenario; })
+    ops.add_if(Op::kScenario, plugin.scenario != nullptr);
   return read_description(plugin.description == nullptr ? "{}" : plugin.description, ops);
 }
 

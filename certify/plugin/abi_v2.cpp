@@ -6,7 +6,7 @@
 
 #include "certify/formats/input_error.h"
 #include "certify/plugin/abi.h"
-#include "certify/plugin/settings_v2.h"
+#include "certify/plugin/scenario_v2.h"
 #include "harness/model/native_row.h"
 
 namespace nucert::harness {
@@ -26,7 +26,7 @@ bool is_written(double logprob) { return std::bit_cast<std::uint64_t>(logprob) !
 // One request as the plugin sees it, and the arrays for its reply.
 class Exchange {
  public:
-  Exchange(const Case& asked, const nucert_ops_v2& ops, InputMemory& memory)
+  Exchange(const Case& asked, std::size_t room, const nucert_ops_v2& ops, InputMemory& memory)
       : asked_(asked),
         settings_(asked.settings,
                   [&]<class T>(const std::vector<T>& list) {
@@ -36,8 +36,7 @@ class Exchange {
                     };
                     return reinterpret_cast<const T*>(memory.place(1, bytes, fill).data);
                   }),
-        tokens_((asked.generates() ? asked.rows.size() : asked.tokens_due()) + kSpareTokens,
-                kUnwritten),
+        tokens_(room + kSpareTokens, kUnwritten),
         logprobs_(asked.settings.logprobs && asked.op != Op::kNucleus ? tokens_.size() : 0,
                   std::bit_cast<double>(kUnwrittenBits)),
         kept_(asked.op == Op::kNucleus || (ops.reports_kept != 0 && !asked.generates())
@@ -129,7 +128,8 @@ class AbiV2 : public PluginAbi {
     const InputMemory::Rows rows = place_rows(requests, memory);
     std::deque<Exchange> exchanges;
     for (std::size_t row = 0; row < requests.size(); ++row) {
-      nucert_request_v2& request = exchanges.emplace_back(requests[row], ops_, memory).request;
+      nucert_request_v2& request =
+          exchanges.emplace_back(requests[row], requests[row].tokens_due(), ops_, memory).request;
       request.row = rows.data + row * rows.stride;
       request.length = first.rows.front().size();
       request.stride = rows.stride / byte_width(first.dtype);
@@ -143,11 +143,26 @@ class AbiV2 : public PluginAbi {
   Reply answer_steps(const Case& loop, InputMemory& memory) const override {
     const PlacedSteps steps = place_steps(loop, memory);
     std::deque<Exchange> exchanges;
-    nucert_request_v2& request = exchanges.emplace_back(loop, ops_, memory).request;
+    nucert_request_v2& request =
+        exchanges.emplace_back(loop, loop.rows.size(), ops_, memory).request;
     request.step_rows = steps.rows.data();
     request.step_lengths = steps.lengths.data();
     request.steps = steps.rows.size();
     return call(loop.seeded() ? ops_.generate_seeded : ops_.generate, exchanges).front();
+  }
+
+  Reply answer_scenario(const Case& scenario, InputMemory& memory) const override {
+    // Each request is answered as a loop is.
+    const Case loop{.op = Op::kGenerateSeeded,
+                    .settings = {.logprobs = scenario.scenario.requests.front().settings.logprobs}};
+    std::deque<Exchange> exchanges;
+    std::vector<nucert_reply_v2*> replies;
+    for (const ScenarioRequest& request : scenario.scenario.requests)
+      replies.push_back(&exchanges.emplace_back(loop, request.max_new_tokens, ops_, memory).reply);
+    ops_.scenario(&ScenarioV2(scenario).native(), replies.data());
+    Reply whole;
+    for (const Exchange& exchange : exchanges) whole.replies.push_back(exchange.result());
+    return whole;
   }
 
  private:

@@ -38,6 +38,8 @@ Reply PluginSubject::answer(const Case& request) {
   if (!is_declared(request, description_))
     return Reply::failure(Reply::Kind::kUnsupported, "the plugin does not declare this");
   const std::unique_ptr<InputMemory> memory = make_memory_();
+  // Its tables are a model, and no input of the sampler, so they are not watched.
+  if (request.op == Op::kScenario) return abi_->answer_scenario(request, *memory);
   Reply reply;
   if (request.op == Op::kBatch) {
     reply.replies = abi_->answer_rows(request.requests, *memory);

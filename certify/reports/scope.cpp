@@ -25,7 +25,9 @@ class Scope {
   std::string effort() const {
     const std::optional<Effort> effort = report_.setup.effort;
     return fmt::format("{} sent {} cases, and checked {} of the {} properties.{}",
-                       effort ? fmt::format("Effort {}", name_of(*effort)) : "The replay",
+                       effort                  ? fmt::format("Effort {}", name_of(*effort))
+                       : report_.is_campaign() ? "The fuzzer"
+                                               : "The replay",
                        grouped(ledger_.total().sent), checked_.members().size(), kPropertyCount,
                        effort == Effort::kSmoke
                            ? " A smoke test finds only faults that are common; certify at quick or "
@@ -89,14 +91,13 @@ class Scope {
     if (!subject_.takes_scenarios()) return "";
     const EnumSet<Feature> sent = ledger_.sent.scenario_features;
     const EnumSet<Feature> others = kScenarioFeatures - sent;
-    return fmt::format(
-        "Scenarios added, ran and removed requests{}.{}{}",
-        sent.empty() ? "" : ", with " + names_text(sent),
-        others.empty() ? "" : " Not checked: " + names_text(others) + ".",
-        subject_.takes_only_scenarios()
-            ? " Their rows have a few likely tokens, and test neither rounding nor a wide "
-              "nucleus; for those, certify the sampler on rows too."
-            : "");
+    return fmt::format("Scenarios added, ran and removed requests{}.{}{}",
+                       sent.empty() ? "" : ", with " + names_text(sent),
+                       others.empty() ? "" : " Not checked: " + names_text(others) + ".",
+                       subject_.takes_only_scenarios()
+                           ? " They aim at no boundary of a cut and at no extreme logit; for "
+                             "those, certify the sampler on rows too."
+                           : "");
   }
 
   std::string everyday_error() const {

@@ -77,7 +77,8 @@ std::string verdict_line(const Report& report, const Decision& decision) {
                               : decision.clean_shard ? "No failure in this shard"
                               : decision.verdict == Verdict::kInconclusive ? "Inconclusive"
                               : report.setup.effort                        ? "Certified"
-                                                    : "Every stored case passed";
+                              : report.is_campaign() ? "Fuzzing found no failure"
+                                                     : "Every stored case passed";
   std::string line = fmt::format("{} at level {}", verdict, name_of(terms.level));
   if (report.setup.effort == Effort::kSmoke && decision.verdict == Verdict::kCertified)
     line += ", by a smoke test only";
@@ -124,11 +125,14 @@ Facts run_facts(const Report& report) {
       "run", fmt::format("nucert {}, {}, {:.1f} s", setup.version,
                          setup.effort
                              ? fmt::format("effort {}, seed {}", name_of(*setup.effort), setup.seed)
-                             : "replay",
+                         : report.is_campaign() ? "fuzzing"
+                                                : "replay",
                          report.seconds));
-  facts.emplace_back("cases",
-                     fmt::format("{}; at least {} distinct rows", sources_text(report.ledger),
-                                 grouped(report.distinct_rows)));
+  facts.emplace_back(
+      "cases", sources_text(report.ledger) + (report.is_campaign()
+                                                  ? ""
+                                                  : fmt::format("; at least {} distinct rows",
+                                                                grouped(report.distinct_rows))));
   const double error = report.ledger.worst_error();
   const bool startling =
       error > kStartlingError && report.findings.empty() && setup.terms.least_tolerance < error;

@@ -27,6 +27,17 @@ std::string mismatch_between(const Setup& a, const Setup& b) {
 
 }  // namespace
 
+void Report::add(const Report& part) {
+  ledger.add(part.ledger);
+  distinct_rows = std::max(distinct_rows, part.distinct_rows);
+  interrupted = interrupted || part.interrupted;
+  seconds += part.seconds;
+  gaps.insert(gaps.end(), part.gaps.begin(), part.gaps.end());
+  examined += part.examined;
+  for (const MistakeFinding& mistake : part.mistakes) add_mistake(mistakes, mistake);
+  for (const Finding& finding : part.findings) add_finding(findings, finding);
+}
+
 Report merge(const std::vector<Report>& shards) {
   Report whole{.setup = shards.at(0).setup,
                .demands = shards.front().demands,
@@ -48,14 +59,7 @@ Report merge(const std::vector<Report>& shards) {
     if (!seen.insert(shard.shard.number).second)
       throw std::invalid_argument("shard " + std::to_string(shard.shard.number) +
                                   " is given twice");
-    whole.ledger.add(shard.ledger);
-    whole.distinct_rows = std::max(whole.distinct_rows, shard.distinct_rows);
-    whole.interrupted = whole.interrupted || shard.interrupted;
-    whole.seconds += shard.seconds;
-    whole.gaps.insert(whole.gaps.end(), shard.gaps.begin(), shard.gaps.end());
-    whole.examined += shard.examined;
-    for (const MistakeFinding& mistake : shard.mistakes) add_mistake(whole.mistakes, mistake);
-    for (const Finding& finding : shard.findings) add_finding(whole.findings, finding);
+    whole.add(shard);
     whole.demands.properties = whole.demands.properties & shard.demands.properties;
   }
   sort_by_importance(whole.mistakes);

@@ -63,6 +63,11 @@ struct Report {
 
   // A replay or a shard has only some of a run's cases.
   bool is_whole_run() const { return setup.effort && shard.count == 1; }
+  // A fuzzer plans nothing, and so has no effort, but its cases are not stored ones.
+  bool is_campaign() const { return !setup.effort && ledger.from(Source::kGenerated).sent > 0; }
+
+  // Takes in what another part of the same run has shown.
+  void add(const Report& part);
 };
 
 // Throws std::invalid_argument unless the reports are distinct shards of one run.

@@ -152,6 +152,15 @@ Reply ProcessSubject::answer(const Case& request) {
   return reply;
 }
 
+std::string ProcessSubject::converse(std::string_view request) {
+  if (!channel_) start_again();
+  const LineChannel::Result result =
+      channel_->exchange(request, launch_.startup_timeout, kReplySlackBytes);
+  if (result.end == End::kReply) return result.line;
+  throw SubjectLost("the subject was lost between cases: " +
+                    why_no_reply(result, launch_.startup_timeout));
+}
+
 void ProcessSubject::stop() {
   channel_.reset();
   child_.reset();

@@ -36,6 +36,9 @@ class ProcessSubject : public Subject {
   }
   void hurry(bool hurried) override { hurried_ = hurried; }
 
+  // For a request that is no case. Throws SubjectLost if there is no reply.
+  std::string converse(std::string_view request);
+
  private:
   Description start();
   void start_again();

@@ -1,6 +1,5 @@
 """SGLang's sampler on its PyTorch backend. Arguments: a route of ROUTES, and a dtype."""
 
-import os
 import sys
 from types import SimpleNamespace
 from typing import Any
@@ -9,33 +8,17 @@ import numpy as np
 import torch
 from device import DEVICE
 from histories import ALL_LINKS, require_ids_in_the_row
+from sglang_on_cpu import RANGES, sampler
 from torch import Tensor
-from triton_interpreter import INTERPRETED
 
 import nucert
 
-if INTERPRETED:
-    os.environ["TORCHDYNAMO_DISABLE"] = "1"  # It would run a C++ compiler for each shape.
-
+# isort: split
 import sglang
-from sglang.kernels.ops.sampling.murmur_hash import murmur_hash32_kernel
-from sglang.srt.layers import sampler
 from sglang.srt.sampling.logit_bias import LogitBiasRows
 from sglang.srt.sampling.penalties import PenaltyRows, PenaltyStatePool
 from sglang.srt.sampling.sampling_params import TOP_K_ALL
 from sglang.srt.sampling.sampling_pipeline import _adjust_before_watermark
-
-
-def hash_as_on_a_gpu(seeds: Tensor, positions: Tensor, columns: Tensor) -> Tensor:
-    """On a CPU it would call a compiled package of its own, in place of this Triton kernel."""
-    hashes = torch.empty(len(seeds), len(columns), dtype=torch.uint32)
-    block = 1 << len(columns).bit_length()
-    murmur_hash32_kernel[len(seeds), 1](seeds, positions, columns, hashes, *hashes.shape, block)
-    return hashes
-
-
-if INTERPRETED:
-    sampler.murmur_hash32 = hash_as_on_a_gpu
 
 
 def penalty_rows(r: nucert.Request) -> Any:
@@ -93,9 +76,7 @@ def draw_seeded(r: nucert.Request) -> Any:
     )
 
 
-# The limits are those of its SamplingParams.
-PENALTIES = {"presence_penalty": (-2, 2), "frequency_penalty": (-2, 2)}
-CHAIN = {"links": ALL_LINKS, "ranges": PENALTIES | {"repetition_penalty": (0.01, 2)}}
+CHAIN = {"links": ALL_LINKS, "ranges": RANGES}
 DRAWS = {"returns": "token", "randomness": "global", "links": ["temperature", "top_k"]}
 ROUTES: dict[str, tuple[Any, dict[str, Any]]] = {
     "filter": (kept, CHAIN | {"returns": "weights"}),

@@ -15,10 +15,10 @@ Description describe(const std::string& name, std::string_view ops_name, EnumSet
 }
 
 Entry engine_entry(const EngineVariant& engine, bool faulty, Dtype dtype) {
-  const Declare declare = [](Description& description) {
+  const Declare declare = [&](Description& description) {
     description.features =
         EnumSet<Feature>::all() - EnumSet{Feature::kValidation, Feature::kAnyChain};
-    description.logprobs = Point::kFinal;
+    if (engine.has_logprobs) description.logprobs = Point::kFinal;
   };
   Conditions conditions{.least_row = engine.least_row};
   if (engine.only_in_seeds)
@@ -45,11 +45,13 @@ void add_engines(std::vector<Entry>& all) {
        {engine_state_faults, engine_mask_faults, engine_draft_faults, blind_engine_faults}) {
     for (const EngineVariant& fault : list()) all.push_back(engine_entry(fault, true, Dtype::kF32));
   }
-  all.push_back(engine_entry(engine_variant<SlotEngine>("sampled-drafts"), false, Dtype::kF64));
+  all.push_back(engine_entry(with_logprobs(engine_variant<SlotEngine>("sampled-drafts")), false,
+                             Dtype::kF64));
   all.push_back(engine_entry(engine_variant<SlotEngine>("greedy-drafts", Drafting::kGreedy), false,
                              Dtype::kF32));
-  all.push_back(engine_entry(engine_variant<SlotEngine>("compared-drafts", Drafting::kCompared),
-                             false, Dtype::kBf16));
+  all.push_back(engine_entry(
+      with_logprobs(engine_variant<SlotEngine>("compared-drafts", Drafting::kCompared)), false,
+      Dtype::kBf16));
   all.push_back(
       engine_entry(engine_variant<SharesItsGenerator>("shared-generator"), false, Dtype::kF32));
   all.back().description.departures = {Departure::kSharedGenerator};

@@ -107,6 +107,7 @@ struct EngineVariant {
   std::optional<Property> diagnosis;  // The property that must be charged, where that is clear.
   bool only_in_seeds = false;  // It breaks nothing but the law that a seed gives the same tokens.
   std::size_t least_row = 1;
+  bool has_logprobs = false;  // They show most faults at once, so only those in them have them.
 };
 
 template <class Engine>
@@ -117,6 +118,16 @@ EngineVariant engine_variant(std::string name, Drafting drafting = Drafting::kSa
 inline EngineVariant only_in_seeds(EngineVariant fault) {
   fault.only_in_seeds = true;
   fault.diagnosis.reset();
+  return fault;
+}
+
+inline EngineVariant with_logprobs(EngineVariant engine) {
+  engine.has_logprobs = true;
+  return engine;
+}
+
+inline EngineVariant from_row_length(std::size_t least, EngineVariant fault) {
+  fault.least_row = least;
   return fault;
 }
 

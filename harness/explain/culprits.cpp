@@ -178,10 +178,8 @@ std::optional<Cause> cause_in_scenario(const Trial& trial, const Failure& failur
   Trial alone(2, whole);
   alone[0].scenario = alone[1].scenario = whole.scenario.alone(failure.row_index);
   // Tokens that were counted together need as many alone, or passing would show nothing.
-  const bool counted =
-      !failure.token_index && failure.check != Check::kSameSeed && failure.check != Check::kReply;
   for (Case& one : alone) {
-    if (counted)
+    if (kCountChecks.has(failure.check))
       one.scenario.requests[0].max_new_tokens = static_cast<std::int64_t>(whole.tokens_due());
   }
   const bool right_alone = has_company(whole.scenario) && failures_in(alone).empty();

@@ -70,10 +70,11 @@ void focus_on_scenario(const Slot& slot, ScenarioRecipe scenario) {
 
 void focus_on_counted_scenario(const Slot& slot) {
   focus_on_scenario(slot, {.aim = ScenarioRecipe::Aim::kCounts});
-  // The test sees a bias of about 7 / sqrt(draws), which is 0.1 at the fewest of these.
-  slot.recipe.draws = slot.effort <= Effort::kQuick      ? 4800
-                      : slot.effort == Effort::kStandard ? 12000
-                                                         : 40000;
+  // The test sees a bias of about 7 / sqrt(draws). Most faults have a large one on some tables, so
+  // many tables get fewer tokens.
+  constexpr std::array<std::uint32_t, 4> kMostAtEffort = {800, 6400, 16000, 40000};
+  const std::uint32_t most = kMostAtEffort.at(static_cast<std::size_t>(slot.effort));
+  slot.recipe.draws = slot.ordinal % 8 == 0 ? most : most / 4;
   slot.recipe.scenario.features.add_if(Feature::kUnseeded, slot.ordinal % 4 == 1);
   slot.recipe.scenario.features.add_if(Feature::kGrammar, slot.ordinal % 4 == 2);
 }

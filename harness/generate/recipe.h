@@ -75,12 +75,14 @@ struct Edit {
 
 struct ScenarioRecipe {
   enum class Aim : std::uint8_t {
-    kAny,     // Short requests, mostly such that one token shows a fault.
-    kSeeds,   // Random requests, which are sent again under another script.
-    kCuts,    // One or two requests with enough tokens to show a nucleus.
-    kCounts,  // Thousands of tokens from a few distributions.
-    kCrowd,   // More requests at once than fit a small batch.
-    kLong,    // Long prompts and long outputs.
+    kAny,        // Short requests, mostly such that one token shows a fault.
+    kSeeds,      // Random requests, which are sent again under another script.
+    kCuts,       // One or two requests with enough tokens to show a nucleus.
+    kCounts,     // Thousands of tokens from a few distributions.
+    kCrowd,      // More requests at once than fit a small batch.
+    kLong,       // Long prompts and long outputs.
+    kPreempted,  // A request is preempted at every length that it passes through.
+    kWide,       // A long row, much of which is in the nucleus.
   };
 
   Aim aim = Aim::kAny;

@@ -6,6 +6,7 @@
 #include "harness/generate/structures.h"
 #include "harness/generate/table_model.h"
 #include "harness/links/links.h"
+#include "reference/plain.h"
 
 namespace nucert::harness {
 namespace {
@@ -19,48 +20,75 @@ class ScenarioMaker {
         aim_(recipe.scenario.aim),
         terms_(terms),
         random_(random),
-        model_(make_table(
-            {&terms, Op::kScenario, Input::kLogits, random.pick(terms.subject.dtypes.members()),
-             terms.subject.scans.members().front()},
-            table_shape(), random)),
+        model_(make_model()),
         theme_(choose_theme()) {}
 
   Trial make() {
     if (theme_.features.has(Feature::kDrafts)) {
-      scenario_.draft_tokens = random_.pick({1, 2, 2, 3, 3, 4, 5, 8});
+      scenario_.draft_tokens = aim_ == Aim::kCounts || is_costly()
+                                   ? random_.pick({1, 2, 2, 3})
+                                   : random_.pick({1, 2, 2, 3, 3, 4, 5, 8});
       scenario_.draft_rows = make_draft_rows(model_, aim_ == Aim::kCounts, random_);
     }
     if (aim_ == Aim::kCounts) {
       add_counted_requests();
-    } else if (aim_ == Aim::kCuts) {
+    } else if (aim_ == Aim::kCuts || aim_ == Aim::kWide) {
       add_request_for_cuts();
+    } else if (aim_ == Aim::kPreempted && terms_.has(Feature::kPreemption)) {
+      add_preempted_request();
     } else {
       if (aim_ == Aim::kCrowd) add_crowd();
       follow_commands();
     }
     Trial trial = {fitted(scenario_)};
-    if (aim_ == Aim::kSeeds || aim_ == Aim::kCrowd || aim_ == Aim::kLong)
+    if (EnumSet{Aim::kSeeds, Aim::kCrowd, Aim::kLong, Aim::kPreempted}.has(aim_))
       trial.push_back(fitted(under_another_script(trial.front().scenario)));
     return trial;
   }
 
  private:
-  TableShape table_shape() {
-    if (aim_ == Aim::kCounts)
-      return {recipe_.length, random_.between(3, 5), random_.pick<std::size_t>({1, 1, 2, 3})};
-    if (aim_ == Aim::kCuts) return {recipe_.length, 6, 1, recipe_.shape == Shape::kLevels};
-    return {.length = recipe_.length, .ties = random_.one_in(12)};
+  TableModel make_model() {
+    const Description& subject = terms_.subject;
+    const Form form{&terms_, Op::kScenario, Input::kLogits, random_.pick(subject.dtypes.members()),
+                    subject.scans.members().front()};
+    const std::size_t length = recipe_.length;
+    switch (aim_) {
+      case Aim::kWide:
+        return make_wide_table(form, length, random_);
+      case Aim::kCounts:
+        return make_table(form,
+                          {length, random_.between(3, 5), random_.pick<std::size_t>({1, 1, 1, 2})},
+                          random_);
+      case Aim::kCuts:
+        return make_table(form, {length, 6, 1, recipe_.shape == Shape::kLevels}, random_);
+      case Aim::kLong:
+        // With two tokens, each comes hundreds of times.
+        return make_table(form, {random_.one_in(2) ? 2 : length}, random_);
+      default:
+        return make_table(form, {.length = length, .ties = random_.one_in(12)}, random_);
+    }
+  }
+
+  // Each token costs a whole row. So unless every row must be long, a long one gets a short script.
+  bool is_costly() const {
+    return model_.rows.front().size() > std::max<std::size_t>(terms_.subject.length_near(1), 2048);
   }
 
   Theme choose_theme() {
     Theme theme{.features = recipe_.scenario.features, .stops = recipe_.scenario.stops};
-    if (aim_ != Aim::kCounts && aim_ != Aim::kCuts) {
-      const std::size_t odds = random_.pick<std::size_t>({2, 3, 6});
+    if (!EnumSet{Aim::kCounts, Aim::kCuts, Aim::kWide}.has(aim_)) {
+      // Those that are costly are few, so each has more on.
+      const std::size_t odds =
+          is_costly() || aim_ == Aim::kLong ? 2 : random_.pick<std::size_t>({2, 3, 6});
       for (const Link link : kEdits.members()) theme.edits.add_if(link, random_.one_in(odds));
       for (const Feature feature : kScenarioFeatures.members())
         theme.features.add_if(feature, random_.one_in(odds));
       // A stop would keep a long request from getting anywhere.
-      theme.stops = theme.stops || (aim_ != Aim::kLong && random_.one_in(odds));
+      if (aim_ == Aim::kLong || aim_ == Aim::kPreempted) {
+        theme.features = theme.features - EnumSet{Feature::kStopTokenIds};
+      } else {
+        theme.stops = theme.stops || random_.one_in(odds);
+      }
     }
     theme.edits = (theme.edits | recipe_.links) & kEdits & links_offered(terms_.subject);
     theme.features = theme.features & terms_.subject.features;
@@ -82,9 +110,10 @@ class ScenarioMaker {
                        static_cast<std::int64_t>(random.between(aim_ == Aim::kSeeds ? 4 : 1, 12))};
     // Histories have windows of 20 or 64, and counts may be held in 8 bits.
     if (aim_ == Aim::kLong && !random.one_in(3)) {
-      shape.prompt_length = random.pick<std::size_t>({2, 17, 70, 300, 1100});
+      shape.prompt_length = random.pick<std::size_t>({2, 2, 17, 70, 300, 1100});
       shape.max_new_tokens = random.pick({24, 40, 70, 140, 300, 600});
     }
+    if (is_costly()) shape.max_new_tokens = random.pick({2, 3});
     ScenarioRequest request = make_request(model_, theme_, shape, random);
     // Engines cache by the prompt, the grammar or the settings, so some requests share a part.
     if (!scenario_.requests.empty() && random.one_in(4)) {
@@ -104,7 +133,7 @@ class ScenarioMaker {
     for (const Event command : recipe_.scenario.commands) {
       const std::size_t added = scenario_.requests.size();
       if (command.kind == Event::Kind::kAdd) {
-        add_any_request(recipe_.seed ^ command.number);
+        if (!is_costly() || added < 2) add_any_request(recipe_.seed ^ command.number);
       } else if (command.kind == Event::Kind::kStep) {
         scenario_.script.push_back({command.kind, command.number * (aim_ == Aim::kLong ? 12 : 1)});
       } else if (command.number < added - first &&
@@ -129,25 +158,43 @@ class ScenarioMaker {
         make_request(model_, theme_, {Spread::kWide, 1, recipe_.draws}, random_);
     for (const Link link : (recipe_.links - kEdits).members())
       turn_on_for_table(link, request.settings, model_, random_);
+    // A cut that keeps only a few would hide what is wrong with the rest.
+    if (aim_ == Aim::kWide) request.settings.top_p = random_.pick({0.9, 0.95});
     // A change of weights shows sooner where it is large.
     if (recipe_.links.has(Link::kTemperature))
       request.settings.temperature = random_.pick({0.3, 0.4, 4.0});
     add(std::move(request));
   }
 
+  void add_preempted_request() {
+    ScenarioRequest request = make_request(
+        model_, theme_,
+        {random_.pick({Spread::kGreedy, Spread::kNarrow}), random_.between(1, 24), 44}, random_);
+    add(std::move(request));
+    add_any_request(random_.next());
+    for (std::int64_t step = 0; step < scenario_.requests[0].max_new_tokens; ++step)
+      scenario_.script.insert(scenario_.script.end(),
+                              {{Event::Kind::kStep, 1}, {Event::Kind::kPreempt, 0}});
+  }
+
+  // One whose first row leaves something to count.
+  ScenarioRequest request_to_count(std::int64_t length) {
+    const Spread spread = random_.pick({Spread::kNarrow, Spread::kWide});
+    for (int tries = 0;; ++tries) {
+      ScenarioRequest request = make_request(model_, theme_, {spread, 1, length}, random_);
+      const Values row = reference::masked(model_.rows.front(), request.constraints, 0, {});
+      if (tries == 8 || reference::PlainStep<double>(row, request.settings).nucleus().size() > 1)
+        return request;
+    }
+  }
+
   // A few long requests show what is wrong within a request, and many short ones show what is wrong
   // at its start or its end. They come in waves, with a greedy request among each.
   void add_counted_requests() {
-    const auto length = random_.pick<std::int64_t>({400, 400, 400, 2, 5});
+    const auto length = random_.pick<std::int64_t>({400, 400, 400, 400, 2, 5});
     const std::size_t wave = random_.pick<std::size_t>({4, 8});
     if (length < 16 && random_.one_in(2)) theme_.edits = links_offered(terms_.subject) & kPenalties;
-    ScenarioRequest request = make_request(
-        model_, theme_, {random_.one_in(3) ? Spread::kNarrow : Spread::kWide, 1, length}, random_);
-    request.constraints.bad_words.clear();
-    // A cut must leave something to count.
-    if (request.settings.top_k == 1) request.settings.top_k = 3;
-    request.settings.top_p = std::max(request.settings.top_p, 0.8);
-    request.settings.min_p = std::min(request.settings.min_p, 0.4);
+    ScenarioRequest request = request_to_count(length);
     const bool neighbouring_seeds = random_.one_in(2);
     const std::int64_t first_seed = choose_seed(random_) / 2;
     for (std::int64_t count = 0; count * length < recipe_.draws / (length < 16 ? 2 : 1); ++count) {

@@ -1,6 +1,7 @@
 #include "harness/generate/table_model.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -19,6 +20,12 @@ std::vector<Id> choose_live(std::size_t length, std::size_t most, Random& random
   random.shuffle(live);
   if (length <= most) return live;
   live.resize(most);
+  // IDs are cut short at a power of two, so half of them lie above the largest.
+  const auto power = static_cast<Id>(std::bit_floor(length - 1));
+  for (Id& token : std::span(live).first(most / 2)) {
+    const Id high = power + static_cast<Id>(random.below(length - power));
+    if (std::ranges::count(live, high) == 0) token = high;
+  }
   // Loops and bitmasks go wrong at the ends of the row, and at the last bit of a word.
   for (const Id edge : {static_cast<Id>(length) - 1, Id{0}, Id{31}}) {
     if (edge < static_cast<Id>(length) && std::ranges::count(live, edge) == 0 && !random.one_in(3))
@@ -155,20 +162,30 @@ TableModel make_table(const Form& form, TableShape shape, Random& random) {
   return model;
 }
 
+TableModel make_wide_table(const Form& form, std::size_t length, Random& random) {
+  Sketch logits(form.length_near(length));
+  for (reference::Mass& logit : logits) logit = random.normal() / 2;
+  return {form, {form.row_from(logits, 1)}, choose_live(logits.size(), 8, random)};
+}
+
 std::vector<Values> make_draft_rows(const TableModel& model, bool must_differ, Random& random) {
-  enum class Right { kAlways, kNever, kMostly, kByChance };
+  enum class Right { kAlways, kNever, kMostly, kByChance, kButTooSure };
   using enum Right;
-  const Right right = must_differ
-                          ? kByChance
-                          : random.pick({kAlways, kAlways, kNever, kMostly, kMostly, kByChance});
+  const Right right =
+      must_differ
+          ? random.pick({kByChance, kByChance, kNever, kButTooSure})
+          : random.pick({kAlways, kAlways, kNever, kMostly, kMostly, kByChance, kButTooSure});
   const std::size_t length = model.rows.front().size();
   std::vector<Values> rows = model.rows;
   if (right == kByChance) rows.resize(random.pick<std::size_t>({rows.size(), 2, 3}));
   for (Values& row : rows) {
     if (right == kByChance || (right == kMostly && random.one_in(3))) {
       row = ladder_row(model, length, false, random);
-    } else if (right == kNever) {
-      for (const Id token : model.live) row[token] = std::isinf(row[token]) ? 0 : -row[token];
+    } else if (right == kNever || right == kButTooSure) {
+      Sketch scaled(row.begin(), row.end());
+      for (const Id token : model.live)
+        scaled[token] = std::isinf(row[token]) ? 0 : row[token] * (right == kNever ? -1 : 4);
+      row = model.form.row_from(scaled, 1);
     }
   }
   return rows;
@@ -217,7 +234,9 @@ ScenarioRequest make_request(const TableModel& model, const Theme& theme, Reques
   for (std::size_t at = 0; at < shape.prompt_length; ++at)
     settings.prompt_tokens.push_back(
         model.live[random.between(at < 4 ? 0 : lacking, model.live.size() - 1)]);
-  if (!uses(Feature::kUnseeded) || random.one_in(3)) request.seed = choose_seed(random);
+  if (!uses(Feature::kUnseeded) || random.one_in(3))
+    request.seed =
+        random.one_in(8) ? random.pick<std::int64_t>({0, 0, 1, INT32_MAX}) : choose_seed(random);
   choose_spread(shape.spread, settings, model, random);
   for (const Link link : theme.edits.members()) {
     if (!random.one_in(3)) turn_on_for_table(link, settings, model, random);

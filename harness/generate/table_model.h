@@ -22,6 +22,9 @@ struct TableShape {
 
 TableModel make_table(const Form& form, TableShape shape, Random& random);
 
+// One row, in which every token has some weight.
+TableModel make_wide_table(const Form& form, std::size_t length, Random& random);
+
 // A draft model that is always, never or sometimes right.
 std::vector<Values> make_draft_rows(const TableModel& model, bool must_differ, Random& random);
 

@@ -46,6 +46,9 @@ enum class Check {
 inline constexpr EnumSet<Check> kObservations = {Check::kInputs, Check::kReads, Check::kDrawCount};
 // The numbers that come beside the tokens.
 inline constexpr EnumSet<Check> kNumberChecks = {Check::kLogProbability, Check::kValues};
+// The statistical ones.
+inline constexpr EnumSet<Check> kCountChecks = {Check::kFrequencies, Check::kSuccessiveTokens,
+                                                Check::kAcrossSeeds, Check::kAcrossRows};
 // Two answers to one request.
 inline constexpr EnumSet<Check> kComparisons = {Check::kSameInBatch, Check::kSameLater,
                                                 Check::kSameAgain};

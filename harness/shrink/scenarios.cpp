@@ -134,7 +134,8 @@ class ScenarioShrinker {
     // A bias that many requests showed together may show in a few, given more tokens.
     while (size() > 3 && edit_script([&](Scenario& edited) {
              erase(edited, (size() + 1) / 2, size() / 2);
-             for (ScenarioRequest& request : edited.requests) request.max_new_tokens *= 2;
+             for (ScenarioRequest& request : edited.requests)
+               request.max_new_tokens *= request.max_new_tokens < 256 ? 4 : 2;
            })) {
     }
     remove_chunks(size, 1, [&](std::size_t first, std::size_t count) {

@@ -8,7 +8,7 @@
 from importlib.metadata import version
 
 from ._batches import BatchError, DetailedBatch, nucleus_mask, sample_batch, sample_batch_in_detail
-from ._certify import HarnessError, Options, certify, replay, serve
+from ._certify import HarnessError, Options, certify, fuzz, replay, serve
 from ._chains import Links
 from ._core import PrecisionLimit, WorkLimit
 from ._protocol import Unsupported
@@ -24,6 +24,7 @@ from ._sampling import (
     top_p_sample,
     top_p_sampling,
 )
+from ._scenario import ScenarioRequest, TableModel
 
 __version__ = version("nucert")
 __all__ = [
@@ -39,9 +40,12 @@ __all__ = [
     "PrecisionLimit",
     "Request",
     "Result",
+    "ScenarioRequest",
+    "TableModel",
     "Unsupported",
     "WorkLimit",
     "certify",
+    "fuzz",
     "generate",
     "nucleus",
     "nucleus_mask",

@@ -5,7 +5,9 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
@@ -14,9 +16,11 @@ import numpy as np
 from ._arrays import globals_restored, to_numpy
 from ._declarations import Declarations, Names, listed, literals
 from ._engine import host, read_report, sigterm_as_interrupt
+from ._fuzz import Answer, guided
 from ._guess import guess
 from ._result import Result
 from ._rows import Rows
+from ._scenario_subject import STYLES, ScenarioSubject
 from ._subject import Subject
 
 if TYPE_CHECKING:
@@ -78,6 +82,10 @@ def certify(
         f(probs, p, rng)           a token; also `generator` or `seed`
         f(step_logits, random_values, top_p, eos_token_id, max_new_tokens)     the tokens
 
+    With `style="scenario"`, it takes a `TableModel` and returns an engine that has the methods
+    `add`, `step` and `remove`. With `style="generate"`, it takes a `TableModel` and a
+    `ScenarioRequest`, and returns the tokens.
+
     `logits` adds your own rows, or a file of them. See `Options` for the rest.
 
     In a test, write `assert nucert.certify(f)`. Raises ValueError or TypeError on bad options.
@@ -107,6 +115,32 @@ def replay(
             cases = folder / "cases.jsonl"
         words = ["replay", os.path.abspath(cases), f"--timeout={_timeout_of(cases)}"]
         return _run(function, words, options, folder)
+
+
+def fuzz(
+    function: Callable[..., Any],
+    *,
+    seconds: float = 60,
+    seed: int = 1,
+    corpus: File | None = None,
+    **options: "Unpack[Options]",
+) -> Result:
+    """Search for a failure, led by the branches that the function takes. See `certify`.
+
+    It needs Atheris: `pip install 'nucert[fuzz]'`. The result is false if it found a failure.
+    `corpus` is a folder that keeps the inputs which reached new branches, for the next campaign.
+    """
+    if find_spec("atheris") is None:
+        raise ImportError("nucert.fuzz needs Atheris: pip install 'nucert[fuzz]'")
+    if not seconds > 0 or not 1 <= seed < 2**31:
+        raise ValueError("seconds must be above 0, and seed from 1 to 2^31 - 1")
+    with sigterm_as_interrupt(), tempfile.TemporaryDirectory(prefix="nucert-") as name:
+        folder = Path(name)
+        inputs = Path(corpus or folder / "corpus").absolute()
+        inputs.mkdir(parents=True, exist_ok=True)
+        words = ["fuzz-host", f"--timeout={_TIMEOUT_SECONDS}"]
+        guide = partial(guided, seconds=seconds, seed=seed, corpus=inputs)
+        return _run(function, words, options, folder, guide)
 
 
 def serve(function: Callable[..., Any], **declarations: "Unpack[Declarations]") -> None:
@@ -145,8 +179,12 @@ def _row_files(logits: Any, folder: Path) -> list[File]:
     return [folder / f"logits-{at}.npy" for at in range(len(arrays))]
 
 
-def _subject(function: Callable[..., Any], options: Options) -> tuple[Subject, Options]:
+def _subject(
+    function: Callable[..., Any], options: Options
+) -> tuple[Subject | ScenarioSubject, Options]:
     """The subject, and the options with whatever was guessed."""
+    if options.get("style") in STYLES:
+        return ScenarioSubject(function, options), options
     if "returns" not in options:
         function, options = guess(function, options)
     return Subject(function, options), options
@@ -167,7 +205,13 @@ def _flags(options: Mapping[str, Any]) -> list[str]:
     return words
 
 
-def _run(function: Callable[..., Any], words: list[str], given: Options, folder: Path) -> Result:
+def _run(
+    function: Callable[..., Any],
+    words: list[str],
+    given: Options,
+    folder: Path,
+    guide: Callable[[Answer], AbstractContextManager[Answer]] = nullcontext,
+) -> Result:
     options = literals(given, Options.__annotations__)
     with globals_restored():
         try:
@@ -175,7 +219,8 @@ def _run(function: Callable[..., Any], words: list[str], given: Options, folder:
         except KeyboardInterrupt:  # A first call may compile for long. The reports are still due.
             host(words + _flags(options), _interrupt, folder)
             raise
-        code, text, complaint = host(words + _flags(complete), subject.answer_line, folder)
+        with guide(subject.answer_line) as answer:
+            code, text, complaint = host(words + _flags(complete), answer, folder)
     if code == 2:
         raise ValueError(complaint.removeprefix("the subject did not describe itself: "))
     findings = read_report(folder)

@@ -12,7 +12,7 @@ class Declarations(TypedDict, total=False):
     """What a sampler takes and promises. Each has a default; docs/python.md lists them."""
 
     returns: str | Iterable[str | None]
-    style: Literal["function", "stepped", "many", "loop"]
+    style: Literal["function", "stepped", "many", "loop", "scenario", "generate"]
     randomness: Literal["seed", "batch-seed", "generator", "global", "draw"]
     draws: Names
     top_k_off: int | Literal["length"]

@@ -37,12 +37,12 @@ class Crash(Exception):
 def read_case(line: bytes) -> Case:
     """The case, with each row as a float64 array."""
     case: Case = json.loads(line)
-    for member in case.get("requests", [case]):
+    for member in case["requests"] if case["op"] == "batch" else [case]:
         dtype = member.get("dtype", "f64")
         for key in member.keys() & {"logits", "probs"}:
             member[key] = _decode(member[key], dtype)
-        if "step_logits" in member:
-            member["step_logits"] = [_decode(row, dtype) for row in member["step_logits"]]
+        for key in member.keys() & {"step_logits", "rows", "draft_rows"}:
+            member[key] = [_decode(row, dtype) for row in member[key]]
     return case
 
 

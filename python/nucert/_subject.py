@@ -124,15 +124,7 @@ class Subject:
             with np.errstate(all="ignore"):
                 return self._answer_rows(cases)
         except Exception as error:
-            try:
-                check_device(self._form.arrays)
-            except RuntimeError:
-                raise Crash(f"the device is lost, after {_describe(error)}") from error
-            if isinstance(error, Malformed):
-                raise
-            refusal = {"error": _describe(error)}
-            if isinstance(error, Unsupported):
-                refusal = {"unsupported": str(error) or "the adapter raised Unsupported"}
+            refusal = refusal_for(error, self._form)
         if len(cases) == 1:
             return [refusal]
         # One exception cannot say which row it refuses. If none fails alone, the batch did.
@@ -273,6 +265,19 @@ class Subject:
             return self._returns.read(result, request, count)
         finally:
             self._changed_input |= request._was_changed()
+
+
+def refusal_for(error: Exception, form: Form) -> Reply:
+    """The reply to a case on which the user's code raised. Crash and Malformed are no refusal."""
+    try:
+        check_device(form.arrays)
+    except RuntimeError:
+        raise Crash(f"the device is lost, after {_describe(error)}") from error
+    if isinstance(error, Malformed):
+        raise error
+    if isinstance(error, Unsupported):
+        return {"unsupported": str(error) or "the adapter raised Unsupported"}
+    return {"error": _describe(error)}
 
 
 @cache

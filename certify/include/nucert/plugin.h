@@ -177,6 +177,52 @@ typedef struct nucert_reply_v2 {
 typedef void nucert_op_v2(const nucert_request_v2* const* requests, nucert_reply_v2* const* replies,
                           size_t count);
 
+/* Scenarios, which docs/scenarios.md describes. These two small structs never grow. */
+typedef struct nucert_tokens {
+  const int64_t* ids;
+  size_t count;
+} nucert_tokens;
+
+enum { NUCERT_ADD, NUCERT_STEP, NUCERT_REMOVE, NUCERT_PREEMPT };
+typedef struct nucert_event {
+  int32_t kind;
+  size_t number; /* Of steps, or else of a request. */
+} nucert_event;
+
+typedef struct nucert_scenario_request_v2 {
+  size_t size;
+  const nucert_settings_v2* settings; /* With the prompt. */
+  int64_t seed;                       /* -1 is none. */
+  int64_t max_new_tokens;
+  int64_t eos_token_id; /* -1 is none. */
+  int64_t min_tokens;
+  nucert_tokens stop_token_ids;
+  const nucert_tokens* bad_words;
+  size_t bad_word_count;
+  const nucert_tokens* grammar;
+  size_t grammar_count;
+} nucert_scenario_request_v2;
+
+typedef struct nucert_scenario_v2 {
+  size_t size;
+  /* After token t come the `length` logits at rows[t % row_count]. Each is exact in `dtype`. */
+  const double* const* rows;
+  size_t row_count;
+  size_t length;
+  int32_t dtype;
+  size_t draft_tokens; /* 0 is off. */
+  const double* const* draft_rows;
+  size_t draft_row_count;
+  const nucert_scenario_request_v2* const* requests;
+  size_t request_count;
+  const nucert_event* script;
+  size_t event_count;
+} nucert_scenario_v2;
+
+/* Each request has a reply, as a loop does, with room for max_new_tokens. */
+typedef void nucert_scenario_op_v2(const nucert_scenario_v2* scenario,
+                                   nucert_reply_v2* const* replies);
+
 typedef struct nucert_ops_v2 {
   size_t size; /* Set it to sizeof(nucert_ops_v2). */
   /* A JSON object with any keys of the describe reply but `protocol` and `ops`; or NULL. */
@@ -190,6 +236,7 @@ typedef struct nucert_ops_v2 {
   nucert_op_v2* generate_seeded;
   int32_t returns; /* One of NUCERT_RETURNS_NO_ROW and its kin. */
   int32_t reports_row_logprobs;
+  nucert_scenario_op_v2* scenario;
 } nucert_ops_v2;
 
 __attribute__((visibility("default"))) const nucert_ops_v2* nucert_plugin_v2(void);

@@ -257,10 +257,10 @@ struct BlindPrefillChunkSpendsDraw : SlotEngine {
 
 std::vector<EngineVariant> blind_engine_faults() {
   return {
-      engine_variant<BlindSeedZero>("seed-zero-is-no-seed"),
+      only_in_seeds(engine_variant<BlindSeedZero>("seed-zero-is-no-seed")),
       engine_variant<BlindMoveInheritsBadWords>("move-inherits-bad-words"),
       engine_variant<BlindMinPOnlyForBonus>("min-p-only-for-bonus", Drafting::kCompared),
-      engine_variant<BlindResidualLogprob>("logprob-from-residual", Drafting::kSampled),
+      with_logprobs(engine_variant<BlindResidualLogprob>("logprob-from-residual", Drafting::kSampled)),
       engine_variant<BlindRollbackDeletesCount>("rollback-deletes-count", Drafting::kGreedy),
       engine_variant<BlindCancelFreesOldSlot>("cancel-frees-old-slot"),
       engine_variant<BlindLateCancelMiscounts>("late-cancel-drops-penalties"),
@@ -271,8 +271,8 @@ std::vector<EngineVariant> blind_engine_faults() {
       engine_variant<BlindOneCoinForAllDrafts>("one-coin-for-all-drafts", Drafting::kSampled),
       engine_variant<BlindDraftProbsUncut>("draft-probs-before-cuts", Drafting::kSampled),
       engine_variant<BlindCountsInOneByte>("counts-wrap-at-256"),
-      engine_variant<BlindTopPCandidateCap>("top-p-over-best-1024"),
-      engine_variant<BlindPrefillChunkSpendsDraw>("prefill-chunk-spends-draw"),
+      from_row_length(1025, engine_variant<BlindTopPCandidateCap>("top-p-over-best-1024")),
+      only_in_seeds(engine_variant<BlindPrefillChunkSpendsDraw>("prefill-chunk-spends-draw")),
   };
 }
 

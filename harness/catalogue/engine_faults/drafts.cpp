@@ -108,7 +108,7 @@ std::vector<EngineVariant> engine_draft_faults() {
       engine_variant<BonusTokenUnguided>("bonus-token-unguided"),
       engine_variant<StopInsideDraftsMissed>("stop-inside-drafts-missed"),
       engine_variant<DraftsOverrunLimit>("drafts-overrun-limit", kGreedy),
-      engine_variant<LogprobsOfDraftModel>("logprobs-of-draft-model")};
+      with_logprobs(engine_variant<LogprobsOfDraftModel>("logprobs-of-draft-model"))};
   for (EngineVariant& fault : faults) fault.diagnosis = Property::kLosslessSpeculation;
   return faults;
 }

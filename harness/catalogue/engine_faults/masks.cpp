@@ -99,20 +99,17 @@ std::vector<EngineVariant> engine_mask_faults() {
   const auto mask = [](EngineVariant fault) {
     return charged_to(Property::kMaskObedience, std::move(fault));
   };
-  EngineVariant last_word = mask(engine_variant<GrammarSkipsLastWord>("grammar-skips-last-word"));
-  last_word.least_row = 33;
-  EngineVariant narrow_stops = stop(engine_variant<StopTokensIn16Bits>("stop-tokens-in-16-bits"));
-  narrow_stops.least_row = 65537;
-  return {stop(engine_variant<HoldsBackWith<one_step_too_many>>("min-tokens-one-too-many")),
-          stop(engine_variant<HoldsBackWith<only_eos>>("min-tokens-holds-only-eos")),
-          stop(engine_variant<MinTokensCountsPrompt>("min-tokens-counts-prompt")),
-          stop(engine_variant<EosZeroIsNone>("eos-zero-is-none")),
-          narrow_stops,
-          mask(engine_variant<BadWordsReadPrompt>("bad-words-read-prompt")),
-          mask(engine_variant<BadWordsOfThreeAtMost>("bad-words-of-three-at-most")),
-          last_word,
-          mask(engine_variant<GrammarSkipsFirstToken>("grammar-skips-first-token")),
-          mask(engine_variant<GrammarAfterCuts>("grammar-after-cuts"))};
+  return {
+      stop(engine_variant<HoldsBackWith<one_step_too_many>>("min-tokens-one-too-many")),
+      stop(engine_variant<HoldsBackWith<only_eos>>("min-tokens-holds-only-eos")),
+      stop(engine_variant<MinTokensCountsPrompt>("min-tokens-counts-prompt")),
+      stop(engine_variant<EosZeroIsNone>("eos-zero-is-none")),
+      from_row_length(65537, stop(engine_variant<StopTokensIn16Bits>("stop-tokens-in-16-bits"))),
+      mask(engine_variant<BadWordsReadPrompt>("bad-words-read-prompt")),
+      mask(engine_variant<BadWordsOfThreeAtMost>("bad-words-of-three-at-most")),
+      from_row_length(33, mask(engine_variant<GrammarSkipsLastWord>("grammar-skips-last-word"))),
+      mask(engine_variant<GrammarSkipsFirstToken>("grammar-skips-first-token")),
+      mask(engine_variant<GrammarAfterCuts>("grammar-after-cuts"))};
 }
 
 }  // namespace nucert::harness::catalogue

@@ -9,9 +9,9 @@ namespace {
 
 struct SlotKeepsCounts : SlotEngine {
   void load(EngineSlot& slot, const EngineSlot& waiting) override {
-    const Tokens old = joined(slot.settings.output_tokens, waiting.settings.output_tokens);
+    const Tokens old = slot.output;
     slot = waiting;
-    slot.settings.output_tokens = old;
+    if (waiting.output.empty()) slot.settings.output_tokens = old;
   }
 };
 

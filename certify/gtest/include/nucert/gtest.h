@@ -9,6 +9,7 @@
 //     (row, top_p, draw)       returns the token for a draw in [0, 1)
 //     (row, top_p, generator&) returns a token; any engine that is constructed from a seed
 //     (step_logits, random_values, top_p, eos_token_id, max_new_tokens)   returns the tokens
+//     (const nucert_scenario_v2&)   plays a scenario, and returns the tokens of each request
 //
 // A mask is -infinity or the lowest finite number, and for probabilities 0. The values of a
 // filtered row are judged too, as TestOptions::returns says.
@@ -80,6 +81,7 @@ struct Call {
   std::size_t count;
   std::int64_t eos_token_id;
   std::int64_t max_new_tokens;
+  const nucert_scenario_v2* scenario;
 };
 
 struct Answer {
@@ -100,6 +102,7 @@ struct Answer {
   std::vector<std::vector<std::int64_t>> kept_sets = {};
   std::optional<std::vector<double>> row = {};
   bool float_row = false;
+  std::vector<Answer> members = {};  // One for each request of a scenario.
 };
 
 struct Function {
@@ -237,6 +240,19 @@ Function describe(const std::function<Result(Row, Rest...)>& function) {
           kFloatRows, (kFloatRows || ... || std::is_same_v<decltype(scalar_in<Rest>()), float>),
           std::is_void_v<Result>,
           [function](const Call& call) { return answer_with(function, call); }};
+}
+
+// The tables are exact in float, and the engine is allowed float's rounding.
+template <class Result>
+Function describe(const std::function<Result(const nucert_scenario_v2&)>& play) {
+  return {"scenario", true, true, false, [play](const Call& call) {
+            Answer answer;
+            for (const auto& tokens : play(*call.scenario)) {
+              answer.members.emplace_back();
+              for (const auto& token : tokens) answer.members.back().add(token);
+            }
+            return answer;
+          }};
 }
 
 }  // namespace gtest_detail

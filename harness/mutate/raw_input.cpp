@@ -1,13 +1,13 @@
-#include "fuzz/raw_input.h"
+#include "harness/mutate/raw_input.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
-#include "fuzz/decoder.h"
 #include "harness/generate/steps.h"
 #include "harness/generate/stored.h"
 #include "harness/links/links.h"
+#include "harness/mutate/decoder.h"
 
 namespace nucert::harness::fuzz {
 namespace {

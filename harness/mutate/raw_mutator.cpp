@@ -3,11 +3,11 @@
 #include <bit>
 #include <cmath>
 
-#include "fuzz/decoder.h"
-#include "fuzz/mutator.h"
-#include "fuzz/raw_input.h"
 #include "harness/generate/aim.h"
 #include "harness/links/links.h"
+#include "harness/mutate/decoder.h"
+#include "harness/mutate/mutator.h"
+#include "harness/mutate/raw_input.h"
 
 namespace nucert::harness::fuzz {
 namespace {

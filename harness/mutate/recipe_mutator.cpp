@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "fuzz/decoder.h"
-#include "fuzz/mutator.h"
+#include "harness/mutate/decoder.h"
+#include "harness/mutate/mutator.h"
 
 namespace nucert::harness::fuzz {
 namespace {
@@ -37,6 +37,21 @@ void add_edit(Bytes& bytes, Random& random) {
   bytes.resize(size + kEditBytes);
   std::memcpy(&bytes[size], &position, sizeof position);
   std::memcpy(&bytes[size + sizeof position], &logit, sizeof logit);
+}
+
+// A command is put in or taken out. The tables and the other requests stay as they are.
+void change_script(Bytes& bytes, Random& random) {
+  const std::size_t commands = (bytes.size() - sizeof(Header)) / kCommandBytes;
+  const bool erases = commands > 0 && random.one_in(3);
+  const auto at = bytes.begin() +
+                  static_cast<std::ptrdiff_t>(
+                      sizeof(Header) + kCommandBytes * random.below(commands + (erases ? 0 : 1)));
+  if (erases) {
+    bytes.erase(at, at + kCommandBytes);
+  } else {
+    bytes.insert(
+        at, {static_cast<std::uint8_t>(random.next()), static_cast<std::uint8_t>(random.next())});
+  }
 }
 
 // One link is switched, or all are turned off, or any set is chosen.
@@ -88,6 +103,9 @@ Bytes RecipeMutator::child_of(const Bytes& parent, const MutationTools& tools) {
       add_edit(child, random);
     }
   }
+  for (std::size_t changes = has_scripts_ && random.one_in(2) ? random.between(1, 4) : 0;
+       changes > 0; --changes)
+    change_script(child, random);
   Header header = read_header(child);
   if (change == kLength || is_everyday(header)) header.length = boundary_length(random);
   if (change == kLinks) change_links(header, random);

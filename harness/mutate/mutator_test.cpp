@@ -1,4 +1,4 @@
-#include "fuzz/mutator.h"
+#include "harness/mutate/mutator.h"
 
 #include <gtest/gtest.h>
 
@@ -6,9 +6,9 @@
 #include <cmath>
 #include <cstring>
 
-#include "fuzz/decoder.h"
-#include "fuzz/raw_input.h"
 #include "harness/links/links.h"
+#include "harness/mutate/decoder.h"
+#include "harness/mutate/raw_input.h"
 #include "reference/exact.h"
 
 namespace nucert::harness::fuzz {

@@ -41,6 +41,8 @@ inline constexpr std::uint64_t kEverydayMark = std::uint64_t{0x59414445} << 32;
 inline constexpr std::size_t kLongestRow = 262144;
 // A 16-bit position, counted from the end if its top bit is set, and a double.
 inline constexpr std::size_t kEditBytes = 10;
+// For a scenario, what follows the header is its script: a kind and a number for each command.
+inline constexpr std::size_t kCommandBytes = 2;
 
 Header read_header(std::span<const std::uint8_t> bytes);
 std::uint32_t row_length(const Header& header);

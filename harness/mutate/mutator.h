@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -17,10 +18,11 @@ using Bytes = std::vector<std::uint8_t>;
 
 struct MutationTools {
   Random& random;
-  std::span<const std::uint32_t> compared_lengths;  // See compared_lengths.h.
+  std::span<const std::uint32_t> compared_lengths;  // See fuzz/compared_lengths.h.
   std::size_t capacity;                             // A longer child will be cut short.
   // libFuzzer's own mutation of bytes, which returns the new size.
-  std::size_t (*mutate_bytes)(std::uint8_t* data, std::size_t size, std::size_t capacity);
+  std::function<std::size_t(std::uint8_t* data, std::size_t size, std::size_t capacity)>
+      mutate_bytes;
 
   Bytes with_bytes_mutated(Bytes bytes) const {
     const std::size_t size = std::min(bytes.size(), capacity);
@@ -33,13 +35,14 @@ struct MutationTools {
 class RecipeMutator {
  public:
   // An everyday case is one step on a row of a real vocabulary, at settings that people use.
-  explicit RecipeMutator(bool makes_everyday_cases = false)
-      : makes_everyday_cases_(makes_everyday_cases) {}
+  explicit RecipeMutator(bool makes_everyday_cases = false, bool has_scripts = false)
+      : makes_everyday_cases_(makes_everyday_cases), has_scripts_(has_scripts) {}
 
   Bytes child_of(const Bytes& parent, const MutationTools& tools);
 
  private:
   bool makes_everyday_cases_;
+  bool has_scripts_;
   std::uint64_t children_ = 0;
   std::int64_t credit_ = 0;  // In row values.
 };

@@ -1,4 +1,4 @@
-#include "fuzz/decoder.h"
+#include "harness/mutate/decoder.h"
 
 #include <algorithm>
 #include <array>
@@ -22,6 +22,33 @@ void make_everyday(Recipe& recipe, const Header& header) {
   recipe.batch_size = header.order % 4 == 0 ? 2 : 0;
   if (header.threshold % 2 == 0) recipe.threshold = Threshold::kEveryday;
   recipe.draws = 400;
+}
+
+// A scenario has no shape or order either, so those bytes choose its aim and its features.
+ScenarioRecipe to_scenario_recipe(const Header& header, std::span<const std::uint8_t> script) {
+  using enum ScenarioRecipe::Aim;
+  constexpr std::size_t kMostCommands = 64;
+  // A crowd and a long request each cost as much as a hundred others.
+  const ScenarioRecipe::Aim aim = header.shape == 255     ? kCrowd
+                                  : header.shape == 254   ? kLong
+                                  : header.shape >= 248   ? kPreempted
+                                  : header.shape % 4 == 1 ? kSeeds
+                                                          : kAny;
+  const std::uint64_t features = std::uint64_t{header.order}
+                                 << static_cast<int>(Feature::kStopTokenIds);
+  ScenarioRecipe recipe{aim, EnumSet<Feature>::from_bits(features) & kScenarioFeatures,
+                        header.masking % 2 == 1};
+  for (; script.size() >= kCommandBytes && recipe.commands.size() < kMostCommands;
+       script = script.subspan(kCommandBytes)) {
+    constexpr std::array kKinds = {Event::Kind::kAdd,  Event::Kind::kStep,   Event::Kind::kAdd,
+                                   Event::Kind::kStep, Event::Kind::kRemove, Event::Kind::kPreempt};
+    const Event::Kind kind = kKinds.at(script[0] % kKinds.size());
+    const std::size_t number = script[1];
+    recipe.commands.push_back({kind, kind == Event::Kind::kAdd    ? number
+                                     : kind == Event::Kind::kStep ? 1 + number % 4
+                                                                  : number % 6});
+  }
+  return recipe;
 }
 
 }  // namespace
@@ -62,6 +89,11 @@ Recipe decode(std::span<const std::uint8_t> bytes, std::span<const Structure> st
                 .seed = header.seed};
   if (header.links_mark == kLinksMark)
     recipe.links = EnumSet<Link>::from_bits(header.links) & EnumSet<Link>::all();
+  if (recipe.structure == Structure::kScenario) {
+    recipe.scenario =
+        to_scenario_recipe(header, bytes.subspan(std::min(bytes.size(), sizeof header)));
+    return recipe;
+  }
   if (recipe.structure >= Structure::kFrequencies) {
     recipe.draws = 400;
     recipe.length = std::min(recipe.length, 64U);
