@@ -69,7 +69,7 @@ void cuts_in_scenarios(const Slot& slot) {
 // A shortlist of 1,024 tokens holds under half of this mass, and 0.5^96 is beyond any chance.
 void wide_nucleus_in_scenario(const Slot& slot) {
   focus_on_scenario(slot, {.aim = ScenarioRecipe::Aim::kWide});
-  slot.recipe.length = slot.in_turn<std::uint32_t>({4100, 1500, 20000});
+  slot.recipe.length = slot.in_turn<std::uint32_t>({4100, 8200, 1500, 20000});
   slot.recipe.draws = 96;
 }
 

@@ -15,6 +15,13 @@ void aimed_scenarios(const Slot& slot) {
   focus_on_scenario(slot, {.aim = kAim});
 }
 
+void repeated_tokens(const Slot& slot) {
+  focus_on_scenario(slot, {.aim = ScenarioRecipe::Aim::kRepeats});
+  slot.recipe.length = 2;
+  slot.recipe.links = {
+      slot.in_turn({Link::kFrequencyPenalty, Link::kPresencePenalty, Link::kRepetitionPenalty})};
+}
+
 }  // namespace
 
 PropertyRules request_independence() {
@@ -35,6 +42,7 @@ PropertyRules request_independence() {
                {"seeds-under-two-scripts", {10, 160, 800, 8000}, kSize, aimed_scenarios<kSeeds>},
                {"crowded-batches", {1, 14, 70, 700}, kSize, aimed_scenarios<kCrowd>},
                {"long-requests", {0, 24, 120, 1200}, kSize, aimed_scenarios<kLong>},
+               {"repeated-tokens", {0, 9, 36, 360}, kSize, repeated_tokens},
                {"preempted-requests",
                 {1, 30, 150, 1500},
                 kSize,

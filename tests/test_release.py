@@ -129,6 +129,12 @@ def test_shards_merge_to_the_released_verdict(judge, stem, whole):
     assert set(statuses.values()) <= {"not-checked"}, "the release checked no later property"
 
 
+NOT_CHECKED_THEN = [
+    [id, "not-checked"]
+    for id in ("returned-values", "request-independence", "mask-obedience", "lossless-speculation")
+]
+
+
 @pytest.mark.parametrize(
     ("stem", "verdict"), [("waived", "certified"), ("chain", "certified"), ("named", "rejected")]
 )
@@ -144,7 +150,7 @@ def test_shards_with_coverage_and_mistakes_merge_as_they_did(judge, stem, verdic
         assert report["coverage"]["cells"] == released["coverage"]["cells"]
         for key, fields in (("properties", ("id", "status")), ("mistakes", ("id", "failures"))):
             now, then = ([[one[f] for f in fields] for one in r[key]] for r in (report, released))
-            assert [one for one in now if one != ["returned-values", "not-checked"]] == then
+            assert [one for one in now if one not in NOT_CHECKED_THEN] == then
 
 
 def test_a_fuzz_work_folder_opens(tmp_path):

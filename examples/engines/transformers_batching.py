@@ -89,6 +89,7 @@ nucert.serve(
     style="scenario",
     device=DEVICE,
     links=["temperature", "top_k"],
+    top_k_off="length",  # To a request, 0 means 1. See check_engine_findings.py.
     features=["masks", "stop_token_ids"],
     departures=["shared-generator"],
 )

@@ -13,3 +13,7 @@ add_test(NAME own_property COMMAND own_property_test)
 add_executable(chain_test chain_test.cpp)
 target_link_libraries(chain_test PRIVATE nucert::gtest GTest::gtest_main)
 add_test(NAME chain COMMAND chain_test)
+
+add_executable(engine_test engine_test.cpp)
+target_link_libraries(engine_test PRIVATE nucert::gtest GTest::gtest_main)
+add_test(NAME engine COMMAND engine_test)

@@ -1,6 +1,7 @@
 #include "harness/explain/culprits.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "harness/judge/log_probability.h"
 #include "harness/judge/request_check.h"
@@ -41,9 +42,14 @@ class Guesser {
       if (other != seen_.failure.row_index) guess_at_neighbour(other);
     }
     guess_at_own_state();
+    // One that allows any token fits by chance, so those that leave the fewest are the best.
     std::vector<std::string> texts;
+    std::size_t fewest = SIZE_MAX;
     for (const Guess& guess : guesses_) {
-      if (texts.size() < kMostCulprits && fits(guess, terms)) texts.push_back(guess.text);
+      const std::optional<std::size_t> choices = choices_if_it_fits(guess, terms);
+      if (!choices || *choices > fewest) continue;
+      if (*choices < std::exchange(fewest, *choices)) texts.clear();
+      if (texts.size() < kMostCulprits) texts.push_back(guess.text);
     }
     return texts;
   }
@@ -105,6 +111,8 @@ class Guesser {
       guess(name_ + "'s penalties missed its last token",
             [](Guess& one) { one.history.pop_back(); });
     guess(name_ + "'s penalties had lost its output", [](Guess& one) { one.history.clear(); });
+    guess(name_ + "'s penalties read only the last token of its prompt",
+          [&](Guess& one) { one.request.settings.prompt_tokens = {prompt.back()}; });
     for (const std::int64_t more : {1, -1}) {
       const std::string by = more > 0 ? " were one higher" : " were one lower";
       if (truth_.request.constraints.min_tokens > 0)
@@ -118,19 +126,22 @@ class Guesser {
     guess_at_settings({}, "no");
   }
 
-  bool fits(const Guess& guess, const Terms& terms) const {
+  // Among how many tokens the guess would have had the engine choose.
+  std::optional<std::size_t> choices_if_it_fits(const Guess& guess, const Terms& terms) const {
     const ScenarioRequest& request = guess.request;
-    if (request.is_over(guess.output) || at_ == reply_.tokens.size())
-      return request.is_over(guess.output) == (at_ == reply_.tokens.size());
+    const bool ended = at_ == reply_.tokens.size();
+    if (request.is_over(guess.output) != ended) return std::nullopt;
+    if (ended) return 1;
     Case step = step_after(seen_.request(), request, guess.output);
     step.settings.output_tokens = guess.history;
-    if (refusal_of(step)) return false;
+    if (refusal_of(step)) return std::nullopt;
     StepJudge judge(step.rows.front(), step.settings, step.dtype, terms);
     const std::span token(&reply_.tokens[at_], 1);
-    if (!judge.row().place_of(token[0]) || !judge.allows({Observation::Kind::kSupport, token, {}}))
-      return false;
-    return seen_.failure.check != Check::kLogProbability ||
-           !check_log_probabilities(judge, token, {&reply_.logprobs[at_], 1}, nullptr).mismatch;
+    const bool fits =
+        judge.row().place_of(token[0]) && judge.allows({Observation::Kind::kSupport, token, {}}) &&
+        (seen_.failure.check != Check::kLogProbability ||
+         !check_log_probabilities(judge, token, {&reply_.logprobs[at_], 1}, nullptr).mismatch);
+    return fits ? std::optional(judge.readings().front().sizes().least) : std::nullopt;
   }
 
   const Seen& seen_;

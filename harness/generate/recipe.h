@@ -81,6 +81,7 @@ struct ScenarioRecipe {
     kCounts,     // Thousands of tokens from a few distributions.
     kCrowd,      // More requests at once than fit a small batch.
     kLong,       // Long prompts and long outputs.
+    kRepeats,    // A penalty on a token that comes hundreds of times.
     kPreempted,  // A request is preempted at every length that it passes through.
     kWide,       // A long row, much of which is in the nucleus.
   };

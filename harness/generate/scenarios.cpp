@@ -38,6 +38,7 @@ class ScenarioMaker {
       add_preempted_request();
     } else {
       if (aim_ == Aim::kCrowd) add_crowd();
+      if (aim_ == Aim::kRepeats) add_repeating_request();
       follow_commands();
     }
     Trial trial = {fitted(scenario_)};
@@ -61,9 +62,6 @@ class ScenarioMaker {
                           random_);
       case Aim::kCuts:
         return make_table(form, {length, 6, 1, recipe_.shape == Shape::kLevels}, random_);
-      case Aim::kLong:
-        // With two tokens, each comes hundreds of times.
-        return make_table(form, {random_.one_in(2) ? 2 : length}, random_);
       default:
         return make_table(form, {.length = length, .ties = random_.one_in(12)}, random_);
     }
@@ -108,10 +106,10 @@ class ScenarioMaker {
                            : random.pick({kGreedy, kGreedy, kGreedy, kNarrow, kNarrow, kWide}),
                        random.pick<std::size_t>({1, 1, 2, 3, 5}),
                        static_cast<std::int64_t>(random.between(aim_ == Aim::kSeeds ? 4 : 1, 12))};
-    // Histories have windows of 20 or 64, and counts may be held in 8 bits.
+    // Histories have windows of 20 or 64, and prompts are read in chunks.
     if (aim_ == Aim::kLong && !random.one_in(3)) {
       shape.prompt_length = random.pick<std::size_t>({2, 2, 17, 70, 300, 1100});
-      shape.max_new_tokens = random.pick({24, 40, 70, 140, 300, 600});
+      shape.max_new_tokens = random.pick({24, 40, 70, 140, 300});
     }
     if (is_costly()) shape.max_new_tokens = random.pick({2, 3});
     ScenarioRequest request = make_request(model_, theme_, shape, random);
@@ -138,7 +136,7 @@ class ScenarioMaker {
         scenario_.script.push_back({command.kind, command.number * (aim_ == Aim::kLong ? 12 : 1)});
       } else if (command.number < added - first &&
                  (command.kind == Event::Kind::kRemove || terms_.has(Feature::kPreemption))) {
-        // In a crowd, any of its members may be the one.
+        // Any request that was there before the commands may be the one too.
         scenario_.script.push_back(
             {command.kind, first > 0 ? random_.below(added) : command.number});
       }
@@ -158,11 +156,21 @@ class ScenarioMaker {
         make_request(model_, theme_, {Spread::kWide, 1, recipe_.draws}, random_);
     for (const Link link : (recipe_.links - kEdits).members())
       turn_on_for_table(link, request.settings, model_, random_);
-    // A cut that keeps only a few would hide what is wrong with the rest.
-    if (aim_ == Aim::kWide) request.settings.top_p = random_.pick({0.9, 0.95});
+    // A low temperature or a tight cut would leave too little weight in the tail.
+    if (aim_ == Aim::kWide)
+      request.settings = {.top_p = random_.pick({0.9, 0.95}),
+                          .prompt_tokens = request.settings.prompt_tokens};
     // A change of weights shows sooner where it is large.
     if (recipe_.links.has(Link::kTemperature))
       request.settings.temperature = random_.pick({0.3, 0.4, 4.0});
+    add(std::move(request));
+  }
+
+  // Counts may be held in 8 bits. On a table of two tokens, one of them comes 300 times.
+  void add_repeating_request() {
+    ScenarioRequest request = make_request(model_, {}, {Spread::kGreedy, 1, 600}, random_);
+    for (const Link link : recipe_.links.members())
+      turn_on_for_table(link, request.settings, model_, random_);
     add(std::move(request));
   }
 

@@ -46,6 +46,9 @@ std::size_t value_count(const Trial& trial) {
     for (const Case& member : request.members()) {
       for (const Values& row : member.rows) values += row.size();
     }
+    // An event takes as long to read as a short row.
+    if (request.op == Op::kScenario)
+      values += request.tokens_due() + 16 * request.scenario.script.size();
   }
   return values;
 }

@@ -69,7 +69,7 @@ struct Case {
 // Cases that are sent in order and judged together. Most trials hold one.
 using Trial = std::vector<Case>;
 
-// The number of row values in a trial.
+// The size of a trial: its row values, and for a scenario its tokens and its script too.
 std::size_t value_count(const Trial& trial);
 
 // The row that a filter leaves. Each kind stands for the final distribution.

@@ -87,7 +87,8 @@ Flaw flaw_of_request(const Case& scenario, const ScenarioRequest& request) {
   if (Flaw why = reference::refusal(request.settings)) return why;
   if (request.settings.prompt_tokens.empty()) return "prompt_tokens must not be empty";
   if (!request.settings.output_tokens.empty()) return "it cannot start with output_tokens";
-  if (request.seed < 0 && request.seed) return "seed must not be negative";
+  if (request.seed.value_or(0) < 0 || request.seed > INT32_MAX)
+    return "seed must be from 0 to 2^31 - 1";
   if (request.max_new_tokens < 1 || request.max_new_tokens > kMostScenarioTokens)
     return "max_new_tokens must be from 1 to " + std::to_string(kMostScenarioTokens);
   if (request.constraints.min_tokens < 0) return "min_tokens must not be negative";

@@ -69,6 +69,17 @@ void keep_tokens(Case& scenario, const std::vector<Id>& kept) {
   }
 }
 
+// Taking out drafts or neighbours changes which random tokens come, and a fault that needs neither
+// may then be missed by luck. So later tries have other seeds, and more tokens.
+constexpr std::int64_t kTriesAtChance = 4;
+
+void give_another_chance(Scenario& scenario, std::int64_t luck) {
+  for (ScenarioRequest& request : scenario.requests) {
+    if (request.seed) *request.seed ^= luck;
+    if (!request.settings.greedy() && request.max_new_tokens < 256) request.max_new_tokens <<= luck;
+  }
+}
+
 class ScenarioShrinker {
  public:
   ScenarioShrinker(const Trial& trial, std::size_t index, const Attempt& attempt)
@@ -76,7 +87,21 @@ class ScenarioShrinker {
 
   void run() {
     drop_dead_tokens();
-    edit_models([](Case& one) { one.scenario = {one.scenario.requests, one.scenario.script}; });
+    // Each later try costs as many tokens as are left, so those go first.
+    while (edit_models([](Case& one) {
+      for (ScenarioRequest& request : one.scenario.requests) {
+        if (request.max_new_tokens > 16) request.max_new_tokens /= 4;
+        request.constraints.min_tokens =
+            std::min(request.constraints.min_tokens, request.max_new_tokens);
+      }
+    })) {
+    }
+    for (std::int64_t luck = 0; luck < kTriesAtChance && scenario().draft_tokens > 0; ++luck) {
+      edit_models([&](Case& one) {
+        one.scenario = {one.scenario.requests, one.scenario.script};
+        give_another_chance(one.scenario, luck);
+      });
+    }
     drop_requests();
     shorten_script();
     for (std::size_t request = 0; request < scenario().requests.size(); ++request)
@@ -128,15 +153,27 @@ class ScenarioShrinker {
     const auto erase = [](Scenario& edited, std::size_t first, std::size_t count) {
       while (count-- > 0) edited.erase(first + count);
     };
-    for (std::size_t request = 0; request < std::min<std::size_t>(size(), 8) && size() > 1;
-         ++request)
-      edit_script([&](Scenario& edited) { edited = edited.alone(request); });
-    // A bias that many requests showed together may show in a few, given more tokens.
-    while (size() > 3 && edit_script([&](Scenario& edited) {
-             erase(edited, (size() + 1) / 2, size() / 2);
-             for (ScenarioRequest& request : edited.requests)
-               request.max_new_tokens *= request.max_new_tokens < 256 ? 4 : 2;
-           })) {
+    const auto tokens = static_cast<std::int64_t>(trial_[index_].tokens_due());
+    for (std::int64_t luck = 0; luck < kTriesAtChance; ++luck) {
+      for (std::size_t request = 0; request < std::min<std::size_t>(size(), 8) && size() > 1;
+           ++request) {
+        edit_script([&](Scenario& edited) {
+          edited = edited.alone(request);
+          give_another_chance(edited, luck);
+        });
+      }
+    }
+    // A bias that many requests showed together may show in one or two, given all their tokens.
+    // Penalties would spread those over as many distributions.
+    for (const std::size_t kept : {1, 2}) {
+      if (size() <= kept || tokens < 256) continue;
+      edit_script([&](Scenario& edited) {
+        erase(edited, kept, size() - kept);
+        for (ScenarioRequest& request : edited.requests) {
+          request.max_new_tokens = 2 * tokens;
+          for (const Link link : kPenalties.members()) reference::turn_off(link, request.settings);
+        }
+      });
     }
     remove_chunks(size, 1, [&](std::size_t first, std::size_t count) {
       return edit_script([&](Scenario& edited) { erase(edited, first, count); });

@@ -134,6 +134,7 @@ class _Search:
         """Every function of these files, since a rare branch may call one that has not yet run."""
         for function in gc.get_objects() if files else ():
             if type(function) is FunctionType and function.__code__.co_filename in files:
+                self._lengths |= _lengths_named_by(function)
                 with suppress(
                     Exception
                 ):  # A function that it cannot rewrite just gives no guidance.
