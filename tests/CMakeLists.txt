@@ -1,6 +1,7 @@
 if(NUCERT_FUZZ)
   nucert_add_fuzzer(bad_plugin_fuzzer SOURCES subjects/bad_plugin.c)
   nucert_add_fuzzer(chain_api_fuzzer SOURCES subjects/chain_api.cpp LINK nucert::sampler LEVEL exact INPUTS raw)
+  nucert_add_fuzzer(engine_plugin_fuzzer SOURCES ../examples/engine_plugin.c LINK m)
   return()
 endif()
 

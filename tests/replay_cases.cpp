@@ -154,6 +154,7 @@ int main(int argc, char** argv) try {
     std::ifstream lines(argv[file]);
     for (std::string line; std::getline(lines, line);) {
       const json request = json::parse(line);
+      if (request.at("op") == "scenario") continue;  // The sampler has no scheduler.
       for (const detail::VectorTarget target : detail::vector_targets()) {
         detail::use_vector_target(target);
         const bool right = matches(

@@ -85,11 +85,14 @@ def test_googletest_route_passes_and_then_fails_on_a_fault(examples, prefix):
     shell(BUILD_IT, project, CMAKE_PREFIX_PATH=prefix, FLAGS="-DCMAKE_BUILD_TYPE=Release")
     assert "[       OK ] MyTopP.nucleus_minimality" in shell("build/top_p_test", project)
     assert "[       OK ] MyChain.repetition_penalty" in shell("build/chain_test", project)
+    assert "[       OK ] MyEngine.eos_stop" in shell("build/engine_test", project)
     edit(project / "my_top_p.h", "mass < top_p", "mass <= top_p")
+    edit(project / "engine_test.cpp", "< request.min_tokens", "<= request.min_tokens")
     edit(project / "my_chain.h", "logits[id] * penalty", "logits[id] / penalty")
     output = shell("cmake --build build && ! ctest --test-dir build --output-on-failure", project)
     assert "[  FAILED  ] MyTopP.inclusive_threshold" in output
     assert "[  FAILED  ] MyChain.repetition_penalty" in output
+    assert "[  FAILED  ] MyEngine.eos_stop" in output
     assert "explain every failure: strict-threshold" in output
 
 
@@ -188,6 +191,17 @@ def test_a_fault_in_the_chain_plugin_is_rejected(old, new, charged, examples, ce
     outcome = certify("--plugin", plugin_from(examples / "chain_plugin.c"), "--effort", "smoke")
     assert outcome.code == 1
     assert charged in outcome.status("failed")
+
+
+def test_the_engine_plugin_is_certified_until_a_slot_keeps_its_history(examples, certify):
+    outcome = certify("--plugin", BUILD / "plugins/example_engine_plugin.so")
+    assert outcome.code == 0
+    assert set(outcome.status("passed")) >= {"request-independence", "presence-penalty", "eos-stop"}
+    edit(examples / "engine_plugin.c", "memset(slot->present, 0, sizeof slot->present);", "")
+    outcome = certify("--plugin", plugin_from(examples / "engine_plugin.c"), "--effort", "smoke")
+    assert outcome.code == 1
+    (story,) = outcome.status("failed")["request-independence"]["counterexample"]
+    assert len(story["requests"]) == 2
 
 
 @pytest.mark.parametrize(("first", "code"), [("0", 0), ("1", 1)], ids=["whole", "without-the-best"])

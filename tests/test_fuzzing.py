@@ -213,3 +213,14 @@ def test_a_summary_of_the_users_own_is_not_overwritten(tmp_path):
     result = run("fuzz", script(tmp_path / "target", "true"), "--time", 0, "--work", tmp_path)
     assert (result.returncode, "is not a campaign's summary" in result.stderr) == (2, True)
     assert (tmp_path / "summary.json").read_text() == '{"mine": 1}'
+
+
+@pytest.mark.parametrize("fault", ["slot-keeps-counts", "move-leaves-top-p"])
+def test_the_fuzzer_mutates_scripts(fault, tmp_path):
+    flags = [f"--subject=engine-{fault}/all/f32", "-runs=3000"]
+    assert "nucert: a failure" in run_fuzzer(FUZZERS / "catalogue_fuzzer", tmp_path, *flags).stderr
+
+
+def test_the_fuzzer_finds_nothing_in_an_honest_engine(tmp_path):
+    result = run_fuzzer(FUZZERS / "engine_plugin_fuzzer", tmp_path, "-runs=300")
+    assert result.returncode == 0, result.stderr

@@ -61,6 +61,7 @@ TEST(VectorTargets, GiveIdenticalAnswers) {
   const RowFile real = read_row_file(open_file(NUCERT_CORPUS "/real/gpt2.npy"), {});
   Material material{.real_rows = {real.count, real.row}};
   for (const auto& file : std::filesystem::directory_iterator(NUCERT_CORPUS "/cases")) {
+    if (file.path().stem() == "scenarios") continue;  // The sampler has no scheduler.
     for (Trial& trial : trials_of(read_case_file(open_file(file.path()))))
       material.stored.push_back(std::move(trial));
   }

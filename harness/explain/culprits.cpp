@@ -157,6 +157,14 @@ std::string what_happened(const Failure& failure, const std::string& name) {
   switch (failure.check) {
     case Check::kReply:
       return "the engine could not answer";
+    case Check::kStopAtEos:
+    case Check::kStopAtLimit:
+      return name + "'s end went unnoticed";
+    case Check::kEarlyStop:
+      return name + " had been ended for no reason of its own";
+    case Check::kMasked:
+    case Check::kHeldBack:
+      return name + "'s mask was not applied to that token";
     case Check::kSameSeed:
       return name + "'s tokens did not follow from its seed";
     case Check::kLogProbability:

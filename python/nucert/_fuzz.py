@@ -35,7 +35,9 @@ _CASES_FOR_EACH_WATCHED = 50
 def guided(answer: Answer, seconds: float, seed: int, corpus: Path) -> Iterator[Answer]:
     """Gives what answers the engine: by way of Atheris, until the time is up."""
     ours, theirs = multiprocessing.Pipe()
-    flags = [f"-seed={seed}", f"-max_len={_LONGEST_INPUT}", "-len_control=0", "-timeout=0"]
+    flags = [f"-seed={seed}", f"-max_len={_LONGEST_INPUT}", "-len_control=0"]
+    # The engine watches for hangs. Atheris takes a timeout of 0 literally, so it gets a year.
+    flags += [f"-timeout={365 * 24 * 3600}"]
     flags += ["-rss_limit_mb=0", "-handle_int=0", "-handle_term=0", "-verbosity=0", str(corpus)]
     context = multiprocessing.get_context("fork")
     search = context.Process(target=lambda: _Search(theirs, answer).run(flags), daemon=True)
@@ -135,9 +137,8 @@ class _Search:
         for function in gc.get_objects() if files else ():
             if type(function) is FunctionType and function.__code__.co_filename in files:
                 self._lengths |= _lengths_named_by(function)
-                with suppress(
-                    Exception
-                ):  # A function that it cannot rewrite just gives no guidance.
+                # A function that it cannot rewrite just gives no guidance.
+                with suppress(Exception):
                     self._atheris.instrument_func(function)
 
 

@@ -1,0 +1,63 @@
+"""nucert.fuzz. A campaign that must find a fault stops when it does, so no test waits on a clock."""
+
+import os
+import runpy
+import time
+
+import numpy as np
+import pytest
+from conftest import ROOT, validate_report
+from test_python_engines import FAULTS, plain
+
+import nucert
+
+EXAMPLE = runpy.run_path(str(ROOT / "examples/python/test_fuzzed.py"))
+
+
+def honest(logits, top_p):
+    return nucert.nucleus(logits, top_p)
+
+
+def test_the_example_finds_what_certify_misses():
+    EXAMPLE["test_only_the_fuzzer_finds_the_fault"]()
+
+
+def test_an_honest_sampler_gives_no_finding_and_leaves_a_corpus(tmp_path):
+    result = nucert.fuzz(EXAMPLE["my_top_p"], seconds=3, corpus=tmp_path, vocab=(1, 300))
+    validate_report(result.report)
+    assert result
+    assert list(tmp_path.iterdir())
+
+
+def test_scripts_are_mutated_for_an_engine():
+    names = plain(FAULTS["preemption-loses-output"][0])
+    result = nucert.fuzz(names["Engine"], seconds=300, **names["DECLARED"])
+    cases = result.failures["request-independence"].cases
+    assert any("preempt" in event for case in cases for event in case["script"])
+
+
+def test_a_crash_is_a_finding():
+    def crashes(logits, top_p):
+        if len(logits) > 20 and np.argmax(logits) == 7:
+            os._exit(9)
+        return honest(logits, top_p)
+
+    result = nucert.fuzz(crashes, seconds=300)
+    assert result.verdict == "rejected"
+    assert "status 9" in str(result)
+
+
+def test_a_slow_case_is_no_finding():
+    pauses = [2.5]
+
+    def slow_once(logits, top_p):
+        if len(logits) > 20 and pauses:
+            time.sleep(pauses.pop())
+        return honest(logits, top_p)
+
+    assert nucert.fuzz(slow_once, seconds=4)
+
+
+def test_bad_options_are_refused():
+    with pytest.raises(ValueError, match="seconds must be above 0"):
+        nucert.fuzz(honest, seconds=0)
