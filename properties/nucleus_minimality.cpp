@@ -69,8 +69,11 @@ void cuts_in_scenarios(const Slot& slot) {
 // A shortlist of 1,024 tokens holds under half of this mass, and 0.5^96 is beyond any chance.
 void wide_nucleus_in_scenario(const Slot& slot) {
   focus_on_scenario(slot, {.aim = ScenarioRecipe::Aim::kWide});
-  slot.recipe.length = slot.in_turn<std::uint32_t>({4100, 8200, 1500, 20000});
+  slot.recipe.length = slot.in_turn<std::uint32_t>({4100, 8200, 2100, 1500, 20000});
   slot.recipe.draws = 96;
+  // A top-k of 1,000 shows a cap of 256 in the same way.
+  if (slot.ordinal % 5 == 2 && slot.terms.subject.offers(Link::kTopK))
+    slot.recipe.links = {Link::kTopK};
 }
 
 void needs_for_minimality(Needs& needs) {
@@ -101,7 +104,7 @@ PropertyRules nucleus_minimality() {
           {"sum-ends-short", {10, 120, 400, 4000}, FamilySize::kFixed, sum_ends_short, always},
           {"cuts-in-scenarios", {60, 420, 1400, 14000}, FamilySize::kScenarios, cuts_in_scenarios},
           {"wide-nucleus-in-scenario",
-           {0, 2, 6, 60},
+           {0, 3, 10, 100},
            FamilySize::kScenarios,
            wide_nucleus_in_scenario,
            [](const Terms& terms) { return terms.subject.takes_only_scenarios(); }}}};

@@ -94,8 +94,12 @@ PropertyRules greedy() {
           .tested_by = tests_greedy,
           .explains =
               [](const Miss& miss) {
-                return happened_where(
-                    miss, [&](const Values&) { return miss.request.settings.greedy(); });
+                const Settings& settings = miss.request.settings;
+                // A scenario is greedy in order to show its edits, so those are the suspects.
+                const bool edited =
+                    reference::reads_history(settings) || !settings.logit_bias.empty();
+                if (miss.in_scenario != nullptr && edited) return false;
+                return happened_where(miss, [&](const Values&) { return settings.greedy(); });
               },
           .remove = remove_link<Link::kTemperature>,
           .families = {{"greedy-rows", {8, 160, 400, 4000}, FamilySize::kShortRows, greedy_rows}}};

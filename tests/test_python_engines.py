@@ -71,6 +71,21 @@ def test_a_fault_is_charged_to_its_law(edit, charged):
     assert charged in certified(plain(edit)).failures
 
 
+def test_an_engine_must_end_a_request_that_is_removed():
+    ignores = (
+        ("self.running.pop(id, None)", "pass"),
+        ("self.remove(request.id)", "del self.running[request.id]"),
+    )
+    assert "steps after it was removed" in str(
+        certified(plain(*ignores), effort="quick", fail_fast=True)
+    )
+
+
+def test_a_floor_under_log_probabilities_is_seen():
+    floor = ("raw_logprob(row, output[-1])", "max(raw_logprob(row, output[-1]), math.log(1e-10))")
+    assert "log-probability" in certified(plain(floor), effort="quick", fail_fast=True).failures
+
+
 def test_a_loop_is_rejected_and_its_regression_test_replays():
     names = plain(HELD_TOO_LONG)
     test = certified(names, "generate", style="generate").failures["eos-stop"].regression_test
@@ -89,7 +104,7 @@ def test_a_waiver_hides_no_second_fault():
 
 def test_one_generator_for_all_must_be_declared():
     names = plain(("= request, [], random.Random(seed)", "= request, [], random"))
-    assert not certified(names)
+    assert certified(names).report["would_certify_with"] == ["shared-generator"]
     assert certified(names, departures=["shared-generator"])
 
 

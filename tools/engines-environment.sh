@@ -7,7 +7,10 @@ conda=$(command -v micromamba mamba conda | head -n 1) ||
   { echo "The engines come from conda-forge: install micromamba, mamba or conda." >&2; exit 1; }
 # A machine with an NVIDIA GPU gets PyTorch's CUDA build, and the adapters then use the GPU.
 torch=(pytorch-cpu=2.13.0 'torchvision=0.28.0=cpu*')
-if nvidia-smi >/dev/null 2>&1; then torch=(pytorch-gpu=2.13.0 'torchvision=0.28.0=cuda*'); fi
+# Kernels that are compiled as they run need a CUDA that is no newer than the driver's.
+if cuda=$(nvidia-smi 2>/dev/null | grep -oP 'CUDA Version: \K[0-9.]+'); then
+  torch=(pytorch-gpu=2.13.0 'torchvision=0.28.0=cuda*' "cuda-version<=$cuda")
+fi
 pins=(python=3.11 pip numpy=2.4.6 "${torch[@]}" "llama.cpp=$LLAMA_BUILD=cpu*")
 wanted=$(echo "${pins[@]}" && cat examples/engines/requirements.txt)
 if [[ $wanted != "$(cat "$ENV/installed" 2>/dev/null)" ]]; then

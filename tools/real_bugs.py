@@ -24,6 +24,13 @@ from resumable import (
 )
 
 EXAMPLES = ROOT / "examples/real_bugs"
+GREEDY_REQUEST = {
+    "prompt_tokens": [0],
+    "seed": 1,
+    "temperature": 0,
+    "top_p": 1,
+    "max_new_tokens": 3,
+}
 Bug = dict[str, Any]
 
 
@@ -32,6 +39,9 @@ def subject(name: str, release: str) -> list[str]:
 
 
 def request(example: dict[str, Any]) -> dict[str, Any]:
+    if "script" in example:
+        requests = [GREEDY_REQUEST | one for one in example["requests"]]
+        return {"op": "scenario", "dtype": "f32", **example, "requests": requests}
     if "requests" in example:
         return {"op": "batch", "requests": [request(row) for row in example["requests"]]}
     op = "sample_seeded" if "count" in example else "nucleus"
@@ -52,7 +62,8 @@ def answers_rightly(name: str, bug: Bug, release: str) -> bool:
         return False
     if key == "logprobs":
         return math.isclose(reply[key][0], right[0], abs_tol=1e-3)
-    return bool(right == (sorted(set(reply[key])) if isinstance(right, list) else reply[key]))
+    is_set = isinstance(right, list) and "script" not in bug["example"]
+    return bool(right == (sorted(set(reply[key])) if is_set else reply[key]))
 
 
 def confirm(name: str, bug: Bug) -> str:

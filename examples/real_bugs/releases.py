@@ -7,6 +7,7 @@ So only the definitions asked for are run, with whatever they use from their own
 import __future__
 
 import ast
+import linecache
 import os
 import subprocess
 import sys
@@ -59,7 +60,8 @@ def names_bound(statement: ast.stmt) -> set[str]:
 
 def load(release: str, path: str, *names: str, **given: Any) -> Any:
     """A module with `names` from that file. `given` stands in for what it imports from others."""
-    statements = ast.parse(read(release, path)).body
+    source = read(release, path)
+    statements = ast.parse(source).body
     wanted, needed = set(names), list[ast.stmt]()
     while more := [s for s in statements if s not in needed and names_bound(s) & wanted]:
         needed += more
@@ -68,6 +70,8 @@ def load(release: str, path: str, *names: str, **given: Any) -> Any:
 
     module = sys.modules[f"{release} {path}"] = ModuleType(f"{release} {path}")
     vars(module).update(given)
+    # Triton reads a kernel's source.
+    linecache.cache[module.__name__] = len(source), None, source.splitlines(True), module.__name__
     tree = ast.Module([s for s in statements if s in needed], [])
     # Annotations name types from the rest of the package, so they stay unevaluated.
     flags = __future__.annotations.compiler_flag

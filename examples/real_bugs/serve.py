@@ -8,6 +8,7 @@ import tomllib
 
 import nucert
 
+sys.path.append(str(Path(__file__).parent.with_name("engines")))
 name, release = sys.argv[1:]
 bug = tomllib.loads(Path(__file__).with_name("bugs.toml").read_text())[name]
 module, function = bug["adapter"].split(".")

@@ -21,8 +21,7 @@ Entry engine_entry(const EngineVariant& engine, bool faulty, Dtype dtype) {
     if (engine.has_logprobs) description.logprobs = Point::kFinal;
   };
   Conditions conditions{.least_row = engine.least_row};
-  if (engine.only_in_seeds)
-    conditions.permitted_by = {Departure::kSharedGenerator, Departure::kUnstableTies};
+  if (engine.only_in_seeds) conditions.permitted_by = {Departure::kSharedGenerator};
   return {describe("engine-" + engine.name, "all", {Op::kScenario}, dtype, declare),
           Level::kFaithful,
           {},

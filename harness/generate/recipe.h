@@ -84,6 +84,7 @@ struct ScenarioRecipe {
     kRepeats,    // A penalty on a token that comes hundreds of times.
     kPreempted,  // A request is preempted at every length that it passes through.
     kWide,       // A long row, much of which is in the nucleus.
+    kLateDraft,  // Many short requests, whose one random token comes after several sure drafts.
   };
 
   Aim aim = Aim::kAny;

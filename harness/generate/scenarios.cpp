@@ -24,6 +24,7 @@ class ScenarioMaker {
         theme_(choose_theme()) {}
 
   Trial make() {
+    if (aim_ == Aim::kLateDraft) return {fitted(late_drafts())};
     if (theme_.features.has(Feature::kDrafts)) {
       scenario_.draft_tokens = aim_ == Aim::kCounts || is_costly()
                                    ? random_.pick({1, 2, 2, 3})
@@ -56,6 +57,8 @@ class ScenarioMaker {
     switch (aim_) {
       case Aim::kWide:
         return make_wide_table(form, length, random_);
+      case Aim::kLateDraft:
+        return make_corridor(form, length, false);
       case Aim::kCounts:
         return make_table(form,
                           {length, random_.between(3, 5), random_.pick<std::size_t>({1, 1, 1, 2})},
@@ -157,9 +160,14 @@ class ScenarioMaker {
     for (const Link link : (recipe_.links - kEdits).members())
       turn_on_for_table(link, request.settings, model_, random_);
     // A low temperature or a tight cut would leave too little weight in the tail.
-    if (aim_ == Aim::kWide)
-      request.settings = {.top_p = random_.pick({0.9, 0.95}),
-                          .prompt_tokens = request.settings.prompt_tokens};
+    if (aim_ == Aim::kWide) {
+      request.settings = {.prompt_tokens = request.settings.prompt_tokens};
+      if (recipe_.links.has(Link::kTopK)) {
+        request.settings.top_k = std::min<std::int64_t>(1000, std::ssize(model_.rows.front()) / 2);
+      } else {
+        request.settings.top_p = random_.pick({0.9, 0.95});
+      }
+    }
     // A change of weights shows sooner where it is large.
     if (recipe_.links.has(Link::kTemperature))
       request.settings.temperature = random_.pick({0.3, 0.4, 4.0});
@@ -180,9 +188,13 @@ class ScenarioMaker {
         {random_.pick({Spread::kGreedy, Spread::kNarrow}), random_.between(1, 24), 44}, random_);
     add(std::move(request));
     add_any_request(random_.next());
-    for (std::int64_t step = 0; step < scenario_.requests[0].max_new_tokens; ++step)
+    preempt_first_request(scenario_.requests[0].max_new_tokens, 1);
+  }
+
+  void preempt_first_request(std::int64_t times, std::size_t steps_between) {
+    for (; times > 0; --times)
       scenario_.script.insert(scenario_.script.end(),
-                              {{Event::Kind::kStep, 1}, {Event::Kind::kPreempt, 0}});
+                              {{Event::Kind::kStep, steps_between}, {Event::Kind::kPreempt, 0}});
   }
 
   // One whose first row leaves something to count.
@@ -203,7 +215,8 @@ class ScenarioMaker {
     const std::size_t wave = random_.pick<std::size_t>({4, 8});
     if (length < 16 && random_.one_in(2)) theme_.edits = links_offered(terms_.subject) & kPenalties;
     ScenarioRequest request = request_to_count(length);
-    const bool neighbouring_seeds = random_.one_in(2);
+    // Seeds that are neighbours, or the same in their low 16 bits, or any.
+    const auto stride = random_.pick<std::int64_t>({1, 1, 1 << 16, 0, 0});
     const std::int64_t first_seed = choose_seed(random_) / 2;
     for (std::int64_t count = 0; count * length < recipe_.draws / (length < 16 ? 2 : 1); ++count) {
       if (count % wave == 0 && count > 0) {
@@ -212,11 +225,29 @@ class ScenarioMaker {
           scenario_.script.push_back({Event::Kind::kPreempt, scenario_.requests.size() - 1});
         add(make_request(model_, {}, {Spread::kGreedy, 1, 3}, random_));
       }
-      request.seed = neighbouring_seeds ? first_seed + count
-                                        : static_cast<std::int64_t>(random_.below(INT32_MAX));
+      request.seed = stride > 0 ? first_seed + count * stride
+                                : static_cast<std::int64_t>(random_.below(INT32_MAX));
       if (theme_.features.has(Feature::kUnseeded)) request.seed.reset();
       add(request);
+      // A generator that starts again at each preemption then has a period.
+      if (count == 0 && length > 16 && terms_.has(Feature::kPreemption))
+        preempt_first_request(length / 16, 16);
     }
+  }
+
+  // The random token is the last draft of a step. One more is due, since an engine may draft no
+  // further than the limit.
+  Scenario late_drafts() {
+    const auto drafts = std::ssize(model_.rows);
+    scenario_.draft_tokens = drafts;
+    scenario_.draft_rows = make_corridor(model_.form, recipe_.length, true).rows;
+    for (std::size_t count = 1; count <= recipe_.draws; ++count) {
+      add({.settings = {.prompt_tokens = {0}},
+           .seed = static_cast<std::int64_t>(random_.below(INT32_MAX)),
+           .max_new_tokens = drafts + 1});
+      if (count % 8 == 0) scenario_.script.push_back({Event::Kind::kStep, model_.rows.size() + 1});
+    }
+    return scenario_;
   }
 
   // One request alone, or all of them at once in the opposite order.

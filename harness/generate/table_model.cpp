@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <numeric>
+#include <set>
 
 #include "harness/generate/steps.h"
 #include "harness/links/links.h"
@@ -123,6 +125,32 @@ class ConstraintAimer {
   Random& random_;
 };
 
+// Distinct ones, and fewer if the row has too few.
+std::vector<Id> dead_tokens(const TableModel& model, std::size_t most, Random& random) {
+  std::set<Id> dead;
+  for (std::size_t tries = 0; tries < most; ++tries)
+    dead.insert(static_cast<Id>(random.below(model.rows.front().size())));
+  for (const Id token : model.live) dead.erase(token);
+  return {dead.begin(), dead.end()};
+}
+
+// Engines keep these lists in buffers of a fixed size, so entries that do nothing are put among
+// those that matter. The sizes are within vLLM's limits of 128, and OpenAI's of 300 biases.
+void pad_lists(ScenarioRequest& request, const TableModel& model, Random& random) {
+  std::vector<Bias>& biases = request.settings.logit_bias;
+  Constraints& constraints = request.constraints;
+  const auto pad = [&](auto& list, std::size_t most, const auto& entry_for) {
+    for (const Id token : dead_tokens(model, list.empty() ? 0 : most, random)) {
+      if (std::ranges::count(biases, token, &Bias::token) == 0 && !constraints.stops_at(token))
+        list.insert(list.begin() + static_cast<std::ptrdiff_t>(random.below(list.size())),
+                    entry_for(token));
+    }
+  };
+  pad(constraints.stop_token_ids, 100, std::identity());
+  pad(constraints.bad_words, 100, [](Id token) { return std::vector{token}; });
+  pad(biases, 280, [](Id token) { return Bias{token, -1}; });
+}
+
 void choose_spread(Spread spread, Settings& settings, const TableModel& model, Random& random) {
   const Terms& terms = *model.form.terms;
   if (spread == Spread::kGreedy && model.form.setting_near(Link::kTemperature, 0) == 0) {
@@ -191,6 +219,20 @@ std::vector<Values> make_draft_rows(const TableModel& model, bool must_differ, R
   return rows;
 }
 
+TableModel make_corridor(const Form& form, std::size_t depth, bool of_draft_model) {
+  const std::size_t length = form.length_near(std::max<std::size_t>(depth + 1, 4));
+  TableModel model{form, {}, {0}};
+  for (std::size_t next = 1; next <= std::min(depth, length - 1); ++next) {
+    Sketch logits(length, kDeadLogit);
+    logits[next] = 0;
+    model.rows.push_back(form.row_from(logits, 1));
+  }
+  Sketch logits = {of_draft_model ? 2.5 : -0.75, -0.5, -0.25, 0};
+  logits.resize(length, kDeadLogit);
+  model.rows.push_back(form.row_from(logits, 1));
+  return model;
+}
+
 // None is a multiple of a quarter, so that edits make few ties, and cuts are seldom on a boundary.
 void turn_on_for_table(Link link, Settings& settings, const TableModel& model, Random& random) {
   const auto set = [&](std::initializer_list<double> values) {
@@ -205,6 +247,9 @@ void turn_on_for_table(Link link, Settings& settings, const TableModel& model, R
         settings.logit_bias.push_back(
             {token, bans && random.one_in(5) ? -INFINITY : random.pick({1.1, 2.6, -1.1, -2.6})});
       }
+      // Users force a token that the model all but rules out.
+      for (const Id token : dead_tokens(model, random.one_in(6) ? 1 : 0, random))
+        settings.logit_bias.push_back({token, 2.1 - kDeadLogit});
       return;
     case Link::kRepetitionPenalty:
       return set({1.3, 1.9, 3.1, 3.1, 0.6});
@@ -257,6 +302,7 @@ ScenarioRequest make_request(const TableModel& model, const Theme& theme, Reques
   const bool eos = (theme.stops || min_tokens) && !random.one_in(4);
   const std::size_t others = uses(Feature::kStopTokenIds) ? random.between(1, 3) : 0;
   if (eos || others > 0 || min_tokens) aimer.add_stops(eos, others, min_tokens);
+  if (model.rows.front().size() > 32 && random.one_in(3)) pad_lists(request, model, random);
   return request;
 }
 

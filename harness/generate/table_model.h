@@ -28,6 +28,10 @@ TableModel make_wide_table(const Form& form, std::size_t length, Random& random)
 // A draft model that is always, never or sometimes right.
 std::vector<Values> make_draft_rows(const TableModel& model, bool must_differ, Random& random);
 
+// After token 0 come the tokens 1 to `depth` for sure, and then one of four. A draft model favours
+// the least likely of those. The depth is less if the subject's rows are too short.
+TableModel make_corridor(const Form& form, std::size_t depth, bool of_draft_model);
+
 // What the requests of one scenario may have. With a few things on at a time, each comes and goes
 // from the batch, and with many, they meet.
 struct Theme {

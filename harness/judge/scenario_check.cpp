@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <set>
 
 #include "harness/judge/request_check.h"
@@ -202,6 +203,17 @@ struct Decoded {
   const Scenario& scenario() const { return whole->request->scenario; }
   const ScenarioRequest& request() const { return scenario().requests[index]; }
   std::span<const Id> tokens() const { return whole->reply->replies[index].tokens; }
+  bool may_meet_a_tie() const {
+    const auto has_tie = [](Values row) {
+      std::erase(row, -INFINITY);
+      std::ranges::sort(row);
+      return std::ranges::adjacent_find(row) != row.end();
+    };
+    const Settings& settings = request().settings;
+    return reference::reads_history(settings) || !settings.logit_bias.empty() ||
+           std::ranges::any_of(whole->request->rows, has_tie) ||
+           std::ranges::any_of(scenario().draft_rows, has_tie);
+  }
   bool is_twin_of(const Decoded& other) const {
     return request().seed == other.request().seed && request() == other.request() &&
            whole->request->dtype == other.whole->request->dtype &&
@@ -257,12 +269,12 @@ bool check_scenario(const Exchange& whole, std::size_t cases, TrialRecord& recor
 }
 
 void compare_seeded_requests(std::span<const Exchange> scenarios, TrialRecord& record) {
-  if (record.terms.departures().has_any({Departure::kSharedGenerator, Departure::kUnstableTies}))
-    return;
+  if (record.terms.departures().has(Departure::kSharedGenerator)) return;
+  const bool unstable = record.terms.departures().has(Departure::kUnstableTies);
   std::vector<Decoded> earlier;
   for (const Exchange& whole : scenarios) {
     for (Decoded one{&whole, 0}; one.index < whole.reply->replies.size(); ++one.index) {
-      if (!one.request().seed) continue;
+      if (!one.request().seed || (unstable && one.may_meet_a_tie())) continue;
       for (const Decoded& other : earlier) {
         if (one.is_twin_of(other) && !compare_twins(other, one, record)) return;
       }

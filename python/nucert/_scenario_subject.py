@@ -20,6 +20,8 @@ _OF_SAMPLERS = ("returns", "randomness", "draws", "batched", "batch_sizes", "inp
 _MOST_IDLE_STEPS = 5000
 # A request that is this far past its limit has shown its fault, and is waited for no longer.
 _SPARE_TOKENS = 16
+# Steps that overlap, or a pipeline of four stages, may still deliver what they had begun.
+_STEPS_IN_FLIGHT = 4
 
 
 class ScenarioSubject:
@@ -81,6 +83,8 @@ class _Player:
     def __init__(self, scenario: Case, form: Form) -> None:
         self._scenario, self._form = scenario, form
         self._running: set[int] = set()
+        self._steps = 0
+        self._removed_at: dict[int, int] = {}
         self.replies: list[Reply] = [{"tokens": [], "logprobs": []} for _ in scenario["requests"]]
 
     def run_each(self, generate: Callable[..., Any], model: TableModel) -> None:
@@ -98,6 +102,7 @@ class _Player:
                 engine.add(request_at(self._scenario, number, self._form))
             elif kind == "remove":  # A client may cancel just as its request ends.
                 self._running.discard(number)
+                self._removed_at.setdefault(number, self._steps)
                 engine.remove(number)
             elif kind == "preempt" and number in self._running:
                 engine.preempt(number)
@@ -116,6 +121,7 @@ class _Player:
     def _step(self, engine: Any) -> bool:
         """Whether a request that was running got a token."""
         progressed = False
+        self._steps += 1
         for output in engine.step() or ():
             if not isinstance(output, tuple | list) or len(output) not in (3, 4):
                 raise Malformed(
@@ -125,7 +131,11 @@ class _Player:
             id_, tokens, finished, *logprobs = output
             if id_ not in range(len(self.replies)):
                 raise Malformed(f"step gave tokens for {id_!r:.100}, which is no request's id")
-            progressed |= self._record(id_, tokens, *logprobs) > 0 and id_ in self._running
+            count = self._record(id_, tokens, *logprobs)
+            late = self._steps - self._removed_at.get(id_, self._steps)
+            if count and late > _STEPS_IN_FLIGHT:
+                raise Malformed(f"request {id_} got tokens {late} steps after it was removed")
+            progressed |= count > 0 and id_ in self._running
             limit = self._scenario["requests"][id_]["max_new_tokens"] + _SPARE_TOKENS
             if finished or len(self.replies[id_]["tokens"]) > limit:
                 self._running.discard(id_)

@@ -29,6 +29,18 @@ struct BestTokenAlwaysAccepted : SlotEngine {
   }
 };
 
+// From the fourth draft of a step on, any token that could come is accepted.
+struct LateDraftsUnverified : SlotEngine {
+  Tokens decode(EngineSlot& slot) override {
+    verified = 0;
+    return SlotEngine::decode(slot);
+  }
+  bool accepts(const Draft& draft, const Values& target, EngineSlot& slot) override {
+    return ++verified > 3 ? target[draft.token] > 0 : SlotEngine::accepts(draft, target, slot);
+  }
+  int verified = 0;
+};
+
 // The noise follows the length of the output, which does not grow within a step.
 struct NoiseSharedWithinStep : SlotEngine {
   std::mt19937_64 at_start;
@@ -101,6 +113,7 @@ std::vector<EngineVariant> engine_draft_faults() {
       engine_variant<RecoversFromTarget>("recovers-from-target"),
       engine_variant<GreedyDraftsTakenAsSampled>("greedy-drafts-taken-as-sampled", kGreedy),
       engine_variant<BestTokenAlwaysAccepted>("best-token-always-accepted"),
+      engine_variant<LateDraftsUnverified>("late-drafts-unverified"),
       engine_variant<NoiseSharedWithinStep>("noise-shared-within-step", kCompared),
       engine_variant<PenaltiesIgnoreDrafts>("penalties-ignore-drafts"),
       engine_variant<BadWordsReadDraftsEarly>("bad-words-read-drafts-early", kGreedy),

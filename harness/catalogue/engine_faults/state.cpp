@@ -124,24 +124,58 @@ struct GreedyInEightSlots : SlotEngine {
   }
 };
 
+// A request is changed as it arrives, to fit the engine's buffers.
+template <void kFit(EngineSlot&)>
+struct Fits : SlotEngine {
+  void add(std::size_t id) override {
+    SlotEngine::add(id);
+    kFit(queue.back());
+  }
+};
+
+void cap(auto& list, std::size_t most) { list.resize(std::min(list.size(), most)); }
+void eight_stops(EngineSlot& slot) { cap(slot.constraints.stop_token_ids, 8); }
+void sixteen_bad_words(EngineSlot& slot) { cap(slot.constraints.bad_words, 16); }
+void thirty_two_biases(EngineSlot& slot) { cap(slot.settings.logit_bias, 32); }
+void top_k_of_64(EngineSlot& slot) {
+  slot.settings.top_k = std::min<std::int64_t>(slot.settings.top_k, 64);
+}
+void seed_of_16_bits(EngineSlot& slot) { slot.generator.seed(slot.seed.value_or(0) & 0xFFFF); }
+
+// A request with no seed is given one, and its generator starts again when it is preempted.
+struct PreemptionRewindsUnseeded : SlotEngine {
+  void load(EngineSlot& slot, const EngineSlot& waiting) override {
+    slot = waiting;
+    if (!given->scenario.requests[slot.id].seed) slot.generator.seed(*(slot.seed = ~slot.id));
+  }
+};
+
 }  // namespace
 
 std::vector<EngineVariant> engine_state_faults() {
   const auto leak = [](EngineVariant fault) {
     return charged_to(Property::kRequestIndependence, std::move(fault));
   };
-  return {leak(engine_variant<SlotKeepsCounts>("slot-keeps-counts")),
-          leak(engine_variant<SlotKeepsMinP>("slot-keeps-min-p")),
-          leak(engine_variant<MoveLeavesTopP>("move-leaves-top-p")),
-          only_in_seeds(engine_variant<MoveLeavesGenerator>("move-leaves-generator")),
-          leak(engine_variant<PenaltiesLeaveWithOneRequest>("penalties-leave-with-one-request")),
-          leak(engine_variant<GreedyBesideRandom>("greedy-beside-random")),
-          leak(engine_variant<HistoriesPaddedWithZero>("histories-padded-with-zero")),
-          only_in_seeds(engine_variant<SeedLostBesideUnseeded>("seed-lost-beside-unseeded")),
-          engine_variant<UnseededRequestsShareASeed>("unseeded-requests-share-a-seed"),
-          leak(engine_variant<PreemptionMakesOutputPrompt>("preemption-makes-output-prompt")),
-          only_in_seeds(engine_variant<PreemptionReseeds>("preemption-reseeds")),
-          leak(engine_variant<GreedyInEightSlots>("greedy-in-eight-slots"))};
+  return {
+      leak(engine_variant<SlotKeepsCounts>("slot-keeps-counts")),
+      leak(engine_variant<SlotKeepsMinP>("slot-keeps-min-p")),
+      leak(engine_variant<MoveLeavesTopP>("move-leaves-top-p")),
+      only_in_seeds(engine_variant<MoveLeavesGenerator>("move-leaves-generator")),
+      leak(engine_variant<PenaltiesLeaveWithOneRequest>("penalties-leave-with-one-request")),
+      leak(engine_variant<GreedyBesideRandom>("greedy-beside-random")),
+      leak(engine_variant<HistoriesPaddedWithZero>("histories-padded-with-zero")),
+      only_in_seeds(engine_variant<SeedLostBesideUnseeded>("seed-lost-beside-unseeded")),
+      engine_variant<UnseededRequestsShareASeed>("unseeded-requests-share-a-seed"),
+      leak(engine_variant<PreemptionMakesOutputPrompt>("preemption-makes-output-prompt")),
+      only_in_seeds(engine_variant<PreemptionReseeds>("preemption-reseeds")),
+      leak(engine_variant<GreedyInEightSlots>("greedy-in-eight-slots")),
+      from_row_length(33, engine_variant<Fits<eight_stops>>("eight-stop-tokens")),
+      from_row_length(33, engine_variant<Fits<sixteen_bad_words>>("sixteen-bad-words")),
+      from_row_length(64, charged_to(Property::kLogitBias,
+                                     engine_variant<Fits<thirty_two_biases>>("thirty-two-biases"))),
+      from_row_length(300, engine_variant<Fits<top_k_of_64>>("top-k-of-64-at-most")),
+      engine_variant<Fits<seed_of_16_bits>>("seed-of-16-bits"),
+      engine_variant<PreemptionRewindsUnseeded>("preemption-rewinds-unseeded")};
 }
 
 }  // namespace nucert::harness::catalogue
