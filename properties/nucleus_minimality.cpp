@@ -63,7 +63,7 @@ void cuts_in_scenarios(const Slot& slot) {
                                      Link::kTemperature, Link::kTopK, Link::kMinP};
   slot.recipe.links = {links.at(turn)};
   if (turn >= 2 && turn <= 3) slot.recipe.shape = Shape::kLevels;
-  slot.recipe.draws = links.at(turn) == Link::kTemperature ? 160 : 40;
+  slot.recipe.draws = links.at(turn) == Link::kTemperature ? 260 : 40;
 }
 
 // A shortlist of 1,024 tokens holds under half of this mass, and 0.5^96 is beyond any chance.

@@ -43,6 +43,13 @@ void greedy_rows(const Slot& slot) {
   slot.recipe.input = Input::kLogits;
 }
 
+// The best of six tokens has at most 0.64 of their mass, so 100 of it are no chance.
+void greedy_requests(const Slot& slot) {
+  focus_on_scenario(slot, {.aim = ScenarioRecipe::Aim::kCuts});
+  slot.recipe.temperature = TemperatureKind::kGreedy;
+  slot.recipe.draws = 100;
+}
+
 // The case counts if sampling at temperature 1, with no cut, would have failed it.
 bool tests_greedy(const Pass& pass) {
   if (pass.check != Check::kStep || !pass.step->judge.settings().greedy()) return false;
@@ -102,7 +109,12 @@ PropertyRules greedy() {
                 return happened_where(miss, [&](const Values&) { return settings.greedy(); });
               },
           .remove = remove_link<Link::kTemperature>,
-          .families = {{"greedy-rows", {8, 160, 400, 4000}, FamilySize::kShortRows, greedy_rows}}};
+          .families = {{"greedy-rows", {8, 160, 400, 4000}, FamilySize::kShortRows, greedy_rows},
+                       {"greedy-requests",
+                        {0, 40, 100, 1000},
+                        FamilySize::kScenarios,
+                        greedy_requests,
+                        [](const Terms& terms) { return terms.has(Feature::kGreedy); }}}};
 }
 
 }  // namespace nucert::harness

@@ -1,4 +1,4 @@
-"""nucert.fuzz. A campaign that must find a fault stops when it does, so no test waits on a clock."""
+"""nucert.fuzz. A campaign stops at its first finding, so the long limits are not waited for."""
 
 import os
 import runpy

@@ -67,7 +67,7 @@ RUNS = {
     "vllm.filter-bf16": Run("vllm_sampler.py filter bf16", VLLM),
     "vllm.triton-chain-f32": Run("vllm_sampler.py chain f32", VLLM, declared=INTERPRETED),
     "vllm.triton-one-program-f32": Run("vllm_sampler.py one-program f32", VLLM, True, slow=True),
-    "vllm.triton-split-f32": Run("vllm_sampler.py split f32", VLLM, True, slow=True),
+    "vllm.triton-split-f32": Run("vllm_sampler.py split f32", VLLM, slow=True),
     "vllm.triton-gumbel-f32": Run("vllm_sampler.py gumbel f32", VLLM, slow=True),
     "sglang.filter-f32": Run("sglang_sampler.py filter f32", SGLANG),
     "sglang.filter-bf16": Run("sglang_sampler.py filter bf16", SGLANG),
@@ -82,6 +82,17 @@ RUNS = {
     # It is slow, but a smoke test has too few draws to show its fault.
     "keras-hub.loop-f32": Run("keras_hub_sampler.py f32", "--fail-fast", True, declared=SHORT_ROWS),
     "tunix.sampler-f32": Run("tunix_sampler.py f32", rejected=True),
+    "scenario.mlx-lm.batch-f32": Run("mlx_lm_engine.py batch f32", MLX),
+    "scenario.mlx-lm.speculative-f32": Run("mlx_lm_engine.py speculative f32", MLX, True, True),
+    "scenario.transformers.assistant-f32": Run(
+        "transformers_engine.py assistant f32", TRANSFORMERS
+    ),
+    "scenario.transformers.gemma-4-f32": Run(
+        "transformers_engine.py gemma-4 f32", f"{TRANSFORMERS} --fail-fast", True
+    ),
+    "scenario.transformers.batching-f32": Run("transformers_batching.py", TRANSFORMERS, slow=True),
+    "scenario.sglang-f32": Run("sglang_engine.py f32", SGLANG, rejected=True, slow=True),
+    "scenario.vllm-f32": Run("vllm_engine.py", VLLM, slow=True, declared={"vocab": [1, 64]}),
     "nucert.in-llama-cpp-f32": Run("nucert_in_llama_cpp.cpp", "--level=exact"),
     "nucert.in-transformers-f32": Run("nucert_in_transformers_subject.py f32", "--level=exact"),
 }

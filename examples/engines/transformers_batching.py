@@ -1,4 +1,4 @@
-"""transformers' continuous batching, a step at a time, with a table in place of a model's logits."""
+"""transformers' continuous batching, a step at a time, with a table for a model's logits."""
 
 from collections.abc import Iterator
 from typing import Any

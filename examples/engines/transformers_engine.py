@@ -1,4 +1,4 @@
-"""transformers' `generate` over a table, with an assistant model when a scenario has drafts."""
+"""transformers' `generate` over a table. Arguments: assistant or gemma-4, and a dtype."""
 
 import sys
 from typing import Any
@@ -6,38 +6,20 @@ from typing import Any
 import torch
 import transformers
 from device import DEVICE
-from transformers.modeling_outputs import CausalLMOutputWithPast
+from transformers_tables import Gemma4AssistantTable, Gemma4Table, Model
 
 import nucert
 
 transformers.logging.set_verbosity_error()
 
 
-class Model(transformers.PreTrainedModel, transformers.GenerationMixin):
-    """Its cache holds the tokens themselves, so that `generate` can measure and crop it."""
-
-    def __init__(self) -> None:
-        super().__init__(transformers.PreTrainedConfig(num_hidden_layers=1))
-        self.anchor = torch.nn.Parameter(torch.zeros(1))  # generate asks it for the device.
-
-    def with_rows(self, rows: torch.Tensor) -> "Model":
-        self.rows, self.config.vocab_size = rows, rows.shape[1]
-        return self
-
-    def forward(
-        self, input_ids: torch.Tensor, cache: Any = None, attention_mask: Any = None, **_: Any
-    ) -> Any:
-        states = input_ids[:, None, :, None].float()
-        cache.update(states, states, 0)
-        return CausalLMOutputWithPast(logits=self.rows[input_ids % len(self.rows)], cache=cache)
-
-
-target, assistant = Model().to(DEVICE), Model().to(DEVICE)
+kinds = {"assistant": (Model, Model), "gemma-4": (Gemma4Table, Gemma4AssistantTable)}[sys.argv[1]]
+target, assistant = (kind().to(DEVICE) for kind in kinds)
 
 
 def options_of(r: nucert.ScenarioRequest) -> dict[str, Any]:
     stops = [token for token in (r.eos_token_id, *r.stop_token_ids) if token is not None]
-    options = {
+    options: dict[str, Any] = {
         "max_new_tokens": r.max_new_tokens,
         "min_new_tokens": r.min_tokens or None,
         "eos_token_id": stops or None,
@@ -70,10 +52,10 @@ def generate(model: nucert.TableModel, r: nucert.ScenarioRequest) -> Any:
 # Its bad_words_ids read the prompt too, which is another rule than a scenario's.
 nucert.serve(
     generate,
-    name=f"transformers {transformers.__version__} on {DEVICE}: generate with an assistant",
+    name=f"transformers {transformers.__version__} on {DEVICE}: generate, {sys.argv[1]} drafts",
     style="generate",
     device=DEVICE,
-    dtype=sys.argv[1],
+    dtype=sys.argv[2],
     links=["logit_bias", "repetition_penalty", "temperature", "top_k", "min_p"],
     features=["masks", "greedy", "stop_token_ids", "min_tokens", "grammar", "drafts"],
 )

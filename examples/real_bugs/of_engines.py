@@ -13,7 +13,7 @@ from releases import download, load
 import nucert
 
 
-def mlx_modules(release: str) -> tuple[Any, Any]:
+def mlx_modules(release: str) -> tuple[Any, ...]:
     sys.path.insert(0, str(download(release)))  # It is pure Python, so the wheel can be imported.
     return tuple(importlib.import_module(f"mlx_lm.{name}") for name in ("generate", "sample_utils"))
 

@@ -78,12 +78,17 @@ class ScenarioMaker {
   Theme choose_theme() {
     Theme theme{.features = recipe_.scenario.features, .stops = recipe_.scenario.stops};
     if (!EnumSet{Aim::kCounts, Aim::kCuts, Aim::kWide}.has(aim_)) {
-      // Those that are costly are few, so each has more on.
+      // Those that are costly are few, so each has more on. Only long rows have large IDs, so they
+      // have all that names a token.
       const std::size_t odds =
           is_costly() || aim_ == Aim::kLong ? 2 : random_.pick<std::size_t>({2, 3, 6});
       for (const Link link : kEdits.members()) theme.edits.add_if(link, random_.one_in(odds));
       for (const Feature feature : kScenarioFeatures.members())
         theme.features.add_if(feature, random_.one_in(odds));
+      if (is_costly()) {
+        theme.edits.add(Link::kLogitBias);
+        theme.features |= {Feature::kStopTokenIds, Feature::kBadWords, Feature::kMinTokens};
+      }
       // A stop would keep a long request from getting anywhere.
       if (aim_ == Aim::kLong || aim_ == Aim::kPreempted) {
         theme.features = theme.features - EnumSet{Feature::kStopTokenIds};
@@ -114,6 +119,8 @@ class ScenarioMaker {
       shape.prompt_length = random.pick<std::size_t>({2, 2, 17, 70, 300, 1100});
       shape.max_new_tokens = random.pick({24, 40, 70, 140, 300});
     }
+    // The prompts of one step share a budget of tokens, so where each is split depends on the rest.
+    if (aim_ == Aim::kSeeds && recipe_.seed % 3 == 0) shape.prompt_length = random.between(1, 1100);
     if (is_costly()) shape.max_new_tokens = random.pick({2, 3});
     ScenarioRequest request = make_request(model_, theme_, shape, random);
     // Engines cache by the prompt, the grammar or the settings, so some requests share a part.
@@ -155,8 +162,9 @@ class ScenarioMaker {
   }
 
   void add_request_for_cuts() {
-    ScenarioRequest request =
-        make_request(model_, theme_, {Spread::kWide, 1, recipe_.draws}, random_);
+    const bool greedy = recipe_.temperature == TemperatureKind::kGreedy;
+    ScenarioRequest request = make_request(
+        model_, theme_, {greedy ? Spread::kGreedy : Spread::kWide, 1, recipe_.draws}, random_);
     for (const Link link : (recipe_.links - kEdits).members())
       turn_on_for_table(link, request.settings, model_, random_);
     // A low temperature or a tight cut would leave too little weight in the tail.

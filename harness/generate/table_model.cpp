@@ -22,16 +22,16 @@ std::vector<Id> choose_live(std::size_t length, std::size_t most, Random& random
   random.shuffle(live);
   if (length <= most) return live;
   live.resize(most);
-  // IDs are cut short at a power of two, so half of them lie above the largest.
+  // IDs are cut short at a power of two, so most of them lie above the largest.
   const auto power = static_cast<Id>(std::bit_floor(length - 1));
-  for (Id& token : std::span(live).first(most / 2)) {
+  for (Id& token : std::span(live).first(most * 3 / 4)) {
     const Id high = power + static_cast<Id>(random.below(length - power));
     if (std::ranges::count(live, high) == 0) token = high;
   }
   // Loops and bitmasks go wrong at the ends of the row, and at the last bit of a word.
   for (const Id edge : {static_cast<Id>(length) - 1, Id{0}, Id{31}}) {
     if (edge < static_cast<Id>(length) && std::ranges::count(live, edge) == 0 && !random.one_in(3))
-      live[random.below(most)] = edge;
+      live[random.between(most / 2, most - 1)] = edge;
   }
   return live;
 }

@@ -26,7 +26,7 @@ _NEXT = b'{"op":"next"'
 _LONGEST_INPUT = 4096
 # Their branches are not the sampler's, and following them would slow the search many times over.
 _LIBRARIES = ("nucert", "numpy", "torch", "jax", "jaxlib", "mlx", "ml_dtypes", "triton", "atheris")
-# Looking for the sampler's files doubles the cost of a case, so after the first few it is seldom done.
+# Looking for the sampler's files doubles the cost of a case, so it is soon done seldom.
 _CASES_ALL_WATCHED = 200
 _CASES_FOR_EACH_WATCHED = 50
 
@@ -145,7 +145,7 @@ class _Search:
 def _lengths_named_by(function: FunctionType) -> set[int]:
     """Its constants that could be a row's length. Short rows come often enough by chance."""
     code = function.__code__
-    values = [
+    values: list[Any] = [
         *code.co_consts,
         *map(function.__globals__.get, code.co_names),
         *(function.__defaults__ or ()),

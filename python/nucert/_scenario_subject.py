@@ -48,7 +48,8 @@ class ScenarioSubject:
             if not hasattr(engine, method):
                 raise TypeError(
                     f"style='scenario' needs an engine with the methods add, step and remove, but "
-                    f"{type(engine).__name__} has no {method}; for a plain loop, use style='generate'"
+                    f"{type(engine).__name__} has no {method}; "
+                    "for a plain loop, use style='generate'"
                 )
         return engine
 
