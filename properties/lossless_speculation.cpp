@@ -24,12 +24,14 @@ void drafted_requests(const Slot& slot) {
 void counted_drafts(const Slot& slot) {
   focus_on_counted_scenario(slot);
   slot.recipe.scenario.features.add(Feature::kDrafts);
+  // A step's last token comes from no draft, which thins a bias out. So more counts are long.
+  if (slot.ordinal % 8 == 4) slot.recipe.draws *= 4;
 }
 // Few steps get as far as their later drafts by chance, so these are led there. A count of 500
 // sees a bias of 0.3, and a draft that is not verified makes one of 0.7.
 void late_drafts(const Slot& slot) {
   focus_on_scenario(slot, {.aim = ScenarioRecipe::Aim::kLateDraft});
-  slot.recipe.length = slot.in_turn<std::uint32_t>({7, 3, 2, 4});
+  slot.recipe.length = slot.in_turn<std::uint32_t>({7, 0, 3, 2, 4});
   slot.recipe.draws = slot.effort > Effort::kQuick ? 4000 : 500;
 }
 
@@ -49,7 +51,7 @@ PropertyRules lossless_speculation() {
           .families =
               {{"drafted-requests", {24, 300, 1500, 15000}, kSize, drafted_requests, takes_drafts},
                {"counted-drafts", {2, 40, 100, 400}, kSize, counted_drafts, takes_drafts},
-               {"late-drafts", {0, 3, 4, 12}, kSize, late_drafts, takes_drafts}}};
+               {"late-drafts", {0, 4, 5, 15}, kSize, late_drafts, takes_drafts}}};
 }
 
 }  // namespace nucert::harness

@@ -207,7 +207,9 @@ class ScenarioMaker {
 
   // One whose first row leaves something to count.
   ScenarioRequest request_to_count(std::int64_t length) {
-    const Spread spread = random_.pick({Spread::kNarrow, Spread::kWide});
+    // Cuts give the draft and the target other supports, where a wrong rule has its largest bias.
+    const bool wide = random_.one_in(scenario_.draft_tokens > 0 ? 4 : 2);
+    const Spread spread = wide ? Spread::kWide : Spread::kNarrow;
     for (int tries = 0;; ++tries) {
       ScenarioRequest request = make_request(model_, theme_, {spread, 1, length}, random_);
       const Values row = reference::masked(model_.rows.front(), request.constraints, 0, {});
@@ -243,17 +245,20 @@ class ScenarioMaker {
     }
   }
 
-  // The random token is the last draft of a step. One more is due, since an engine may draft no
-  // further than the limit.
+  // At the end of a corridor, the random token is the last draft of a step. One more token is due,
+  // since an engine may draft no further than the limit. With no corridor every draft is random,
+  // and a step that accepts one against the odds shows what that does to the next.
   Scenario late_drafts() {
-    const auto drafts = std::ssize(model_.rows);
-    scenario_.draft_tokens = drafts;
+    const bool corridor = model_.rows.size() > 1;
+    scenario_.draft_tokens = corridor ? std::ssize(model_.rows) : 4;
     scenario_.draft_rows = make_corridor(model_.form, recipe_.length, true).rows;
-    for (std::size_t count = 1; count <= recipe_.draws; ++count) {
+    const std::int64_t length = corridor ? scenario_.draft_tokens + 1 : 400;
+    for (std::size_t count = 1; count <= recipe_.draws / (corridor ? 1 : 50); ++count) {
       add({.settings = {.prompt_tokens = {0}},
            .seed = static_cast<std::int64_t>(random_.below(INT32_MAX)),
-           .max_new_tokens = drafts + 1});
-      if (count % 8 == 0) scenario_.script.push_back({Event::Kind::kStep, model_.rows.size() + 1});
+           .max_new_tokens = length});
+      if (count % 8 == 0)
+        scenario_.script.push_back({Event::Kind::kStep, static_cast<std::size_t>(length)});
     }
     return scenario_;
   }
