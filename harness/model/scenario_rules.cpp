@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
 
 namespace nucert::harness {
@@ -55,16 +56,17 @@ Flaw flaw_of_masks(const Case& scenario, const ScenarioRequest& request) {
     if (std::isinf(entry.bias)) banned.insert(entry.token);
   }
   if (!constraints.has_masks() && banned.empty()) return std::nullopt;
+  std::map<Id, std::set<Id>> bad_after;
+  std::set<Id> always_bad;
+  for (const std::vector<Id>& word : constraints.bad_words)
+    (word.size() == 1 ? always_bad : bad_after[word[word.size() - 2]]).insert(word.back());
   std::vector<Id> to_visit = {request.last_token({})};
   std::vector<bool> queued(scenario.rows.front().size());
   std::set<std::tuple<const void*, const void*, std::set<Id>>> visited;
   while (!to_visit.empty()) {
     const Id last = to_visit.back();
     to_visit.pop_back();
-    std::set<Id> bad;
-    for (const std::vector<Id>& word : constraints.bad_words) {
-      if (word.size() == 1 || word[word.size() - 2] == last) bad.insert(word.back());
-    }
+    const std::set<Id> bad = bad_after.contains(last) ? bad_after.at(last) : std::set<Id>();
     const Values& row = reference::entry_after(scenario.rows, last);
     const void* const listed =
         constraints.grammar.empty() ? nullptr : &reference::entry_after(constraints.grammar, last);
@@ -74,7 +76,8 @@ Flaw flaw_of_masks(const Case& scenario, const ScenarioRequest& request) {
     for (Id token = 0; token < std::ssize(left); ++token) {
       if (std::isinf(left[token]) || banned.contains(token)) continue;
       const bool stops = constraints.stops_at(token);
-      any = any || !(bad.contains(token) || (stops && constraints.min_tokens > 0));
+      any = any || !(bad.contains(token) || always_bad.contains(token) ||
+                     (stops && constraints.min_tokens > 0));
       if (!stops && !queued[token]) to_visit.push_back(token);
       queued[token] = true;
     }

@@ -143,7 +143,7 @@ class _Player:
         return progressed
 
     def _record(self, id_: int, tokens: Any, logprobs: Any = None) -> int:
-        if type(tokens) is not list or any(type(token) is not int for token in tokens):
+        if not _is_list_of(int, tokens):
             array = to_numpy(list(tokens) if hasattr(tokens, "__next__") else tokens)
             if array.size and (array.dtype.kind not in "iu" or array.squeeze().ndim > 1):
                 raise Malformed(f"tokens must be IDs, but are {tokens!r:.100}")
@@ -152,5 +152,12 @@ class _Player:
         if logprobs is not None:
             if "logprobs" not in self._scenario:
                 raise Malformed("it gave log-probabilities, but logprobs= does not say of what")
-            self.replies[id_]["logprobs"] += to_numpy(logprobs).ravel().tolist()
+            if not _is_list_of(float, logprobs):
+                logprobs = to_numpy(logprobs).ravel().tolist()
+            self.replies[id_]["logprobs"] += logprobs
         return len(tokens)
+
+
+def _is_list_of(kind: type, values: Any) -> bool:
+    """Such a list is taken as it is, since NumPy would cost more than the engine's own step."""
+    return type(values) is list and set(map(type, values)) <= {kind}
