@@ -102,6 +102,14 @@ def test_a_finding_is_a_short_story_that_replays(certify, judge, tmp_path):
     assert judge("replay", outcome.path, "--cmd", honest, name="mended.json").code == 0
 
 
+def test_a_shrunk_count_passes_on_an_honest_engine(certify, judge):
+    faulty = catalogue("engine-late-drafts-unverified/all/f32")
+    outcome = certify("--cmd", faulty, "--declare", '{"vocab": [1, 64]}', "--fail-fast")
+    assert list(outcome.status("failed")) == ["lossless-speculation"]
+    honest = catalogue("engine-greedy-drafts/all/f32")
+    assert judge("replay", outcome.path, "--cmd", honest, name="mended.json").code == 0
+
+
 def test_a_subject_without_scenarios_is_not_said_to_pass_their_properties(certify):
     outcome = certify("--effort", "smoke")
     wanted = {"request-independence", "mask-obedience", "lossless-speculation"}

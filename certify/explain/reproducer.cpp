@@ -80,6 +80,17 @@ std::optional<Trial> with_seeds(const Trial& given) {
   return changed ? std::optional(std::move(trial)) : std::nullopt;
 }
 
+// The seeds keep their distances, on which a fault may depend.
+Trial with_other_seeds(Trial trial, std::int64_t turn) {
+  constexpr std::int64_t kStride = 104729;  // A prime above the number of requests.
+  for (Case& one : trial) {
+    for (ScenarioRequest& request : one.scenario.requests) {
+      if (request.seed) request.seed = (*request.seed + turn * kStride) & INT32_MAX;
+    }
+  }
+  return trial;
+}
+
 }  // namespace
 
 Reproducer::Reproducer(const Inquiry& inquiry, bool cut_short)
@@ -210,9 +221,15 @@ bool Reproducer::shrink_with(Finding& finding, Start each, Start last, ShrinkBud
   budget.affords = [&](const Trial& trial) {
     return seconds_for(trial) <= std::max(seconds_for(finding.counterexample), 1.0);
   };
-  const Trial small = shrink(
-      finding.counterexample, terms_,
-      [&](const Trial& trial) { return show(trial, each).has_value(); }, std::move(budget));
+  // Choosing among many requests can gather seeds on which even an honest engine's counts look
+  // wrong. So a count must also fail on seeds that were not chosen.
+  const bool counts_requests =
+      kCountChecks.has(finding.failure.check) && finding.counterexample.back().op == Op::kScenario;
+  std::int64_t tries = 0;
+  const auto still_fails = [&](const Trial& trial) {
+    return show(trial, each) && (!counts_requests || show(with_other_seeds(trial, ++tries), each));
+  };
+  const Trial small = shrink(finding.counterexample, terms_, still_fails, std::move(budget));
   subject_.hurry(false);
   std::optional<Failure> failure = show(small, last);
   if (!failure) return false;

@@ -170,6 +170,8 @@ class ScenarioMaker {
     // A low temperature or a tight cut would leave too little weight in the tail.
     if (aim_ == Aim::kWide) {
       request.settings = {.prompt_tokens = request.settings.prompt_tokens};
+      // A shortlist loses less of a shorter row, which takes more tokens to see.
+      if (model_.rows.front().size() < recipe_.length) request.max_new_tokens *= 4;
       if (recipe_.links.has(Link::kTopK)) {
         request.settings.top_k = std::min<std::int64_t>(1000, std::ssize(model_.rows.front()) / 2);
       } else {

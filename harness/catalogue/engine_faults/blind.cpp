@@ -260,7 +260,8 @@ std::vector<EngineVariant> blind_engine_faults() {
       only_in_seeds(engine_variant<BlindSeedZero>("seed-zero-is-no-seed")),
       engine_variant<BlindMoveInheritsBadWords>("move-inherits-bad-words"),
       engine_variant<BlindMinPOnlyForBonus>("min-p-only-for-bonus", Drafting::kCompared),
-      with_logprobs(engine_variant<BlindResidualLogprob>("logprob-from-residual", Drafting::kSampled)),
+      with_logprobs(
+          engine_variant<BlindResidualLogprob>("logprob-from-residual", Drafting::kSampled)),
       engine_variant<BlindRollbackDeletesCount>("rollback-deletes-count", Drafting::kGreedy),
       engine_variant<BlindCancelFreesOldSlot>("cancel-frees-old-slot"),
       engine_variant<BlindLateCancelMiscounts>("late-cancel-drops-penalties"),
