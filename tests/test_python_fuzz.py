@@ -2,6 +2,8 @@
 
 import os
 import runpy
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -56,6 +58,18 @@ def test_a_slow_case_is_no_finding():
         return honest(logits, top_p)
 
     assert nucert.fuzz(slow_once, seconds=4)
+
+
+def test_a_campaign_runs_after_a_hang_was_broken_off():
+    program = """if True:
+        import nucert
+        def hangs(request):
+            while True:
+                pass
+        assert "no-hang" in nucert.certify(hangs, returns="ids", timeout=1).failures
+        assert nucert.fuzz(lambda r: nucert.nucleus(r.logits, r.top_p), returns="ids", seconds=1)
+    """
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=60)
 
 
 def test_bad_options_are_refused():

@@ -104,7 +104,8 @@ def test_a_finding_is_a_short_story_that_replays(certify, judge, tmp_path):
 
 def test_a_shrunk_count_passes_on_an_honest_engine(certify, judge):
     faulty = catalogue("engine-late-drafts-unverified/all/f32")
-    outcome = certify("--cmd", faulty, "--declare", '{"vocab": [1, 64]}', "--fail-fast")
+    # With two jobs, the failure is found in one process and shrunk in another.
+    outcome = certify("--cmd", faulty, "--declare", '{"vocab": [1, 64]}', "--jobs", 2)
     assert list(outcome.status("failed")) == ["lossless-speculation"]
     honest = catalogue("engine-greedy-drafts/all/f32")
     assert judge("replay", outcome.path, "--cmd", honest, name="mended.json").code == 0

@@ -57,15 +57,15 @@ Json from_failure(const Failure& failure) {
 }
 
 Failure to_failure(const Json& object) {
-  return {to_enums<Property>(required_key(object, "suspects"), "suspects"),
-          to_enum<Reply::Kind>(required_key(object, "symptom"), "symptom"),
-          count_at(object, "case_index"),
-          flag_at(object, "across_cases"),
-          text_at(object, "allowed"),
-          text_at(object, "got"),
-          text_at(object, "stderr"),
-          count_at(object, "row_index"),
-          count_at(object, "answer_depth")};
+  return {.suspects = to_enums<Property>(required_key(object, "suspects"), "suspects"),
+          .symptom = to_enum<Reply::Kind>(required_key(object, "symptom"), "symptom"),
+          .case_index = count_at(object, "case_index"),
+          .across_cases = flag_at(object, "across_cases"),
+          .allowed = text_at(object, "allowed"),
+          .got = text_at(object, "got"),
+          .error_output = text_at(object, "stderr"),
+          .row_index = count_at(object, "row_index"),
+          .answer_depth = count_at(object, "answer_depth")};
 }
 
 Finding to_finding(const Json& object, Property property, const char* count_key) {

@@ -10,10 +10,13 @@ Json from_place(const TrialAt& at) { return {at.index, at.enlarged, at.control, 
 TrialAt to_place(const Json& at) { return {at.at(0), at.at(1), at.at(2), at.at(3)}; }
 
 Json from_occurrence(const Occurrence& one) {
-  return {from_place(one.trial), one.history, one.stride, from_failure(one.failure)};
+  return {from_place(one.trial), one.history, one.stride, from_failure(one.failure),
+          one.failure.check};
 }
 Occurrence to_occurrence(const Json& one) {
-  return {to_place(one.at(0)), one.at(1), one.at(2), to_failure(one.at(3))};
+  Failure failure = to_failure(one.at(3));
+  failure.check = one.at(4);  // Reports leave it out, but shrinking must keep to it.
+  return {to_place(one.at(0)), one.at(1), one.at(2), std::move(failure)};
 }
 
 Json from_groups(const FailureGroups& groups) {

@@ -62,7 +62,7 @@ std::string story_text(const Scenario& scenario) {
   return told(scenario.script, "; ", [&](Event event) {
     if (event.kind == Event::Kind::kStep)
       return event.number == 1 ? "step" : std::to_string(event.number) + " steps";
-    const std::string text = std::string(name_of(event.kind)) + " " + request_name(event.number);
+    std::string text = std::string(name_of(event.kind)) + " " + request_name(event.number);
     if (event.kind != Event::Kind::kAdd) return text;
     return text + " (" + request_text(scenario.requests[event.number]) + ")";
   });

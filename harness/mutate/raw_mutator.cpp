@@ -241,7 +241,8 @@ class Mutation {
         random_.one_in(2) ? raw_.settings.prompt_tokens : raw_.settings.output_tokens;
     if (!tokens.empty() && random_.one_in(2)) return erase_one(tokens);
     const bool repeats = !tokens.empty() && random_.one_in(2);
-    tokens.push_back(repeats ? any_of(tokens) : static_cast<Id>(random_.below(raw_.length())));
+    const std::size_t length = std::max<std::size_t>(raw_.length(), 1);
+    tokens.push_back(repeats ? any_of(tokens) : static_cast<Id>(random_.below(length)));
   }
 
   void make_invalid() {

@@ -132,9 +132,10 @@ class _Watch:
             self._ended = True
             # Ctrl-C reaches both processes, and raising here would displace its exception.
             if self._answering and not read_report(self._folder).get("interrupted"):
-                self._raise_in_caller(ctypes.py_object(_Abandoned))
+                self._raise_in_caller()
 
-    def _raise_in_caller(self, exception: object) -> None:
+    def _raise_in_caller(self) -> None:
+        exception = ctypes.py_object(_Abandoned)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._caller), exception)
 
     def during(self, answer: Callable[[bytes], bytes], line: bytes) -> bytes:
@@ -147,5 +148,15 @@ class _Watch:
         finally:
             with self._lock:
                 self._answering = False
-                if self._ended:  # It may not have arrived yet, and must not arrive later.
-                    self._raise_in_caller(None)
+                if self._ended:
+                    self._use_up_exception()
+
+    def _use_up_exception(self) -> None:
+        """It may not have arrived yet, and must not arrive later.
+
+        To withdraw it would leave Python 3.11 waiting for it, which spins under any tracer.
+        """
+        with suppress(_Abandoned):
+            self._raise_in_caller()
+            while True:
+                pass
