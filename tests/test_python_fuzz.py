@@ -49,6 +49,16 @@ def test_a_crash_is_a_finding():
     assert "status 9" in str(result)
 
 
+def test_a_crash_leaves_no_file_in_the_current_folder(tmp_path):
+    # In a process of its own, since pytest would take the signal from libFuzzer.
+    program = """if True:
+        import os, nucert
+        assert "a crash" in str(nucert.fuzz(lambda r: os.abort(), returns="ids", seconds=30))
+    """
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=60, cwd=tmp_path)
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_a_slow_case_is_no_finding():
     pauses = [2.5]
 

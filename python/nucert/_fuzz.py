@@ -38,6 +38,8 @@ def guided(answer: Answer, seconds: float, seed: int, corpus: Path) -> Iterator[
     flags = [f"-seed={seed}", f"-max_len={_LONGEST_INPUT}", "-len_control=0"]
     # The engine watches for hangs. Atheris takes a timeout of 0 literally, so it gets a year.
     flags += [f"-timeout={365 * 24 * 3600}"]
+    # The engine reports a crash, so libFuzzer's own file of it would only litter the user's folder.
+    flags += [f"-exact_artifact_path={os.devnull}"]
     flags += ["-rss_limit_mb=0", "-handle_int=0", "-handle_term=0", "-verbosity=0", str(corpus)]
     context = multiprocessing.get_context("fork")
     search = context.Process(target=lambda: _Search(theirs, answer).run(flags), daemon=True)
