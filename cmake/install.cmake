@@ -44,6 +44,6 @@ endif()
 if(TARGET nucert_gtest)
   nucert_install(gtest nucert_gtest nucert_run nucert_explain nucert_formats nucert_reference_subject
     nucert_diagnosis nucert_deviations nucert_properties nucert_harness  nucert_reference
-    nucert_intervals nucert_scenario_v2 nucert_statements)
+    nucert_intervals nucert_scenario_v2 nucert_scope nucert_statements)
   install(DIRECTORY certify/gtest/include/ properties/statements/include/ TYPE INCLUDE COMPONENT gtest)
 endif()

@@ -24,4 +24,19 @@ PropertyRules reads_in_bounds() {
           .explains = misses<Check::kReads>};
 }
 
+PropertyRules extreme_noise() {
+  return {.id = Property::kExtremeNoise,
+          .kind = PropertyKind::kLaw,
+          .statement = "A kept token comes even when a random number is at an end of its range.",
+          .specificity = 30,
+          .least_cases = kLeastExposingCases,
+          .reported_by = "extremes",
+          .needs =
+              [](Needs& needs) {
+                needs.that(needs.terms.subject.watched, "needs a draw that can be watched");
+              },
+          .tested_by = passes<Check::kExtremeNoise>,
+          .explains = misses<Check::kExtremeNoise>};
+}
+
 }  // namespace nucert::harness

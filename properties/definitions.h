@@ -49,6 +49,8 @@ PropertyRules returned_values();
 PropertyRules request_independence();
 PropertyRules mask_obedience();
 PropertyRules lossless_speculation();
+PropertyRules views();
+PropertyRules extreme_noise();
 
 using PropertyKind = PropertyRules::Kind;
 using FamilySize = Family::Size;

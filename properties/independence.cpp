@@ -20,6 +20,7 @@ void needs_own_generator(Needs& needs) {
 void equal_rows(const Slot& slot) {
   focus_on_spread(slot.recipe, Structure::kBatchNoise,
                   slot.ordinal % 4 == 1 ? kLeastPairs + 1 : 400);
+  slot.recipe.unseeded_rows = slot.terms.has(Feature::kUnseeded) && slot.ordinal % 4 == 2;
 }
 
 }  // namespace

@@ -149,6 +149,41 @@ void real_vocabularies(const Slot& slot) {
   focus_on_long_row(slot);
 }
 
+// The widths of the logits of widely used open models, from BERT's to Gemma's.
+constexpr std::array<std::uint32_t, 35> kModelVocabularies = {
+    30522,  32000,  32001,  32016,  32064,  32128,  32256,  49152,  50257,  50272,  50304,  50432,
+    51200,  51865,  51866,  64000,  65024,  92544,  100277, 100352, 102400, 128256, 129280, 151552,
+    151936, 152064, 163840, 200019, 200064, 201088, 202048, 248320, 250880, 256000, 262208};
+// Those around 8,192, 12,288 and so on up to 262,144. The family block-widths has the shorter ones.
+constexpr std::uint64_t kLengthsAroundWidths = 33;
+
+// A kernel may be wrong at one length alone. The best token is the last, which is the first to be
+// lost. Random tokens show a stray at once, but a cut that is short only after hundreds.
+void every_usual_length(const Slot& slot) {
+  const std::uint64_t turn = slot.ordinal % (kModelVocabularies.size() + kLengthsAroundWidths);
+  slot.recipe = {.structure = Structure::kEveryday,
+                 .length = turn < kLengthsAroundWidths
+                               ? length_around_width(turn, 13, 6)
+                               : kModelVocabularies.at(turn - kLengthsAroundWidths),
+                 .order = Order::kHeavyAtEdges,
+                 .draws = 8,
+                 .seed = slot.recipe.seed,
+                 .nucleus = sees_only_tokens(slot.terms) ? 1U : 300U};
+  if (slot.recipe.nucleus == 1) slot.recipe.threshold = Threshold::kTiny;
+}
+constexpr std::uint64_t kUsualLengths = kModelVocabularies.size() + kLengthsAroundWidths;
+
+// A kept set shows at once that the lightest tokens are lost, which a count could not.
+void light_tails(const Slot& slot) {
+  slot.recipe = {.structure = Structure::kTail,
+                 .length = slot.in_turn<std::uint32_t>({50257, 128256, 32000}),
+                 .shape = slot.in_turn({Shape::kLevels, Shape::kPlateau}),
+                 .threshold = slot.ordinal % 4 < 2 ? Threshold::kOne : Threshold::kTypical,
+                 .draws = 160,
+                 .op = Op::kNucleus,
+                 .seed = slot.recipe.seed};
+}
+
 // The tail of a long row: most of its mass, next to none of it, or some.
 void long_tails(const Slot& slot) {
   Recipe& recipe = slot.recipe;
@@ -202,7 +237,7 @@ PropertyRules long_rows() {
             FamilySize::kFixed,
             wide_nucleus_by_counts,
             [](const Terms& terms) {
-              return gives_random_tokens(terms) && sees_only_tokens(terms);
+              return gives_random_tokens(terms) && sees_only_tokens(terms.unwatched());
             }},
            {"very-wide-nuclei",
             {0, 2, 3, 24},
@@ -220,7 +255,23 @@ PropertyRules long_rows() {
             }},
            {"large-block-widths", {0, 4, 36, 360}, FamilySize::kFixed, large_block_widths},
            {"real-vocabularies", {1, 3, 21, 210}, FamilySize::kFixed, real_vocabularies},
+           {"every-usual-length",
+            {0, kUsualLengths, kUsualLengths, 4 * kUsualLengths},
+            FamilySize::kFixed,
+            every_usual_length,
+            [](const Terms& terms) {
+              const Description& subject = terms.subject;
+              return subject.lengths.empty() && subject.least_vocab < subject.most_vocab &&
+                     subject.most_vocab > length_around_width(0, 13, 1);
+            }},
            {"long-tails", {0, 2, 5, 36}, FamilySize::kFixed, long_tails},
+           {"light-tails",
+            {0, 6, 12, 72},
+            FamilySize::kFixed,
+            light_tails,
+            [](const Terms& terms) {
+              return terms.subject.ops.has(Op::kNucleus) && terms.subject.most_vocab >= kLongRow;
+            }},
            {"tails-through-a-loop",
             {0, 0, 2, 4},
             FamilySize::kFixed,

@@ -46,7 +46,9 @@ const PropertyTable& all_properties() {
                                     returned_values(),
                                     request_independence(),
                                     mask_obedience(),
-                                    lossless_speculation()});
+                                    lossless_speculation(),
+                                    views(),
+                                    extreme_noise()});
   return table;
 }
 

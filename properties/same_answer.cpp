@@ -33,15 +33,26 @@ void small_batches(const Slot& slot) {
   if (slot.ordinal % 80 == 1) slot.recipe.length = length_around_width(slot.ordinal / 80, 8, 6);
 }
 
-// Engines change kernels at batches of about 8 and 64.
+// Engines change kernels at batches of about 8, 64 and 128, and run up to 256 rows.
 void batch_sizes(const Slot& slot) {
   slot.recipe.structure = Structure::kBatch;
-  slot.recipe.length = 4 + 2 * (slot.ordinal / 9 % 2 * 9);
+  slot.recipe.length = 4 + 2 * (slot.ordinal / 12 % 2 * 9);
   compare_at_tie(slot.recipe);
   // Where every row is long, the larger sizes would cost more than the rest of the run.
   const bool long_rows = slot.terms.subject.length_near(1) >= kLongRow && slot.ordinal > 2;
   slot.recipe.batch_size =
-      long_rows ? 3 : slot.in_turn<std::uint32_t>({9, 65, 7, 8, 63, 64, 1, 17, 129});
+      long_rows ? 3 : slot.in_turn<std::uint32_t>({9, 65, 7, 8, 63, 64, 1, 17, 129, 256, 33, 128});
+}
+
+void beside_spoiled_row(const Slot& slot) {
+  focus_on_spread(slot.recipe, Structure::kBatch, 24);
+  slot.recipe.spoiled_row = true;
+}
+
+void beside_unseeded_rows(const Slot& slot) {
+  focus_on_spread(slot.recipe, Structure::kBatch, 64);
+  slot.recipe.op = Op::kSampleSeeded;
+  slot.recipe.compared = slot.recipe.unseeded_rows = true;
 }
 
 // Long rows often have a kernel of their own, which must heed each row's settings too.
@@ -110,7 +121,16 @@ PropertyRules batch_invariance() {
           .explains = explains_by_batch,
           .families = {
               {"small-batches", {8, 160, 800, 8000}, FamilySize::kShortRows, small_batches},
-              {"batch-sizes", {2, 18, 36, 360}, FamilySize::kFixed, batch_sizes},
+              {"batch-sizes", {2, 24, 48, 480}, FamilySize::kFixed, batch_sizes},
+              {"beside-a-spoiled-row", {2, 24, 96, 960}, FamilySize::kFixed, beside_spoiled_row},
+              {"beside-unseeded-rows",
+               {2, 24, 96, 960},
+               FamilySize::kFixed,
+               beside_unseeded_rows,
+               [](const Terms& terms) {
+                 return terms.has(Feature::kUnseeded) &&
+                        terms.subject.batch_ops().has(Op::kSampleSeeded);
+               }},
               {"batches-of-long-rows", {0, 4, 36, 360}, FamilySize::kFixed, batches_of_long_rows}}};
 }
 

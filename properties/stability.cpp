@@ -29,6 +29,19 @@ void huge_logits(const Slot& slot) {
   slot.recipe.input = Input::kLogits;
 }
 
+// Where an ulp is about 1, a rounded logsumexp leaves probabilities that sum to anything from 0 to
+// many. A cut at either end of top_p then finds every prefix enough, or none.
+void coarse_logits(const Slot& slot) {
+  slot.recipe = {.length = slot.in_turn<std::uint32_t>({8, 20, 12, 40, 5}),
+                 .shape = slot.in_turn({Shape::kGaussian, Shape::kLevels, Shape::kEqual}),
+                 .magnitude = Magnitude::kWholeUlps,
+                 .threshold = slot.in_turn({Threshold::kLeast, Threshold::kTypical,
+                                            Threshold::kLeast, Threshold::kLastBelowOne}),
+                 .draws = 4,
+                 .input = Input::kLogits,
+                 .seed = slot.recipe.seed};
+}
+
 }  // namespace
 
 PropertyRules stability() {
@@ -56,7 +69,8 @@ PropertyRules stability() {
                 miss, [&](const Values& row) { return is_huge(row, miss.request.settings.input); });
           },
       .remove = subtract_maximum,
-      .families = {{"huge-logits", kUsualCounts, FamilySize::kShortRows, huge_logits}}};
+      .families = {{"huge-logits", kUsualCounts, FamilySize::kShortRows, huge_logits},
+                   {"coarse-logits", {0, 120, 360, 3600}, FamilySize::kFixed, coarse_logits}}};
 }
 
 }  // namespace nucert::harness

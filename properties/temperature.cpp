@@ -24,6 +24,8 @@ void needs_for_temperature(Needs& needs) {
     needs.many_tokens(Op::kSampleSeeded, Op::kGenerateSeeded);
 }
 
+bool offers_temperature(const Terms& terms) { return terms.subject.offers(Link::kTemperature); }
+
 void tempered_rows(const Slot& slot) {
   focus_on_link(slot, Link::kTemperature);
   if (slot.ordinal % 2 == 1 || moves_a_cut(slot.terms)) return;
@@ -37,8 +39,22 @@ void tempered_rows(const Slot& slot) {
   slot.recipe.draws = 640;
 }
 
+// A model's logits do not shrink with the temperature. So they are sent as they are at each end of
+// the declared range, where dividing them may overflow a narrow type.
+void extreme_temperatures(const Slot& slot) {
+  const Range& range = slot.terms.subject.range(Link::kTemperature);
+  slot.recipe = {
+      .length = slot.in_turn<std::uint32_t>({2, 5, 9}),
+      .magnitude = slot.in_turn({Magnitude::kModelLike, Magnitude::kSmall}),
+      .threshold = Threshold::kEveryday,
+      .input = Input::kLogits,
+      .seed = slot.recipe.seed,
+      .given_temperature = slot.in_turn({range.least > 0 ? std::max(range.least, 1e-6) : 1e-4, 1e-4,
+                                         1e-3, 1e-2, std::min(range.most, 100.0)})};
+}
+
 void greedy_rows(const Slot& slot) {
-  slot.recipe.temperature = TemperatureKind::kGreedy;
+  slot.recipe.given_temperature = 0;
   slot.recipe.links = slot.recipe.links - EnumSet{Link::kTemperature};
   slot.recipe.input = Input::kLogits;
 }
@@ -59,29 +75,33 @@ bool tests_greedy(const Pass& pass) {
 }  // namespace
 
 PropertyRules temperature() {
-  return {
-      .id = Property::kTemperature,
-      .kind = PropertyKind::kCircumstance,
-      .statement = "Later links and the draw see the logits divided by the temperature.",
-      .specificity = 13,
-      .least_cases = kLeastExposingCases,
-      .needs = needs_for_temperature,
-      .tested_by =
-          [](const Pass& pass) {
-            return pass.check == Check::kStep && is_tempered(pass.step->judge.settings()) &&
-                   pass.step->exposes_without(Link::kTemperature);
-          },
-      .explains =
-          [](const Miss& miss) {
-            return happened_where(
-                miss, [&](const Values&) { return is_tempered(miss.request.settings); });
-          },
-      .remove = remove_link<Link::kTemperature>,
-      .families = {{"tempered-rows",
-                    {12, 320, 1000, 10000},
-                    FamilySize::kShortRows,
-                    tempered_rows,
-                    [](const Terms& terms) { return terms.subject.offers(Link::kTemperature); }}}};
+  return {.id = Property::kTemperature,
+          .kind = PropertyKind::kCircumstance,
+          .statement = "Later links and the draw see the logits divided by the temperature.",
+          .specificity = 13,
+          .least_cases = kLeastExposingCases,
+          .needs = needs_for_temperature,
+          .tested_by =
+              [](const Pass& pass) {
+                return pass.check == Check::kStep && is_tempered(pass.step->judge.settings()) &&
+                       pass.step->exposes_without(Link::kTemperature);
+              },
+          .explains =
+              [](const Miss& miss) {
+                return happened_where(
+                    miss, [&](const Values&) { return is_tempered(miss.request.settings); });
+              },
+          .remove = remove_link<Link::kTemperature>,
+          .families = {{"tempered-rows",
+                        {12, 320, 1000, 10000},
+                        FamilySize::kShortRows,
+                        tempered_rows,
+                        offers_temperature},
+                       {"extreme-temperatures",
+                        {2, 30, 90, 900},
+                        FamilySize::kFixed,
+                        extreme_temperatures,
+                        offers_temperature}}};
 }
 
 PropertyRules greedy() {
@@ -92,11 +112,11 @@ PropertyRules greedy() {
           .least_cases = kLeastExposingCases,
           .needs =
               [](Needs& needs) {
-                needs.feature(Feature::kGreedy)
+                const Description& subject = needs.terms.subject;
+                if (subject.takes_only_scenarios()) needs.feature(Feature::kGreedy);
+                needs.that(subject.may_be_greedy(), "needs a temperature whose range holds 0")
                     .logits()
-                    .tokens(2)
-                    .that(needs.terms.subject.chain.value_or(Chain()).has(Link::kTemperature),
-                          "needs temperature in the chain");
+                    .tokens(2);
               },
           .tested_by = tests_greedy,
           .explains =

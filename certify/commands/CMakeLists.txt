@@ -1,5 +1,5 @@
 nucert_program(nucert
-  SOURCES explain.cpp flag_values.cpp fuzz.cpp judging.cpp main.cpp outputs.cpp publish.cpp
+  SOURCES explain.cpp findings_folder.cpp flag_values.cpp fuzz.cpp judging.cpp main.cpp outputs.cpp publish.cpp
     sample.cpp step_flags.cpp step_input.cpp
   LINK nucert::campaign nucert::plugin_subject nucert::production_subject nucert::server
     CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)

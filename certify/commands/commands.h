@@ -34,6 +34,7 @@ struct JudgeFlags {
   Properties required;
   bool fail_fast = false;
   bool progress = true;
+  std::string python_arguments;      // See Report.
   std::vector<std::string> command;  // As it was typed.
 };
 

@@ -88,7 +88,8 @@ Report blank_report(const JudgeFlags& flags, const CaseFile& inherited) {
                           .required = flags.required,
                           .version = NUCERT_VERSION},
                 .subject_arguments = subject_arguments(flags.subject),
-                .command = flags.command};
+                .command = flags.command,
+                .python_arguments = flags.python_arguments};
   Terms& terms = report.setup.terms;
   if (report.subject_arguments.empty()) {
     terms.level = Level::kExact;

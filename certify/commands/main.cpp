@@ -43,6 +43,9 @@ void add_output_flags(CLI::App& command) {
   option(command, "--json", "FILE", "Write the report as JSON", read_by_outputs_of);
   option(command, "--junit", "FILE", "Write it as JUnit XML", read_by_outputs_of);
   option(command, "--html", "FILE", "Write it as one HTML page", read_by_outputs_of);
+  option(command, "--findings", "FOLDER",
+         "Write a report and a script for each finding, to send upstream", read_by_outputs_of);
+  command.add_flag("--verbose")->description("Print the whole scope, and the table of properties");
 }
 
 // It reads the words themselves, so it also works on a command line that was refused.
@@ -53,6 +56,8 @@ OutputFlags outputs_of(const CLI::App& command, std::vector<std::string> subject
   };
   OutputFlags output{values("--json"), values("--junit"), values("--html"),
                      std::move(subject_words)};
+  for (const std::string& folder : values("--findings")) output.findings = folder;
+  output.verbose = !values("--verbose").empty();
   for (const std::vector<std::string>& words :
        {values("FILE"), values("REPORT"), values("--logits"), values("--plugin"),
         command.remaining()})
@@ -95,6 +100,8 @@ void add_judge_flags(CLI::App& command, JudgeFlags& flags) {
                      [&](Text, Text text) { subject.descriptors = text; })
                   ->excludes(cmd)
                   ->excludes(plugin);
+  // Only the Python package has a use for this one, so --help leaves it out.
+  command.add_option("--python-arguments", flags.python_arguments)->group("");
   add_server_flags(command, subject.server)->excludes(cmd)->excludes(plugin)->excludes(fds);
   option(command, "--like", "ENGINE",
          "Declare the chain and departures of llama.cpp, vllm, sglang, transformers or mlx-lm",

@@ -11,6 +11,8 @@ struct OutputFlags {
   std::vector<std::string> junit;
   std::vector<std::string> html;
   std::vector<std::string> inputs;  // The words of the command that may name a file to read.
+  std::string findings;             // A folder for a report and a script on each finding.
+  bool verbose = false;
 };
 
 // Each throws InputError if a report may not be written there.

@@ -8,8 +8,12 @@
 #include <iostream>
 #include <map>
 
+#include <boost/algorithm/string/replace.hpp>
+
+#include "certify/commands/findings_folder.h"
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
+#include "certify/formats/protocol_json.h"
 #include "certify/reports/json_report.h"
 #include "certify/reports/safe_text.h"
 #include "certify/reports/wording.h"
@@ -29,30 +33,44 @@ std::string_view environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+// Replays a file of cases, or with "-", these lines.
+std::string replay_of(const Report& report, const std::string& file, const Trial& trial = {}) {
+  if (report.python_arguments.empty()) {
+    std::vector<std::string> print = {"printf", "%s\\n"};
+    std::ranges::move(write_trial(trial), std::back_inserter(print));
+    return (trial.empty() ? "" : shell_words(print) + " | ") +
+           shell_words(replay_words(report, file));
+  }
+  // Cases hold only names and numbers, so this is the one word of theirs that Python lacks.
+  const std::string cases =
+      trial.empty() ? json_text(file)
+                    : boost::replace_all_copy(json_text(from_trial(trial)), ":true", ":True");
+  std::string arguments = report.python_arguments;
+  arguments.insert(std::min(arguments.find(','), arguments.size()), ", " + cases);
+  return "assert nucert.replay(" + arguments + ")";
+}
+
 // Short cases travel in the command itself. Long ones are in the JSON report, or else are saved.
 std::string replay_command(const Finding& finding, const Report& report,
                            const OutputFlags& output) {
-  if (!report.subject_arguments.empty() && report.subject_arguments.front() == "--fds")
-    return "from the program that hosts the subject (in Python, with nucert.replay)";
-  std::vector<std::string> print = {"printf", "%s\\n"};
+  const bool python = !report.python_arguments.empty();
+  if (!python && !report.subject_arguments.empty() && report.subject_arguments.front() == "--fds")
+    return "from the program that hosts the subject";
   std::string lines;
-  for (const std::string& line : write_trial(finding.counterexample)) {
-    print.push_back(line);
-    lines += line + "\n";
-  }
-  if (lines.size() <= kLongestInlineCases)
-    return shell_words(print) + " | " + shell_words(replay_words(report, "-"));
+  for (const std::string& line : write_trial(finding.counterexample)) lines += line + "\n";
+  if (lines.size() <= kLongestInlineCases) return replay_of(report, "-", finding.counterexample);
+  // The Python package's own report is gone once it has been read.
   const auto saved = std::ranges::find_if_not(output.json, is_stream);
-  if (saved != output.json.end()) return shell_words(replay_words(report, *saved));
+  if (saved != output.json.end() && !python) return replay_of(report, *saved);
   std::error_code ignored;
   std::string folder = (fs::temp_directory_path(ignored) / "nucert-XXXXXX").string();
   try {
     if (mkdtemp(folder.data()) == nullptr) throw InputError("there is no temporary folder");
     const std::string path = folder + "/" + std::string(name_of(finding.property)) + ".jsonl";
     write_atomically(path, lines);
-    return shell_words(replay_words(report, path));
+    return replay_of(report, path);
   } catch (const InputError&) {
-    return "run again with --json FILE, and then " + shell_words(replay_words(report, "FILE"));
+    return "run again with --json FILE, and then " + replay_of(report, "FILE");
   }
 }
 
@@ -79,6 +97,8 @@ void write_reports(const Report& report, OutputFlags& output, bool& print) {
       }
     }
   };
+  if (const std::string folder = std::exchange(output.findings, ""); !folder.empty())
+    write_findings(report, folder);
   // What goes to a stream cannot be taken back, so the files come first.
   for (const bool streams : {false, true}) {
     write(output.json, streams, [&] { return write_json_report(report); });
@@ -89,7 +109,8 @@ void write_reports(const Report& report, OutputFlags& output, bool& print) {
   const bool colour = isatty(STDOUT_FILENO) != 0 && environment("NO_COLOR").empty() &&
                       environment("TERM") != "dumb";
   try {
-    write_all(STDOUT_FILENO, write_text_report(report, replay, colour));
+    write_all(STDOUT_FILENO, write_text_report(report, replay, colour,
+                                               output.verbose ? Detail::kWhole : Detail::kBrief));
   } catch (const std::system_error& error) {
     throw InputError("cannot write to standard output: " + error.code().message());
   }

@@ -1,5 +1,6 @@
 #include "certify/explain/certify.h"
 
+#include "certify/explain/usual_ranges.h"
 #include "certify/run/record.h"
 
 namespace nucert::harness {
@@ -9,8 +10,11 @@ void conclude(Report& report, const Tally& tally, const Plan& plan, Subject& sub
   record(report, tally, plan);
   if (tally.standing.empty()) return;
   const Waivers waivers(report.setup.waivers, plan.terms(), all_properties());
-  const Investigation found = investigate(
-      tally, {plan, subject, waivers, costs, [&] { return interrupted && interrupted(); }});
+  const Inquiry inquiry{plan, subject, waivers, costs,
+                        [&] { return interrupted && interrupted(); }};
+  const Investigation found = investigate(tally, inquiry);
+  // A few cases, or those of part of a run, say little of the rest.
+  if (report.is_whole_run()) report.curing_limits = limits_that_would_cure(tally, inquiry);
   for (const Finding& finding : found.findings) add_finding(report.findings, finding);
   report.mistakes.insert(report.mistakes.end(), found.mistakes.begin(), found.mistakes.end());
   sort_by_importance(report.mistakes);

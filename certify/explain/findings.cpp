@@ -1,11 +1,14 @@
 #include "certify/explain/findings.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "certify/explain/examination.h"
 #include "certify/explain/reproducer.h"
+#include "harness/explain/conditions.h"
 #include "harness/explain/culprits.h"
+#include "harness/judge/request_check.h"
 
 namespace nucert::harness {
 namespace {
@@ -19,8 +22,16 @@ constexpr int kCrashesInExperiments = 12;
 const ShrinkBudget kExampleBudget = {
     .calls = 40, .time = std::chrono::seconds(5), .keeps_rows = true};
 const ShrinkBudget kKnownCauseBudget = {.calls = 400, .time = std::chrono::seconds(5)};
+constexpr double kLeastSecondsForConditions = 60;
 // A mistake is tried on each, at the cost of a few sorts.
 constexpr std::size_t kRowsForImpact = 16;
+
+// Several rows of one batch may fail, but it is one case.
+std::uint64_t cases_among(const std::vector<Examined*>& failures) {
+  std::set<std::uint64_t> cases;
+  for (const Examined* failure : failures) cases.insert(failure->trial.index);
+  return cases.size();
+}
 
 class Investigator {
  public:
@@ -37,7 +48,7 @@ class Investigator {
     unless_stopped([&] { examine(tally_, inquiry_, diagnosis_, examination_); });
     for (std::size_t index = 0; index < diagnosis_.named().size(); ++index) report_named(index);
     for (const Charge& charge : charges_) report_charge(charge);
-    for (const auto& [key, failures] : examination_) result_.examined += failures.size();
+    result_.examined = cases_among(examined_in(all_groups(), [](const Examined&) { return true; }));
 
     unless_stopped([&] { measure_impacts(); });
 
@@ -58,6 +69,13 @@ class Investigator {
       inquiry_.subject.hurry(false);
     }
     return false;
+  }
+
+  std::vector<const FailureGroup*> all_groups() const {
+    std::vector<const FailureGroup*> groups;
+    for (const Charge& charge : charges_)
+      groups.insert(groups.end(), charge.groups.begin(), charge.groups.end());
+    return groups;
   }
 
   template <class Test>
@@ -90,13 +108,10 @@ class Investigator {
     const auto has_it = [&](const Examined& examined) {
       return std::ranges::count(examined.mistakes, index) > 0;
     };
-    std::vector<const FailureGroup*> groups;
-    for (const Charge& charge : charges_)
-      groups.insert(groups.end(), charge.groups.begin(), charge.groups.end());
-    const std::vector<Examined*> failures = examined_in(groups, has_it);
+    const std::vector<Examined*> failures = examined_in(all_groups(), has_it);
     if (failures.empty()) return;
     const diagnose::Named& named = diagnosis_.named()[index];
-    MistakeFinding mistake{named.cause, finding_from(*failures.front(), failures.size())};
+    MistakeFinding mistake{named.cause, finding_from(*failures.front(), cases_among(failures))};
     for (const Cause& form : named.forms) {
       if (!inquiry_.waivers.covers(form) &&
           std::ranges::count(mistake.waivers, waiver_of(form)) == 0)
@@ -132,14 +147,14 @@ class Investigator {
   void show_explained(Finding& finding, const Charge& charge,
                       const std::vector<Examined*>& explained) {
     constexpr std::size_t kTinyValues = 4;
-    finding = finding_from(*explained.front(), charge.count);
+    finding = finding_from(*explained.front(), charge.cases);
     for (std::size_t i = 0; i < indices_.size(); ++i) {
       const Finding& example = result_.mistakes[i].example;
       const Properties both = charge.common & example.failure.suspects;
       if (!indices_[i] || both.empty() ||
           std::ranges::count(explained.front()->mistakes, *indices_[i]) == 0)
         continue;
-      finding = {likeliest(both), charge.count, example.counterexample, example.failure};
+      finding = {likeliest(both), charge.cases, example.counterexample, example.failure};
       if (value_count(finding.counterexample) <=
           std::max(kTinyValues, inquiry_.plan.terms().subject.least_vocab))
         return;
@@ -155,13 +170,47 @@ class Investigator {
     finding.property = likeliest(charge.common & finding.failure.suspects);
   }
 
+  // A sentence on when a finding's own symptom comes, or none.
+  std::string conditions_for(const Finding& finding) {
+    const Terms& terms = inquiry_.plan.terms();
+    const Case& example = finding.counterexample.front();
+    if (finding.counterexample.size() > 1 || !kOneRowOps.has(example.op) || refusal_of(example) ||
+        finding.failure.symptom == Reply::Kind::kCrash ||
+        finding.failure.symptom == Reply::Kind::kHang)
+      return "";
+    diagnose::Budgeted subject(inquiry_.subject,
+                               std::max(kLeastSecondsForConditions, inquiry_.costs.run_seconds), 0);
+    std::string wanted;
+    const diagnose::Fails fails = [&](const Case& request) -> std::optional<bool> {
+      const Trial trial = {request};
+      const std::vector<Reply> replies = {subject.answer(request)};
+      const Assessment assessment = inquiry_.waivers.assess(trial, replies);
+      for (const Failure& failure : assessment.failures) {
+        const Seen seen{trial, replies, failure};
+        if (!diagnosis_.explain(seen).empty()) continue;
+        const std::string symptom = diagnose::symptom_of(seen, terms).text;
+        if (wanted.empty()) wanted = symptom;
+        if (symptom == wanted) return true;
+      }
+      const bool passed = assessment.failures.empty() && !assessment.reached.empty();
+      return passed ? std::optional(false) : std::nullopt;
+    };
+    try {
+      if (fails(example) != true) return "";
+    } catch (const diagnose::OutOfBudget&) {
+      return "";
+    }
+    const std::optional<std::string> when = diagnose::conditions_of(example, terms, fails);
+    return when ? " In experiments it " + wanted + " " + *when + "." : "";
+  }
+
   void show_unexplained(Finding& finding, const Charge& charge,
                         const std::vector<Examined*>& unexplained) {
     const bool smallest_will_do =
         unexplained.empty() || std::ranges::any_of(unexplained, [&](const Examined* examined) {
           return examined->trial == charge.smallest->trial;
         });
-    if (!smallest_will_do) finding = finding_from(*unexplained.front(), charge.count);
+    if (!smallest_will_do) finding = finding_from(*unexplained.front(), charge.cases);
     finding.property = charge.property;
     Properties charged;
     for (const Charge& other : charges_) charged.add(other.property);
@@ -176,6 +225,7 @@ class Investigator {
     }
     if (symptoms.empty()) symptoms.push_back({diagnose::symptom_text(finding.failure)});
     Cause cause{kUnknownCause, diagnose::summary_of(symptoms)};
+    if (finished) unless_stopped([&] { cause.text += conditions_for(finding); });
     cause.text += !finished             ? " The diagnosis was cut short."
                   : unexplained.empty() ? ""
                                         : " No known mistake reproduces that.";
@@ -192,7 +242,7 @@ class Investigator {
       cause = {
           kStaleStateCause,
           "an earlier call had left something behind: the last case is right on a fresh start"};
-    const std::uint64_t count = unexplained.empty() ? charge.count : unexplained.size();
+    const std::uint64_t count = unexplained.empty() ? charge.cases : cases_among(unexplained);
     const Property property = finding.property;
     for (MistakeFinding& known : result_.mistakes) {
       if (known.cause.id != cause.id || known.example.property != property) continue;
@@ -209,7 +259,7 @@ class Investigator {
         examined_in(charge.groups, [](const Examined& one) { return !one.mistakes.empty(); });
     const std::vector<Examined*> unexplained =
         examined_in(charge.groups, [](const Examined& one) { return one.mistakes.empty(); });
-    Finding finding{charge.property, charge.count, inquiry_.trial(charge.smallest->trial),
+    Finding finding{charge.property, charge.cases, inquiry_.trial(charge.smallest->trial),
                     charge.smallest->failure};
     // Failures that did not come again are taken to be like those that did.
     if (!unexplained.empty() || explained.empty()) show_unexplained(finding, charge, unexplained);
@@ -239,8 +289,7 @@ class Investigator {
                               failure.symptom != Reply::Kind::kCrash;
       if (indices_[i] || (measurable && !std::exchange(unknown_measured, true)))
         mistake.impact =
-            diagnosis_.impact(indices_[i], request.members().front(),
-                              mistake.example.property == Property::kLogProbability, rows);
+            diagnosis_.impact(indices_[i], request.members().front(), failure.check, rows);
     }
   }
 

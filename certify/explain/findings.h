@@ -13,7 +13,7 @@ namespace nucert::harness {
 struct Investigation {
   std::vector<Finding> findings;
   std::vector<MistakeFinding> mistakes;
-  std::uint64_t examined = 0;  // Failures that were run again for a diagnosis.
+  std::uint64_t examined = 0;  // Failing cases that were sent again, to diagnose.
 };
 
 // How long the subject took to start, and the run to be sent. They say what is worth asking now.

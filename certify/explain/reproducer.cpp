@@ -57,7 +57,7 @@ std::optional<Trial> with_more_copies(const Trial& trial, bool new_seeds) {
   for (std::int64_t copy = 0; copy < kGrowth; ++copy) {
     for (Case request : trial) {
       for (Case& member : request.members()) {
-        if (new_seeds && member.seeded())
+        if (new_seeds && member.seeded() && member.seed >= 0)
           member.seed ^= (copy * static_cast<std::int64_t>(trial.size())) << 16;
       }
       copies.push_back(std::move(request));
@@ -66,18 +66,17 @@ std::optional<Trial> with_more_copies(const Trial& trial, bool new_seeds) {
   return copies;
 }
 
-// A server is sent a case that has a negative seed without any, so it cannot be run again as it
-// was, and would look flaky. Nothing if the trial has no such case.
-std::optional<Trial> with_seeds(const Trial& given) {
-  Trial trial = given;
-  bool changed = false;
+// A request without a seed cannot be run again as it was, and would look flaky. Nothing if the one
+// that failed has a seed.
+std::optional<Trial> with_seeds(const Finding& finding) {
+  if (Seen{finding.counterexample, {}, finding.failure}.member().seed >= 0) return std::nullopt;
+  Trial trial = finding.counterexample;
   for (Case& request : trial) {
     for (Case& member : request.members()) {
-      changed = changed || member.seed < 0;
       if (member.seed < 0) member.seed = -(member.seed + 1);
     }
   }
-  return changed ? std::optional(std::move(trial)) : std::nullopt;
+  return trial;
 }
 
 // The seeds keep their distances, on which a fault may depend.
@@ -147,7 +146,7 @@ void Reproducer::pursue(Finding& finding, const Charge& charge, Properties other
   }
   const bool hang = symptom_ == Reply::Kind::kHang;
   if ((hang || symptom_ == Reply::Kind::kCrash) && !subject_.restart()) return;
-  if (std::optional<Trial> seeded = with_seeds(finding.counterexample)) {
+  if (std::optional<Trial> seeded = with_seeds(finding)) {
     std::optional<Failure> failure = show(*seeded, Start::kAsItIs);
     if (!failure) {
       finding.failure.got += "; that was without a seed, and one try with a seed did not fail";

@@ -15,6 +15,7 @@
 #include "harness/model/adapter_batch.h"
 #include "harness/model/native_row.h"
 #include "harness/model/scenario_rules.h"
+#include "harness/model/watched_draw.h"
 
 namespace nucert::harness {
 namespace {
@@ -105,13 +106,40 @@ void read_rows(const Json& object, Case& request) {
   request.rows.push_back(to_row(required_key(object, key), key, request.dtype));
 }
 
+// A row of a batch may lack a seed, and then gets `no_seed`.
+Case to_single(const Json& object, Op op, std::optional<std::int64_t> no_seed) {
+  const auto integer = [&](const char* key) { return to_integer(required_key(object, key), key); };
+  Case request{.op = op};
+  read_rows(object, request);
+  read_links(object, request.settings);
+  if (const Json* value = optional_key(object, "scan"))
+    request.settings.scan = to_enum<Scan>(*value, "scan");
+  if (kDrawOps.has(op)) {
+    const char* const key = op == Op::kSample ? "draws" : "random_values";
+    request.draws = to_numbers(required_key(object, key), key);
+    request.uniform_draws = optional_flag(object, "uniform_draws").value_or(false);
+  }
+  if (request.seeded())
+    request.seed = no_seed && optional_key(object, "seed") == nullptr ? *no_seed : integer("seed");
+  if (const Json* value = optional_key(object, "layout"))
+    request.layout = to_enum<Layout>(*value, "layout");
+  if (op == Op::kSampleSeeded) request.count = integer("count");
+  if (request.count < 0 || request.count > kMostSeededTokens)
+    throw InputError("count must be from 0 to " + std::to_string(kMostSeededTokens));
+  if (request.generates()) {
+    request.eos_token_id = integer("eos_token_id");
+    request.max_new_tokens = integer("max_new_tokens");
+  }
+  return request;
+}
+
 Case to_batch(const Json& object) {
   Case batch{.op = Op::kBatch};
   for (const Json& member : to_list(required_key(object, "requests"), "requests")) {
     const Op op = to_enum<Op>(required_key(member, "op"), "op");
     if (!kOneRowOps.has(op))
       throw InputError("a batch cannot hold the op " + std::string(name_of(op)));
-    batch.requests.push_back(to_case(member, op));
+    batch.requests.push_back(to_single(member, op, -1 - std::ssize(batch.requests)));
     const Case& first = batch.requests.front();
     const Case& last = batch.requests.back();
     if (last.op != first.op || last.rows[0].size() != first.rows[0].size() ||
@@ -170,6 +198,30 @@ std::vector<ListedLogprobs> to_listed_logprobs(const Json& object) {
     lists.push_back({std::move(ids), std::move(values)});
   }
   return lists;
+}
+
+Reply to_watched_reply(const Json& object, const Case& request) {
+  if (request.op != Op::kNucleus || request.rows.empty())
+    throw InputError("watched answers only the op nucleus, outside a batch");
+  WatchedDraw draw{to_row(required_key(object, "weights"), "weights", Dtype::kF64),
+                   to_ids(required_key(object, "tokens"), "tokens"),
+                   to_number(required_key(object, "floor"), "floor")};
+  const auto is_share = [](double weight) { return weight > 0 && weight <= 1; };
+  if (draw.tokens.empty() || draw.tokens.size() > draw.weights.size() ||
+      draw.weights.size() > request.rows.front().size() ||
+      !std::ranges::all_of(draw.weights, is_share))
+    throw InputError("watched needs a share for each token that may come, and some of the tokens");
+  // A higher floor would hide whole tails.
+  if (!(draw.floor > 0 && draw.floor <= 1e-6))
+    throw InputError("the floor of watched must be above 0, and at most 1e-6");
+  Reply reply = reply_from(std::move(draw), request);
+  if (const Json* extremes = optional_key(object, "extremes")) {
+    for (const Json& one : to_list(*extremes, "extremes")) {
+      reply.extremes.push_back({to_integer(required_key(one, "token"), "token"),
+                                to_text(required_key(one, "what"), "what").substr(0, 1000)});
+    }
+  }
+  return reply;
 }
 
 void read_answer(const Json& object, const Case& request, Reply& reply) {
@@ -247,8 +299,10 @@ std::optional<std::string> reason_in(const Json& object, const char* key) {
 Json from_case(const Case& request, RowEncoding encoding) {
   Json object = {{"op", name_of(request.op)}};
   if (request.op == Op::kBatch) {
-    for (const Case& member : request.requests)
+    for (const Case& member : request.requests) {
       object["requests"].push_back(from_case(member, encoding));
+      if (member.seed < 0) object["requests"].back().erase("seed");
+    }
     return object;
   }
   if (request.op == Op::kScenario) {
@@ -267,6 +321,7 @@ Json from_case(const Case& request, RowEncoding encoding) {
   if (request.seeded()) object["seed"] = request.seed;
   if (request.op == Op::kSampleSeeded) object["count"] = request.count;
   if (request.uniform_draws) object["uniform_draws"] = true;
+  if (request.layout != Layout::kContiguous) object["layout"] = name_of(request.layout);
   if (request.op == Op::kSample) object["draws"] = from_numbers(request.draws);
   if (!request.generates()) {
     object[std::string(name_of(settings.input))] =
@@ -296,26 +351,7 @@ Case to_case(const Json& object) {
 Case to_case(const Json& object, Op op) {
   if (op == Op::kBatch) return to_batch(object);
   if (op == Op::kScenario) return to_scenario(object);
-  const auto integer = [&](const char* key) { return to_integer(required_key(object, key), key); };
-  Case request{.op = op};
-  read_rows(object, request);
-  read_links(object, request.settings);
-  if (const Json* value = optional_key(object, "scan"))
-    request.settings.scan = to_enum<Scan>(*value, "scan");
-  if (kDrawOps.has(op)) {
-    const char* const key = op == Op::kSample ? "draws" : "random_values";
-    request.draws = to_numbers(required_key(object, key), key);
-    request.uniform_draws = optional_flag(object, "uniform_draws").value_or(false);
-  }
-  if (request.seeded()) request.seed = integer("seed");
-  if (op == Op::kSampleSeeded) request.count = integer("count");
-  if (request.count < 0 || request.count > kMostSeededTokens)
-    throw InputError("count must be from 0 to " + std::to_string(kMostSeededTokens));
-  if (request.generates()) {
-    request.eos_token_id = integer("eos_token_id");
-    request.max_new_tokens = integer("max_new_tokens");
-  }
-  return request;
+  return to_single(object, op, std::nullopt);
 }
 
 Json from_reply(const Reply& reply, const Case& request) {
@@ -346,6 +382,8 @@ Reply to_reply(const Json& object, const Case& request) {
   } else if (has_members(request)) {
     for (const Json& member : to_list(required_key(object, "replies"), "replies"))
       reply.replies.push_back(to_reply(member, member_at(request, reply.replies.size())));
+  } else if (const Json* watched = optional_key(object, "watched")) {
+    reply = to_watched_reply(*watched, request);
   } else {
     read_answer(object, request, reply);
   }

@@ -5,7 +5,7 @@ endif()
 nucert_library(gtest
   SOURCES function_subject.cpp properties.cpp
   PUBLIC nucert::explain nucert::plugin nucert::statements
-  PRIVATE nucert::formats nucert::scenario_v2)
+  PRIVATE nucert::formats nucert::scenario_v2 nucert::scope)
 target_include_directories(nucert_gtest PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 
 nucert_test(function_test SOURCES function_test.cpp LINK nucert::gtest nucert::sampler)

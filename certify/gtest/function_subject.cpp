@@ -182,11 +182,13 @@ bool register_function(const char* suite, const char* file, int line, const Func
     std::vector<std::string> waivers;
     for (const std::string& waiver : options.waive)
       waivers.push_back(checked_waiver("waive", waiver, all_properties()));
+    Properties unreported = {Property::kReadsInBounds, Property::kOneDrawPerToken};
+    unreported.add_if(Property::kReturnedValues, !function.returns_row || !returns.judged);
     return register_properties(
         {suite,
          [=] { return std::make_unique<FunctionSubject>(description, function.answer, returns); },
          choice<Level>("level", options.level), choice<Effort>("effort", options.effort),
-         options.seed, waivers, file, line});
+         options.seed, waivers, file, line, unreported});
   } catch (const std::invalid_argument& error) {
     testing::RegisterTest(
         suite, "options", nullptr, nullptr, file, line,

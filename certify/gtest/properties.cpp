@@ -1,11 +1,14 @@
 #include "certify/gtest/properties.h"
 
 #include <algorithm>
+#include <chrono>
+#include <iostream>
 
 #include <gtest/gtest.h>
 
 #include "certify/explain/certify.h"
 #include "certify/formats/protocol.h"
+#include "certify/reports/scope.h"
 #include "harness/model/story.h"
 #include "harness/model/text.h"
 
@@ -19,13 +22,29 @@ class SharedRun {
   const Report& report() {
     if (!report_) {
       const std::unique_ptr<Subject> subject = suite_.make_subject();
+      const auto proceed = [this](const Trial&) {
+        show_progress();
+        return true;
+      };
       report_ = certify(*subject, {subject->description(), suite_.level}, suite_.effort,
-                        suite_.seed, {.waivers = suite_.waivers});
+                        suite_.seed, {.waivers = suite_.waivers, .proceed = proceed});
     }
     return *report_;
   }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  void show_progress() {
+    if (sent_++ > 0 && Clock::now() - shown_ < std::chrono::seconds(10)) return;
+    shown_ = Clock::now();
+    std::cout << "nucert: " << suite_.name << " at effort " << name_of(suite_.effort) << ", case "
+              << grouped(sent_) << '\n'
+              << std::flush;
+  }
+
+  std::uint64_t sent_ = 0;
+  Clock::time_point shown_;
   PropertySuite suite_;
   std::optional<Report> report_;
 };
@@ -55,6 +74,8 @@ void expect_property(Property property, const Report& report) {
 
 void expect_certificate(const Report& report) {
   const Decision decision = decide(report);
+  for (const std::string& line : scope_of(report, decision, Detail::kBrief))
+    std::cout << line << '\n';
   if (decision.verdict == Verdict::kCertified) return;
   std::string text = "The verdict is " + std::string(name_of(decision.verdict)) + ".";
   for (const std::string& doubt : decision.doubts) text += "\n" + doubt;
@@ -78,7 +99,9 @@ bool register_properties(const PropertySuite& suite) {
     testing::RegisterTest(suite.name.c_str(), name.c_str(), nullptr, nullptr, suite.file,
                           suite.line, [body]() -> testing::Test* { return new TestOfRun(body); });
   };
+  const Terms terms{suite.make_subject()->description(), suite.level};
   for (const Property property : Properties::all().members()) {
+    if (ruled_out(property, terms) || suite.unreported.has(property)) continue;
     std::string name(name_of(property));
     std::replace(name.begin(), name.end(), '-', '_');
     add(name, [run, property] { expect_property(property, run->report()); });

@@ -58,7 +58,8 @@ class Exchange {
                .draws = kDrawOps.has(asked.op) ? place_draws(asked.members(), memory) : nullptr,
                .count = asked.op == Op::kSampleSeeded ? asked.tokens_due() : asked.draws.size(),
                .eos_token_id = asked.eos_token_id,
-               .max_new_tokens = asked.max_new_tokens};
+               .max_new_tokens = asked.max_new_tokens,
+               .unseeded = asked.seed < 0 ? 1 : 0};
     reply = {.size = sizeof reply,
              .status = NUCERT_ANSWERED,
              .tokens = tokens_.data(),

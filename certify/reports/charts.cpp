@@ -95,8 +95,9 @@ std::string ranking_chart(const Finding& finding, const Terms& terms) {
       std::min(judge.row().size(),
                std::max<std::size_t>(std::max(allowed.most, failure.answer_depth) * 5 / 4 + 1, 8));
   const auto share_at = [&](double places) { return places / static_cast<double>(shown); };
+  // A token that an earlier cut or greedy decoding took out has no probability left.
   const auto cumulative = [&](std::size_t size) {
-    return std::min(static_cast<double>(reading.cumulative(size)), 1.0);
+    return static_cast<double>(reading.cumulative(std::min(size, reading.basis().measured)));
   };
 
   std::string body = grid_line(0, "0") + grid_line(0.5, "0.5") + grid_line(1, "1");
@@ -106,8 +107,7 @@ std::string ranking_chart(const Finding& finding, const Terms& terms) {
     const std::size_t end = std::min(place + stride, shown);
     const double left = x_at(share_at(static_cast<double>(place)));
     const double right = x_at(share_at(static_cast<double>(end)));
-    const double probability = std::min(
-        static_cast<double>(reading.cumulative(place + 1) - reading.cumulative(place)), 1.0);
+    const double probability = cumulative(place + 1) - cumulative(place);
     body +=
         fmt::format(R"(<rect class="bar" x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}"/>)",
                     left + 0.15 * (right - left), y_at(probability), 0.7 * (right - left),

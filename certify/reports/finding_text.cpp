@@ -4,7 +4,7 @@
 
 #include <fmt/ranges.h>
 
-#include "certify/formats/protocol.h"
+#include "certify/formats/protocol_json.h"
 #include "harness/links/links.h"
 #include "harness/model/story.h"
 #include "harness/model/text.h"
@@ -53,7 +53,16 @@ std::string case_text(Case request, const Description* subject) {
       rule.set(request.settings,
                shortest_in(subject->arithmetic_for(request.dtype), rule.value(request.settings)));
   }
-  std::string text = write_request(request);
+  Json object = from_case(request);
+  // These are the same in every case of the subject, or change nothing here.
+  if (subject != nullptr) {
+    if (!kDrawOps.has(request.op)) object.erase("scan");
+    if (subject->dtypes.members().size() == 1) object.erase("dtype");
+    if (!subject->features.has(Feature::kAnyChain)) {
+      for (const char* key : {"chain", "history", "logprobs"}) object.erase(key);
+    }
+  }
+  std::string text = json_text(object);
   if (text.size() > kLongestCaseText) text = with_runs_counted(text);
   if (text.size() <= kLongestCaseText) return text;
   return fmt::format("{} ... {} ({} values)", text.substr(0, kLongestCaseText / 2),
@@ -113,7 +122,7 @@ std::string impact_text(const MistakeFinding& mistake) {
   if (impact.any_row) {
     text = "It does not depend on the row.";
   } else if (impact.rows == 0) {
-    text = "It was not measured on real rows.";
+    text = "Whether it shows on real rows is not known.";
   } else {
     text = fmt::format("It shows on {} of {} real rows at everyday settings",
                        impact.showing == 0 ? "none" : grouped(impact.showing), impact.rows);
@@ -129,6 +138,38 @@ std::string impact_text(const MistakeFinding& mistake) {
                                        ", which models and their users seldom give.");
 }
 
+std::string broken_text(const MistakeFinding& mistake, const Report& report) {
+  std::string broken;
+  for (const Finding& finding : report.findings) {
+    if (!mistake.properties.has(finding.property)) continue;
+    broken += fmt::format("{}{} failed{}", broken.empty() ? "" : "; ", name_of(finding.property),
+                          finding.excused ? ", but is waived" : "");
+  }
+  return broken;
+}
+
+std::string failures_text(const MistakeFinding& mistake, const Report& report) {
+  const SourceCounts total = report.ledger.total();
+  const std::uint64_t own = mistake.example.failing_cases;
+  const std::uint64_t all =
+      std::max(own, mistake.waived ? total.excused : total.failed - total.excused);
+  if (mistake.waived || own > report.examined || report.examined >= all)
+    return fmt::format("{} of {}", grouped(own), grouped(all));
+  return fmt::format("{} of the {} that were examined, out of {}", grouped(own),
+                     grouped(report.examined), grouped(all));
+}
+
+// It keeps the last lines of the cases, and the last line of standard error.
+void abridge(Facts& facts) {
+  constexpr std::ptrdiff_t kMostCaseLines = 6;
+  if (auto& [label, text] = facts.back(); label == "stderr") text.erase(0, text.rfind('\n') + 1);
+  const auto allowed = std::ranges::find(facts, "allowed", &Facts::value_type::first);
+  const std::ptrdiff_t spare = allowed - facts.begin() - kMostCaseLines;
+  if (spare <= 0) return;
+  facts.erase(facts.begin() + 1, facts.begin() + spare + 1);
+  facts.front() = {"...", fmt::format("{} lines that the verbose report has", spare + 1)};
+}
+
 }  // namespace
 
 Facts finding_facts(const Finding& finding) { return facts_of(finding, nullptr); }
@@ -141,30 +182,19 @@ std::string mistake_title(const MistakeFinding& mistake) {
   return title + (mistake.waived ? " (waived)" : "");
 }
 
-Facts mistake_facts(const MistakeFinding& mistake, const Report& report) {
+Facts mistake_facts(const MistakeFinding& mistake, const Report& report, Detail detail) {
   Facts facts = facts_of(mistake.example, &report.setup.terms.subject);
+  if (detail == Detail::kBrief) abridge(facts);
   const Finding& example = mistake.example;
   // How much a mistake matters is measured on single rows.
   const bool on_rows = example.counterexample.at(example.failure.case_index).op != Op::kScenario;
   if (!mistake.waived && on_rows) facts.emplace_back("matters", impact_text(mistake));
-  std::uint64_t failures = 0;
-  std::string broken;
-  for (const Finding& finding : report.findings) {
-    if (finding.excused == mistake.waived) failures += finding.failing_cases;
-    if (!mistake.properties.has(finding.property)) continue;
-    broken += fmt::format("{}{} failed{}", broken.empty() ? "" : "; ", name_of(finding.property),
-                          finding.excused ? ", but is waived" : "");
+  if (detail == Detail::kWhole) {
+    facts.emplace_back("breaks", broken_text(mistake, report));
+    facts.emplace_back("failures", failures_text(mistake, report));
   }
-  const std::uint64_t own = mistake.example.failing_cases;
-  const bool sampled = !mistake.waived && own <= report.examined && report.examined < failures;
-  facts.emplace_back("breaks", broken);
-  facts.emplace_back("failures",
-                     sampled
-                         ? fmt::format("{} of the {} that were examined, out of {}", grouped(own),
-                                       grouped(report.examined), grouped(failures))
-                         : fmt::format("{} of {}", grouped(own), grouped(std::max(own, failures))));
   if (!mistake.waived && !mistake.waivers.empty())
-    facts.emplace_back("waive", fmt::format("--waive {}", fmt::join(mistake.waivers, ",")));
+    facts.emplace_back("waive", option_text(report, "waive", "waive", mistake.waivers));
   return facts;
 }
 

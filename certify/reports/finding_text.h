@@ -11,6 +11,7 @@ Facts finding_facts(const Finding& finding);
 // "crossing-token-dropped", or "hidden-top-k 40 (waived)".
 std::string mistake_title(const MistakeFinding& mistake);
 // Its counterexample, how much it matters, and what it breaks.
-Facts mistake_facts(const MistakeFinding& mistake, const Report& report);
+Facts mistake_facts(const MistakeFinding& mistake, const Report& report,
+                    Detail detail = Detail::kWhole);
 
 }  // namespace nucert::harness

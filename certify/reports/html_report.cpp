@@ -53,7 +53,7 @@ std::string facts_table(const Facts& facts) {
   std::string rows;
   for (const auto& [label, value] : facts) {
     const bool code = value.starts_with("{") || label == "stderr" || label == "replay" ||
-                      label == "waive" || label == "command";
+                      label == "test" || label == "waive" || label == "command";
     rows += fmt::format("<tr><th>{}</th><td>{}</td></tr>\n", label,
                         code ? "<code>" + markup_safe(value) + "</code>" : markup_safe(value));
   }
@@ -86,6 +86,17 @@ std::string folded_table(const Decision& decision, Status status, std::string_vi
                      name_of(status), count, words, property_table(decision, {status}));
 }
 
+// A test for pytest, or else for CTest.
+std::string regression_test(const Finding& finding, const Report& report,
+                            const ReplayCommand& replay) {
+  std::string name(name_of(finding.property));
+  std::ranges::replace(name, '-', '_');
+  return report.python_arguments.empty()
+             ? fmt::format("add_test(NAME {} COMMAND sh -c [=====[{}]=====])", name,
+                           replay(finding))
+             : fmt::format("def test_{}(): {}", name, replay(finding));
+}
+
 }  // namespace
 
 std::string write_html_report(const Report& report, const ReplayCommand& replay) {
@@ -98,6 +109,7 @@ std::string write_html_report(const Report& report, const ReplayCommand& replay)
   for (const MistakeFinding& mistake : report.mistakes) {
     Facts about = mistake_facts(mistake, report);
     about.emplace_back("replay", replay(mistake.example));
+    about.emplace_back("test", regression_test(mistake.example, report, replay));
     page += fmt::format("<section><h2 class=\"{}\">{}</h2>\n<p>{}</p>\n{}{}</section>\n",
                         mistake.waived ? "waived" : "failed", markup_safe(mistake_title(mistake)),
                         markup_safe(sentence_of(mistake.cause)), facts_table(about),

@@ -96,6 +96,8 @@ std::string write_json_report(const Report& report) {
   object["stale_waivers"] = decision.stale_waivers;
   object["require"] = from_enums(setup.required);
   object["would_certify_with"] = from_enums(decision.would_certify);
+  if (!report.curing_limits.empty())
+    object["would_certify_within"] = parse_json(report.curing_limits);
   object["demands"] = from_demands(report.demands);
   write_ledger(report.ledger, object);
   object["distinct_rows"] = report.distinct_rows;

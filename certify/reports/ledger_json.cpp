@@ -67,6 +67,8 @@ Json from_coverage(const Ledger& ledger) {
   Json object = {{"longest_answered", ledger.longest_answered},
                  {"longest_unsupported", ledger.longest_unsupported},
                  {"largest_batch", ledger.largest_batch},
+                 {"watched", ledger.watched},
+                 {"unwatched", ledger.unwatched},
                  {"smallest_bias_on_long_rows", from_bias(ledger.smallest_bias_on_long_rows)},
                  {"everyday_nuclei", ledger.everyday_nuclei},
                  {"unsupported_top_p", from_extent(ledger.unsupported_top_p)},
@@ -99,6 +101,10 @@ void read_coverage(const Json& object, Ledger& ledger) {
   ledger.longest_answered = count_at(object, "longest_answered");
   ledger.longest_unsupported = count_at(object, "longest_unsupported");
   ledger.largest_batch = count_at(object, "largest_batch");
+  if (object.contains("watched")) {
+    ledger.watched = count_at(object, "watched");
+    ledger.unwatched = count_at(object, "unwatched");
+  }
   ledger.smallest_bias_on_long_rows = bias_at(object, "smallest_bias_on_long_rows");
   ledger.halved = {count_at(object, "halved_rows"), count_at(object, "halved_rows_that_kept_more")};
   ledger.unjudged_count = count_at(object, "unjudged_count");

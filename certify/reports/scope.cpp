@@ -5,8 +5,6 @@
 
 #include <fmt/ranges.h>
 
-#include "certify/reports/wording.h"
-
 #include "harness/links/links.h"
 #include "harness/model/text.h"
 
@@ -24,12 +22,15 @@ class Scope {
 
   std::string effort() const {
     const std::optional<Effort> effort = report_.setup.effort;
-    return fmt::format("{} sent {} cases, and checked {} of the {} properties.{}",
+    const std::uint64_t failed = ledger_.total().failed - ledger_.total().excused;
+    return fmt::format("{} sent {} cases{}, and checked {} of the {} properties.{}",
                        effort                  ? fmt::format("Effort {}", name_of(*effort))
                        : report_.is_campaign() ? "The fuzzer"
                                                : "The replay",
-                       grouped(ledger_.total().sent), checked_.members().size(), kPropertyCount,
-                       effort == Effort::kSmoke
+                       grouped(ledger_.total().sent),
+                       failed > 0 ? ", of which " + grouped(failed) + " failed" : "",
+                       checked_.members().size(), kPropertyCount,
+                       effort == Effort::kSmoke && failed == 0
                            ? " A smoke test finds only faults that are common; certify at quick or "
                              "above before you rely on it."
                            : "");
@@ -37,28 +38,46 @@ class Scope {
 
   std::string links() const {
     std::vector<std::string> covered;
-    EnumSet<Link> others = EnumSet<Link>::all();
     for (const Link link : subject_.chain.value_or(Chain())) {
       if (!checked_.has(property_of(link))) continue;
-      others = others - EnumSet{link};
+
       const Extent& range = ledger_.sent.settings.at(static_cast<std::size_t>(link));
       covered.push_back(std::string(name_of(link)) +
                         (subject_.range(link) == Range() || range.empty()
                              ? ""
                              : fmt::format(" (only from {:g} to {:g})", range.least, range.most)));
     }
-    std::string unchecked = names_text(others);
-    for (const auto& [property, words] :
-         {std::pair{Property::kLinkOrder, "the order of links"},
-          {Property::kLogProbability, "log-probabilities"},
-          {Property::kReturnedValues, "the values of a returned row"},
-          {Property::kEosStop, "the stop at EOS"}}) {
-      if (!checked_.has(property))
-        unchecked += (unchecked.empty() ? "" : ", ") + std::string(words);
+    return fmt::format("Links checked: {}.",
+                       covered.empty() ? "none" : fmt::format("{}", fmt::join(covered, ", ")));
+  }
+
+  std::string unchecked() const {
+    std::vector<std::string> left;
+    for (const Link link : Chain()) {
+      if (!checked_.has(property_of(link))) left.emplace_back(name_of(link));
     }
-    return fmt::format("Links checked: {}.{}",
-                       covered.empty() ? "none" : fmt::format("{}", fmt::join(covered, ", ")),
-                       unchecked.empty() ? "" : " Not checked: " + unchecked + ".");
+    const auto unless = [&](bool checked, const char* words) {
+      if (!checked) left.emplace_back(words);
+    };
+    const EnumSet<Feature> sent = ledger_.sent.scenario_features;
+    unless(checked_.has(Property::kGreedy) || !checked_.has(Property::kTemperature),
+           "a temperature of 0");
+    unless(checked_.has(Property::kLinkOrder), "the order of links");
+    unless(checked_.has(Property::kLogProbability), "log-probabilities");
+    unless(checked_.has(Property::kReturnedValues), "the values of a returned row");
+    unless(checked_.has(Property::kEosStop), "the stop at EOS");
+    if (subject_.takes_scenarios()) {
+      for (const Feature feature : (kScenarioFeatures - sent).members())
+        left.emplace_back(name_of(feature));
+    } else {
+      unless(checked_.has(Property::kBatchInvariance), "batches");
+      unless(sent.has(Feature::kUnseeded) || !subject_.batch_ops().has(Op::kSampleSeeded),
+             "rows without a seed");
+    }
+    if (!subject_.defaults.empty())
+      left.push_back(
+          fmt::format("and what was left at its default ({})", fmt::join(subject_.defaults, ", ")));
+    return left.empty() ? "" : fmt::format("Not checked: {}.", fmt::join(left, ", "));
   }
 
   std::string rows() const {
@@ -83,17 +102,15 @@ class Scope {
                             : "",
                        checked_.has(Property::kBatchInvariance)
                            ? fmt::format(" Batches had up to {} rows.", ledger_.largest_batch)
-                       : subject_.takes_scenarios() ? ""
-                                                    : " Batches were not checked.");
+                           : "");
   }
 
   std::string scenarios() const {
     if (!subject_.takes_scenarios()) return "";
     const EnumSet<Feature> sent = ledger_.sent.scenario_features;
-    const EnumSet<Feature> others = kScenarioFeatures - sent;
-    return fmt::format("Scenarios added, ran and removed requests{}.{}{}",
+    return fmt::format("Scenarios added, ran and removed requests{}.{}",
                        sent.empty() ? "" : ", with " + names_text(sent),
-                       others.empty() ? "" : " Not checked: " + names_text(others) + ".",
+
                        subject_.takes_only_scenarios()
                            ? " They aim at no boundary of a cut and at no extreme logit; for "
                              "those, certify the sampler on rows too."
@@ -130,15 +147,27 @@ class Scope {
   }
 
   std::string statistics() const {
-    if (!sees_only_tokens(report_.setup.terms)) return "";
+    if (!sees_only_tokens(report_.setup.terms.unwatched())) return "";
     const auto bias = [](double least) {
       return least < 1 ? fmt::format("under {:.2g}", least) : "of any size";
     };
+    if (subject_.watched) {
+      return fmt::format(
+          "Its draw was watched and steered in {} cases{}. Unwatched tokens were counted as a "
+          "check "
+          "on that, which a bias {} in a probability could pass.",
+          grouped(ledger_.watched),
+          ledger_.unwatched > 0 ? ", and could not be in " + grouped(ledger_.unwatched) +
+                                      ", whose tokens were counted"
+                                : "",
+          bias(ledger_.smallest_bias));
+    }
     const bool long_loops = subject_.row_ops().has_any(kLoopOps) &&
                             !subject_.row_ops().has_any(kOneRowOps) &&
                             subject_.most_vocab >= kLongRow;
     return fmt::format(
-        "Only random tokens were seen, so a bias {} in a probability could pass on short rows, and "
+        "Its tokens were counted, and its draw was not watched, so a bias {} in a probability "
+        "could pass on short rows, and "
         "one {} on long rows.{}",
         bias(ledger_.smallest_bias), bias(ledger_.smallest_bias_on_long_rows),
         long_loops
@@ -146,12 +175,14 @@ class Scope {
             : "");
   }
 
-  std::string defaults() const {
-    if (subject_.defaults.empty()) return "";
-    return fmt::format("Left at their defaults, and not checked: {}.",
-                       fmt::join(subject_.defaults, ", "));
+  std::string set_aside() const {
+    const SourceCounts total = ledger_.total();
+    const std::string excused = share(total.excused, "excused by a waiver, and count as no pass");
+    const std::string unsupported = share(total.unsupported, "unsupported, and prove nothing");
+    return excused + (excused.empty() || unsupported.empty() ? "" : " ") + unsupported;
   }
 
+ private:
   std::string share(std::uint64_t cases, std::string_view what) const {
     if (cases == 0) return "";
     return fmt::format("{} cases ({:.3g}%) were {}.", grouped(cases),
@@ -159,7 +190,6 @@ class Scope {
                        what);
   }
 
- private:
   const Report& report_;
   const Ledger& ledger_;
   const Description& subject_;
@@ -168,16 +198,18 @@ class Scope {
 
 }  // namespace
 
-std::vector<std::string> scope_of(const Report& report, const Decision& decision) {
+std::vector<std::string> scope_of(const Report& report, const Decision& decision, Detail detail) {
   const Scope scope(report, decision);
-  const SourceCounts total = report.ledger.total();
+  const bool whole = detail == Detail::kWhole;
   std::vector<std::string> lines = {scope.effort()};
-  if (report.setup.effort)
-    lines.insert(lines.end(), {scope.links(), scope.rows(), scope.scenarios(),
-                               scope.everyday_error(), scope.statistics(), scope.defaults()});
-  lines.push_back(scope.share(total.excused, "excused by a waiver, and count as no pass"));
-  lines.push_back(scope.share(total.unsupported, "unsupported, and prove nothing"));
-  lines.insert(lines.end(), report.scope.begin(), report.scope.end());
+  // What passed matters little until the failures are mended.
+  if (report.setup.effort && (whole || decision.verdict != Verdict::kRejected)) {
+    lines.insert(lines.end(), {scope.links(), scope.rows(), scope.statistics()});
+    if (whole) lines.insert(lines.end(), {scope.scenarios(), scope.everyday_error()});
+  }
+  if (report.setup.effort) lines.push_back(scope.unchecked());
+  lines.push_back(scope.set_aside());
+  if (whole) lines.insert(lines.end(), report.scope.begin(), report.scope.end());
   std::erase(lines, "");
   return lines;
 }

@@ -6,8 +6,10 @@
 namespace nucert::harness {
 namespace {
 
-Json from_place(const TrialAt& at) { return {at.index, at.enlarged, at.control, at.values}; }
-TrialAt to_place(const Json& at) { return {at.at(0), at.at(1), at.at(2), at.at(3)}; }
+Json from_place(const TrialAt& at) {
+  return {at.index, at.enlarged, at.control, at.values, at.unwatched};
+}
+TrialAt to_place(const Json& at) { return {at.at(0), at.at(1), at.at(2), at.at(3), at.at(4)}; }
 
 Json from_occurrence(const Occurrence& one) {
   return {from_place(one.trial), one.history, one.stride, from_failure(one.failure),

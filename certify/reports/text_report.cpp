@@ -60,6 +60,16 @@ std::string properties_text(const Report& report, const Decision& decision) {
   return text;
 }
 
+std::string closing_line(const Report& report, const Decision& decision) {
+  const bool python = !report.python_arguments.empty();
+  const std::string more = fmt::format("{} says more of {}.", python ? "verbose=True" : "--verbose",
+                                       report.setup.terms.subject.name);
+  if (decision.verdict != Verdict::kRejected) return more;
+  return fmt::format(
+      "Next, mend it until its replay passes. {} writes a report to send upstream, and {}",
+      python ? "findings=FOLDER" : "--findings FOLDER", more);
+}
+
 }  // namespace
 
 std::string facts_text(const Facts& facts, int indent, int label_width) {
@@ -77,7 +87,8 @@ std::string facts_text(const Facts& facts, int indent, int label_width) {
   return text;
 }
 
-std::string write_text_report(const Report& report, const ReplayCommand& replay, bool colour) {
+std::string write_text_report(const Report& report, const ReplayCommand& replay, bool colour,
+                              Detail detail) {
   const Decision decision = decide(report);
   const auto painted = [&](const std::string& text, int code) {
     return colour ? fmt::format("\x1b[{}m{}\x1b[0m", code, text) : text;
@@ -87,17 +98,21 @@ std::string write_text_report(const Report& report, const ReplayCommand& replay,
                                       : decision.verdict == Verdict::kRejected ? kRed
                                                                                : kYellow) +
                               "\n";
+  const bool whole = detail == Detail::kWhole;
   std::string text = verdict;
   for (const MistakeFinding& mistake : report.mistakes) {
+    if (mistake.waived && !whole) continue;
     text += fmt::format("\n{}: {}\n",
                         painted(printable(mistake_title(mistake)), mistake.waived ? kYellow : kRed),
                         printable(sentence_of(mistake.cause)));
-    Facts facts = mistake_facts(mistake, report);
+    Facts facts = mistake_facts(mistake, report, detail);
     facts.emplace_back("replay", replay(mistake.example));
     text += facts_text(facts, 2, 10);
   }
-  if (!report.mistakes.empty()) text += "\n";
-  for (const std::string& note : verdict_notes(report, decision)) text += printable(note) + "\n";
+  if (text != verdict) text += "\n";
+  for (const std::string& note : verdict_notes(report, decision, detail))
+    text += printable(note) + "\n";
+  if (!whole) return text + printable(closing_line(report, decision)) + "\n";
   // A log is often read from its end, so the verdict is there too.
   return text + "\n" + facts_text(run_facts(report), 0, kLabelWidth) +
          properties_text(report, decision) + "\n" + verdict;

@@ -5,7 +5,7 @@
 #include <fmt/ranges.h>
 
 #include "certify/reports/safe_text.h"
-#include "certify/reports/scope.h"
+
 #include "harness/judge/statistics.h"
 #include "harness/model/text.h"
 
@@ -59,11 +59,6 @@ std::string sources_text(const Ledger& ledger) {
 
 }  // namespace
 
-std::string grouped(std::uint64_t number) {
-  return number < 1000 ? std::to_string(number)
-                       : fmt::format("{},{:03}", grouped(number / 1000), number % 1000);
-}
-
 std::string cases_text(const PropertyResult& result) {
   return grouped(result.cases) +
          (result.draws > 0 ? fmt::format(" ({} draws)", grouped(result.draws)) : "");
@@ -92,18 +87,33 @@ std::string verdict_line(const Report& report, const Decision& decision) {
   return line;
 }
 
-std::vector<std::string> verdict_notes(const Report& report, const Decision& decision) {
+std::string option_text(const Report& report, std::string_view flag, std::string_view keyword,
+                        const std::vector<std::string>& values) {
+  return report.python_arguments.empty()
+             ? fmt::format("--{} {}", flag, fmt::join(values, ","))
+             : fmt::format(R"({}=["{}"])", keyword, fmt::join(values, R"(", ")"));
+}
+
+std::vector<std::string> verdict_notes(const Report& report, const Decision& decision,
+                                       Detail detail) {
   std::vector<std::string> notes;
   const Properties failed = failed_properties(decision);
   if (!failed.empty()) notes.push_back("Failed: " + names_text(failed) + ".");
   if (!decision.would_certify.empty()) {
-    std::string flags;
+    std::vector<std::string> names;
     for (const Departure departure : decision.would_certify.members())
-      flags += fmt::format(" --allow {}", name_of(departure));
+      names.emplace_back(name_of(departure));
     notes.push_back(
         "Departures explain every failure of this run, but a fault can look like one. If they are "
-        "intended, declare them or run again with" +
-        flags + ".");
+        "intended, run again with " +
+        option_text(report, "allow", "departures", names) + ".");
+  }
+  if (!report.curing_limits.empty()) {
+    notes.push_back(
+        "Every failing case has a setting or a logit that few people send. If the sampler is never "
+        "given those, run again with " +
+        (report.python_arguments.empty() ? "--declare '" + report.curing_limits + "'."
+                                         : "**" + report.curing_limits + "."));
   }
   for (std::string doubt : decision.doubts) {
     if (!doubt.empty())
@@ -113,7 +123,8 @@ std::vector<std::string> verdict_notes(const Report& report, const Decision& dec
   if (!decision.stale_waivers.empty())
     notes.push_back(fmt::format("A waiver is stale, since what it excuses was not seen: {}.",
                                 fmt::join(decision.stale_waivers, ", ")));
-  for (std::string& sentence : scope_of(report, decision)) notes.push_back(std::move(sentence));
+  for (std::string& sentence : scope_of(report, decision, detail))
+    notes.push_back(std::move(sentence));
   return notes;
 }
 

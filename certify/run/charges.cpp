@@ -1,6 +1,7 @@
 #include "certify/run/charges.h"
 
 #include <algorithm>
+#include <set>
 #include <tuple>
 
 #include "harness/shrink/shrink.h"
@@ -52,6 +53,11 @@ std::vector<Charge> charges_for(const FailureGroups& groups, Properties eligible
           std::pair(best.count, info(best.property).specificity))
         best = charge;
     }
+    std::set<std::uint64_t> cases;
+    for (const FailureGroup* group : best.groups) {
+      for (const TrialAt& trial : group->trials) cases.insert(trial.index);
+    }
+    best.cases = cases.size();
     charges.push_back(best);
     std::erase_if(left, [&](const FailureGroup* group) {
       return group->first.failure.suspects.has(best.property);

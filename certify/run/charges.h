@@ -10,7 +10,8 @@ namespace nucert::harness {
 // A property, and the failures that it was chosen to explain.
 struct Charge {
   Property property;
-  std::uint64_t count = 0;
+  std::uint64_t count = 0;                // Of failures.
+  std::uint64_t cases = 0;                // That had one or more of them.
   Properties common = Properties::all();  // Those that would explain them all as well.
   std::vector<const FailureGroup*> groups;
   const Occurrence* first = nullptr;

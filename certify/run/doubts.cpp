@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "certify/run/families.h"
+
 #include "harness/deviations/waivers.h"
 #include "harness/links/links.h"
 #include "harness/model/text.h"
@@ -14,6 +16,11 @@ using Doubt = std::optional<std::string>;
 // Every run must reach these, even a smoke test, and even if they are waived.
 constexpr Properties kEssential = {Property::kNucleusMinimality, Property::kReferenceAgreement,
                                    Property::kValidReply, Property::kNoCrash, Property::kNoHang};
+
+constexpr std::string_view kToReachMore =
+    ". Raise the effort, widen the ranges and lengths that the subject takes, or drop a waiver or "
+    "a "
+    "raised tolerance";
 
 std::string first_few(const std::vector<std::string>& names, std::uint64_t count,
                       std::size_t most) {
@@ -39,7 +46,8 @@ bool was_reached(Property property, const Report& report) {
 Doubt unjudged_cases(const Report& report) {
   const Ledger& ledger = report.ledger;
   if (ledger.unjudged_count == 0) return std::nullopt;
-  return "not judged: " + first_few(ledger.unjudged, ledger.unjudged_count, kMostNamed);
+  return "not judged: " + first_few(ledger.unjudged, ledger.unjudged_count, kMostNamed) +
+         ". Leave those out, or declare what they need";
 }
 
 Doubt nothing_checked(const Report& report) {
@@ -50,10 +58,12 @@ Doubt nothing_checked(const Report& report) {
     return std::nullopt;
   const SourceCounts cases = report.ledger.total();
   return std::string("no property was checked: ") +
-         (cases.sent > cases.unsupported ? "the terms allow any answer to the cases that were sent"
-          : cases.sent > 0               ? "the subject said that every case is unsupported"
-          : cases.skipped > 0            ? "no case fits what the subject declares"
-                                         : "no case was sent");
+         (cases.sent > cases.unsupported
+              ? "the terms allow any answer to the cases that were sent; lower the tolerance"
+          : cases.sent > 0
+              ? "the subject said that every case is unsupported; declare what it takes"
+          : cases.skipped > 0 ? "no case fits what the subject declares; declare what they need"
+                              : "no case was sent");
 }
 
 // These concern a whole run or a replay.
@@ -65,13 +75,17 @@ Doubt unmet_requirements(const Report& report) {
     missed.add_if(property, !failed && (why_inapplicable(property, report) ||
                                         why_unproven(property, report)));
   }
-  return missed.empty() ? Doubt() : "required but not checked: " + names_text(missed);
+  if (missed.empty()) return std::nullopt;
+  const Property first = missed.members().front();
+  return "required but not checked: " + names_text(missed) + ". " +
+         (missed.members().size() > 1 ? "The first" : "It") + " was left out for this reason: " +
+         why_inapplicable(first, report).value_or(why_unproven(first, report).value_or(""));
 }
 
 Doubt unfit_user_rows(const Report& report) {
   const SourceCounts& rows = report.ledger.from(Source::kUserRows);
   if (rows.skipped == 0 || rows.sent > 0) return std::nullopt;
-  return "no row of --logits fits what the subject declares";
+  return "no row of --logits fits what the subject declares; give rows of a length that it takes";
 }
 
 // These concern a whole run.
@@ -104,7 +118,9 @@ Doubt starved_properties(const Report& report) {
   for (const Property property : demanded.members())
     starved.add_if(property,
                    !was_reached(property, report) && !is_unreported(property, report.ledger));
-  return starved.empty() ? Doubt() : "too few cases reached " + names_text(starved);
+  return starved.empty()
+             ? Doubt()
+             : "too few cases reached " + names_text(starved) + std::string(kToReachMore);
 }
 
 Doubt starved_cells(const Report& report) {
@@ -114,7 +130,8 @@ Doubt starved_cells(const Report& report) {
     if (seen.passed + seen.excused == 0) cells.push_back(Cell::at(index).text());
   }
   if (cells.empty()) return std::nullopt;
-  return "no everyday case passed with " + first_few(cells, cells.size(), 3);
+  return "no everyday case passed with " + first_few(cells, cells.size(), 3) +
+         std::string(kToReachMore);
 }
 
 // A subject that declares a range of lengths must answer something in each part of it.
@@ -174,8 +191,12 @@ Demands demands_of(const Report& report) {
   const bool smoke = setup.effort == Effort::kSmoke;
   const Properties further =
       smoke ? Properties() : Properties::all() - waived_properties(setup.waivers);
-  for (const Property property : (kEssential | further).members())
-    demands.properties.add_if(property, !why_inapplicable(property, report));
+  const bool few_tokens = counts_few_tokens(setup.terms, *setup.effort);
+  for (const Property property : (kEssential | further).members()) {
+    const bool optional = (property == Property::kGreedy && !setup.terms.has(Feature::kGreedy)) ||
+                          (few_tokens && info(property).least_draws > 0);
+    demands.properties.add_if(property, !optional && !why_inapplicable(property, report));
+  }
   for (const Cell cell : smoke ? std::vector<Cell>() : cells_for(setup.terms))
     demands.cells.insert(cell.index());
   return demands;
@@ -195,6 +216,9 @@ std::optional<std::string> why_unproven(Property property, const Report& report)
     return std::nullopt;
   if (counts.excused.cases > 0) return "a waived fault spoiled its cases";
   if (!report.is_whole_run()) return "no case here reached its point";
+  if (property == Property::kGreedy && counts.passed.cases == 0 &&
+      !report.setup.terms.has(Feature::kGreedy))
+    return "the subject refused a temperature of 0";
   const bool by_draws = rules.least_draws > 0;
   return "only " + std::to_string(by_draws ? counts.passed.draws : counts.passed.cases) +
          " of the " + std::to_string(by_draws ? rules.least_draws : rules.least_cases) +

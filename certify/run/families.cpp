@@ -91,11 +91,22 @@ bool runs(const Family& family, Property property, const Terms& terms) {
   return family.runs != nullptr ? family.runs(terms) : !ruled_out(property, terms);
 }
 
-std::uint64_t size_of(const Family& family, const Terms& terms, Effort effort) {
+// For a run that counts few tokens. A stream of 128 shows noise that is constant, or that ignores
+// its seed. Each watched case says so much that a third of them are enough.
+constexpr std::uint32_t kMostTokensIfFew = 128;
+constexpr std::uint64_t kStrideOfCounts = 8;
+constexpr std::uint64_t kStrideOfWatched = 3;
+
+std::uint64_t size_of(const Family& family, Property property, const Terms& terms, Effort effort) {
   const auto level = static_cast<std::size_t>(effort);
   if (family.size == Family::Size::kScenarios) return family.counts.at(level);
   if (family.size == Family::Size::kPerCell)
     return family.counts.at(level) * cells_for(terms).size();
+  if (counts_few_tokens(terms, effort) && effort == Effort::kQuick) {
+    const std::uint64_t stride =
+        info(property).least_draws > 0 ? kStrideOfCounts : kStrideOfWatched;
+    return (family.counts.at(level) + stride - 1) / stride;
+  }
   // When every row must be long, the efforts above quick each send the cases of the one below.
   if (terms.subject.length_near(1) >= kLongRow)
     return family.counts.at(effort > Effort::kQuick ? level - 1 : level);
@@ -105,11 +116,17 @@ std::uint64_t size_of(const Family& family, const Terms& terms, Effort effort) {
 
 }  // namespace
 
+bool counts_few_tokens(const Terms& terms, Effort effort) {
+  return terms.subject.watched && terms.subject.length_near(1) >= kLongRow &&
+         effort <= Effort::kQuick;
+}
+
 std::vector<FamilySize> family_sizes(const Terms& terms, Effort effort) {
   std::vector<FamilySize> sizes;
   for (const Property property : Properties::all().members()) {
     for (const Family& family : info(property).families) {
-      if (runs(family, property, terms)) sizes.push_back({&family, size_of(family, terms, effort)});
+      if (runs(family, property, terms))
+        sizes.push_back({&family, size_of(family, property, terms, effort)});
     }
   }
   return sizes;
@@ -119,6 +136,7 @@ Recipe family_recipe(const Family& family, std::uint64_t ordinal, std::uint64_t 
                      const Terms& terms) {
   Recipe recipe = draw_recipe(family.name, ordinal, seed);
   family.focus({recipe, ordinal, effort, terms});
+  if (counts_few_tokens(terms, effort)) recipe.draws = std::min(recipe.draws, kMostTokensIfFew);
   if (recipe.structure == Structure::kScenario)
     recipe.scenario.commands = draw_commands(recipe.seed);
   return recipe;

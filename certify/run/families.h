@@ -8,6 +8,10 @@
 
 namespace nucert::harness {
 
+// Whether tokens are counted only as a check on the watching. That is so where each would cost a
+// pass over a long row. The statistical properties are then not demanded.
+bool counts_few_tokens(const Terms& terms, Effort effort);
+
 struct FamilySize {
   const Family* family;
   std::uint64_t count;

@@ -61,6 +61,7 @@ void Sent::add(const Case& request, const Description& subject) {
   if (request.op != Op::kScenario) add_settings(request.settings);
   for (const ScenarioRequest& one : request.scenario.requests) add_settings(one.settings);
   scenario_features |= features_in(request.scenario);
+  scenario_features.add_if(Feature::kUnseeded, request.seed < 0);
   dtypes.add(request.dtype);
   for (const Values& row : request.rows) {
     if (row.empty()) continue;
@@ -155,6 +156,8 @@ void Ledger::add(const Ledger& other) {
   longest_unsupported = std::max(longest_unsupported, other.longest_unsupported);
   largest_batch = std::max(largest_batch, other.largest_batch);
   halved.add(other.halved);
+  watched += other.watched;
+  unwatched += other.unwatched;
   unjudged_count += other.unjudged_count;
   unjudged.insert(unjudged.end(), other.unjudged.begin(), other.unjudged.end());
   unjudged.resize(std::min(unjudged.size(), kMostNamed));

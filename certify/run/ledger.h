@@ -68,7 +68,7 @@ struct Sent {
   std::set<std::size_t> listed_lengths;  // For a subject that takes only a few.
   Extent magnitudes;                     // Of the logits.
   EnumSet<Dtype> dtypes;
-  EnumSet<Feature> scenario_features;
+  EnumSet<Feature> scenario_features;  // A row of a batch that has no seed counts too.
 
   void add(const Case& request, const Description& subject);
   void add(const Sent& other);
@@ -109,6 +109,9 @@ struct Ledger {
   double smallest_bias = 1;
   double smallest_bias_on_long_rows = 1;
   std::uint64_t largest_batch = 0;
+  std::uint64_t watched = 0;  // Cases whose draw was watched.
+  std::uint64_t unwatched =
+      0;  // Those in which it could not be, whose tokens were counted instead.
   // The sets of departures that would explain every failure that stands.
   DepartureSets explaining_departures = DepartureSets().set();
 

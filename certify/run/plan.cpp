@@ -1,5 +1,6 @@
 #include "certify/run/plan.h"
 
+#include <algorithm>
 #include <array>
 #include <numbers>
 #include <numeric>
@@ -61,17 +62,18 @@ void Plan::add(Source source, const Family* family, std::uint64_t early, std::ui
   }
 }
 
-Planned Plan::at(std::uint64_t index) const {
+Planned Plan::at(std::uint64_t index, bool unwatched) const {
+  const Terms terms = unwatched ? terms_.unwatched() : terms_;
   const bool early = index < phases_[0].size;
   const Phase& phase = phases_[early ? 0 : 1];
   std::uint64_t ordinal = (early ? index : index - phases_[0].size) * phase.stride % phase.size;
   auto part = phase.parts.begin();
   for (; ordinal >= part->count; ++part) ordinal -= part->count;
   ordinal += part->first;
-  if (part->source == Source::kStored) return stored(ordinal);
-  if (part->source != Source::kGenerated) return on_given_row(part->source, ordinal);
+  if (part->source == Source::kStored) return stored(ordinal, terms);
+  if (part->source != Source::kGenerated) return on_given_row(part->source, ordinal, terms);
   return {part->source,
-          expand(family_recipe(*part->family, ordinal, seed_, effort_, terms_), terms_)};
+          expand(family_recipe(*part->family, ordinal, seed_, effort_, terms), terms)};
 }
 
 std::vector<Values> Plan::some_rows(std::size_t most) const {
@@ -84,15 +86,16 @@ std::vector<Values> Plan::some_rows(std::size_t most) const {
   return rows;
 }
 
-Planned Plan::stored(std::uint64_t ordinal) const {
-  if (stored_are_generated_) return {Source::kGenerated, material_.stored[ordinal]};
+Planned Plan::stored(std::uint64_t ordinal, const Terms& terms) const {
+  if (stored_are_generated_ && terms.subject.watched == terms_.subject.watched)
+    return {Source::kGenerated, material_.stored[ordinal]};
   if (effort_ == Effort::kSmoke)
     ordinal = ordinal * kStoredStrideInSmokeTest + seed_ % kStoredStrideInSmokeTest;
-  Planned planned{Source::kStored};
+  Planned planned{stored_are_generated_ ? Source::kGenerated : Source::kStored};
   if (ordinal < material_.stored_names.size()) planned.name = material_.stored_names[ordinal];
   Trial trial;
   for (const Case& stored : material_.stored[ordinal]) {
-    if (std::optional<Case> fitted = fit_to_subject(stored, terms_))
+    if (std::optional<Case> fitted = fit_to_subject(stored, terms))
       trial.push_back(std::move(*fitted));
   }
   planned.partial = trial.size() < material_.stored[ordinal].size();
@@ -100,16 +103,18 @@ Planned Plan::stored(std::uint64_t ordinal) const {
   return planned;
 }
 
-Planned Plan::on_given_row(Source source, std::uint64_t ordinal) const {
+Planned Plan::on_given_row(Source source, std::uint64_t ordinal, const Terms& terms) const {
   const bool real = source == Source::kRealRows;
   const GivenRows& rows = real ? material_.real_rows : material_.user_rows;
   const std::uint64_t stride = real ? kRealRowStrides.at(static_cast<std::size_t>(effort_)) : 1;
   const std::uint64_t round = ordinal / (rows.count / stride);
   const std::uint64_t row = ordinal % (rows.count / stride) * stride + seed_ % stride;
-  return {
-      source,
-      expand_on_row(recipe_for_given_row(ordinal, round, seed_), rows.row(row), round == 0, terms_),
-      real || round > 0 ? "" : "row " + std::to_string(row) + " of --logits"};
+  Values logits = rows.row(row);
+  // A real row is cut, or gets more tokens that are far below its least. A user's stays as it is.
+  if (real) logits.resize(terms.subject.length_near(logits.size()), std::ranges::min(logits) - 8);
+  return {source,
+          expand_on_row(recipe_for_given_row(ordinal, round, seed_), logits, round == 0, terms),
+          real || round > 0 ? "" : "row " + std::to_string(row) + " of --logits"};
 }
 
 }  // namespace nucert::harness

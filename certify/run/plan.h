@@ -46,7 +46,8 @@ class Plan {
 
   const Terms& terms() const { return terms_; }
   std::uint64_t size() const { return size_; }
-  Planned at(std::uint64_t index) const;
+  // With `unwatched`, it is what a subject whose tokens can only be counted would get in its place.
+  Planned at(std::uint64_t index, bool unwatched = false) const;
   // Up to so many of the user's rows, or else of the real ones, evenly spaced.
   std::vector<Values> some_rows(std::size_t most) const;
 
@@ -66,8 +67,8 @@ class Plan {
 
   // The first `early` of these trials go in the first phase.
   void add(Source source, const Family* family, std::uint64_t early, std::uint64_t count);
-  Planned stored(std::uint64_t ordinal) const;
-  Planned on_given_row(Source source, std::uint64_t ordinal) const;
+  Planned stored(std::uint64_t ordinal, const Terms& terms) const;
+  Planned on_given_row(Source source, std::uint64_t ordinal, const Terms& terms) const;
 
   Terms terms_;
   Effort effort_ = Effort::kStandard;

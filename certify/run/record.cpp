@@ -18,7 +18,7 @@ void record(Report& report, const Tally& tally, const Plan& plan) {
   for (const auto& [waiver, groups] : tally.excused) {
     const std::optional<Property> law = named<Property>(waiver);
     for (const Charge& charge : charges_for(groups, law ? Properties{*law} : Properties::all())) {
-      const Finding finding{charge.property, charge.count,
+      const Finding finding{charge.property, charge.cases,
                             trial_at(charge.smallest->trial, plan, waivers).value_or(Trial()),
                             charge.smallest->failure, true};
       add_finding(report.findings, finding);

@@ -51,7 +51,7 @@ struct Report {
   // The rest explains the verdict, and has no part in it.
   std::vector<Finding> findings;
   std::vector<MistakeFinding> mistakes;        // The one that matters most comes first.
-  std::uint64_t examined = 0;                  // Failures that were run again for a diagnosis.
+  std::uint64_t examined = 0;                  // Failing cases that were sent again, to diagnose.
   std::vector<std::string> subject_arguments;  // The flags that named the subject.
   std::vector<std::string> command;            // The words of the command that ran it.
   SubjectSetup subject_setup;
@@ -60,6 +60,9 @@ struct Report {
   // For a server: the properties that it cannot show, each with why, and more to say of the scope.
   std::map<Property, std::string> unreachable;
   std::vector<std::string> scope;
+  std::string curing_limits;  // Keys of a description, in JSON, that would leave out every failure.
+  // If the subject is a Python function: the arguments of nucert.replay, but for the cases.
+  std::string python_arguments;
 
   // A replay or a shard has only some of a run's cases.
   bool is_whole_run() const { return setup.effort && shard.count == 1; }

@@ -14,6 +14,7 @@ struct TrialAt {
   bool enlarged = false;  // For a second look.
   bool control = false;   // Without the circumstances that are waived.
   std::uint64_t values = 0;
+  bool unwatched = false;  // Its draw could not be watched, so its tokens were counted.
 
   auto operator<=>(const TrialAt&) const = default;  // NOLINT(modernize-use-nullptr)
 };

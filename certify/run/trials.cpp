@@ -93,6 +93,15 @@ class TrialRunner {
   void try_planned(TrialAt at, const Planned& planned, const Trial& trial) {
     Assessment assessment = try_trial(at, trial);
     // A replay sends only what it is given.
+    const bool replayed = planned.source == Source::kStored && !planned.name.empty();
+    if (plan_.terms().subject.watched && !at.unwatched && trial.front().op == Op::kNucleus) {
+      const bool unseen = assessment.failures.empty() && !lost_ &&
+                          std::ranges::count(replies_, Reply::Kind::kUnsupported, &Reply::kind) > 0;
+      const Planned counted = unseen && !replayed ? plan_.at(at.index, true) : Planned{};
+      ++(unseen ? tally_.ledger.unwatched : tally_.ledger.watched);
+      if (counted.trial)
+        return try_planned({.index = at.index, .unwatched = true}, counted, *counted.trial);
+    }
     if (assessment.failures.empty() && planned.source != Source::kStored && !lost_ &&
         needs_second_look(trial, replies_, plan_.terms())) {
       at.enlarged = true;
@@ -204,7 +213,8 @@ Tally run_trials(const Plan& plan, Subject& subject, Slice slice, const TrialOpt
 }
 
 std::optional<Trial> trial_at(TrialAt at, const Plan& plan, const Waivers& waivers) {
-  std::optional<Trial> trial = at.index < plan.size() ? plan.at(at.index).trial : std::nullopt;
+  std::optional<Trial> trial =
+      at.index < plan.size() ? plan.at(at.index, at.unwatched).trial : std::nullopt;
   if (trial && at.enlarged) trial = enlarged(std::move(*trial), plan.terms());
   return trial && at.control ? waivers.control_for(*trial) : trial;
 }

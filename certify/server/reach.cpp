@@ -56,6 +56,7 @@ Description own_description(const Offer& offer, const std::string& url, bool con
                       .most_vocab = offer.tokens.size(),
                       .max_logit = kMostForcedLogit};
   subject.ops.add_if(Op::kBatch, concurrent);
+  subject.features.add_if(Feature::kUnseeded, concurrent);
   subject.features.add_if(Feature::kGreedy, offer.greedy);
   if (offer.raw_logprobs) subject.logprobs = Point::kRaw;
   for (const ServedLink& served : kServedLinks) {
@@ -104,7 +105,8 @@ void rule_out_others(const Offer& offer, bool concurrent, Reach& reach) {
            "needs exact logits, which a server cannot be given");
   rule_out({kRoundingFallback, kStrictDraw, kRenormalisation, kScanOrder, kOneDrawPerToken},
            "needs the draws, which a server keeps to itself");
-  rule_out({kNoInputMutation, kReadsInBounds}, "needs an adapter inside the process");
+  rule_out({kNoInputMutation, kReadsInBounds, kViews, kExtremeNoise},
+           "needs an adapter inside the process");
   rule_out({kStability, kMasks, kLongRows}, "needs rows that logit_bias cannot force");
   rule_out({kValidation}, "a server is sent only valid settings");
   if (!offer.greedy) rule_out({kGreedy}, "the server refuses a temperature of 0");

@@ -4,7 +4,7 @@ nucert_library(catalogue
           engine_faults/state.cpp honest/engines.cpp honest/methods.cpp
           faults/batch.cpp faults/draw.cpp faults/history.cpp faults/link_order.cpp
           faults/log_probability.cpp faults/logit_bias.cpp faults/long_rows.cpp faults/loop.cpp
-          faults/min_p.cpp faults/penalties.cpp faults/ranking.cpp faults/softmax.cpp faults/state.cpp
+          faults/min_p.cpp faults/penalties.cpp faults/ranking.cpp faults/shapes.cpp faults/softmax.cpp faults/state.cpp
           faults/top_p.cpp faults/validation.cpp faults/values.cpp
   PUBLIC nucert::harness)
 

@@ -63,7 +63,7 @@ std::vector<Fault> faults() {
   for (const auto list :
        {top_p_faults, ranking_faults, softmax_faults, draw_faults, validation_faults, batch_faults,
         state_faults, loop_faults, long_row_faults, min_p_faults, logit_bias_faults, penalty_faults,
-        history_faults, link_order_faults, log_probability_faults, value_faults}) {
+        history_faults, link_order_faults, log_probability_faults, value_faults, shape_faults}) {
     std::ranges::move(list(), std::back_inserter(all));
   }
   return all;
@@ -72,6 +72,7 @@ std::vector<Fault> faults() {
 std::vector<Honest> honest_samplers() {
   std::vector<Honest> all = honest_methods();
   std::ranges::move(honest_engines(), std::back_inserter(all));
+  all.push_back(watched_sampler());
   return all;
 }
 

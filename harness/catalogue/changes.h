@@ -28,9 +28,11 @@ Faults history_faults();
 Faults link_order_faults();
 Faults log_probability_faults();
 Faults value_faults();
+Faults shape_faults();
 
 std::vector<Honest> honest_methods();
 std::vector<Honest> honest_engines();
+Honest watched_sampler();
 
 // The sizes by which a GPU kernel divides a row.
 inline constexpr std::size_t kWarp = 32;

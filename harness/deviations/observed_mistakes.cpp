@@ -58,6 +58,8 @@ Deviations observed_mistakes(const Terms& terms, const PropertyTable& properties
   Deviations mistakes = {
       reported({"input-overwritten", "its inputs were its own to write to"}, Check::kInputs),
       reported({"read-past-end", "an input went on past its end"}, Check::kReads),
+      reported({"noise-at-its-end", "a random number could never be at an end of its range"},
+               Check::kExtremeNoise),
       accepting_invalid_input(false, true), accepting_invalid_input(false, false)};
   Terms rounding = terms;
   if (terms.level == Level::kExact) rounding.level = Level::kFaithful;

@@ -173,6 +173,7 @@ Variant as_asked(const Answer& answer, const Terms& terms) {
   Variant variant{answer.row(), reference::in_effect(request.settings), request.dtype, terms};
   if (terms.level == Level::kExact) variant.terms.level = Level::kFaithful;
   variant.terms.max_error.reset();
+  variant.terms.allowed.add_if(Departure::kAnyTie, answer.reply.ties_unseen);
   variant.terms.least_tolerance = std::max(terms.least_tolerance, answer.slack);
   variant.terms.subject.arithmetic = terms.subject.arithmetic_for(request.dtype);
   return variant;

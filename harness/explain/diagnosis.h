@@ -37,8 +37,9 @@ class Diagnosis {
   // For a mistake that turns out to depend on earlier calls. It explains nothing from now on.
   void withdraw(std::size_t index);
 
-  // What one of named() does to these real rows, or with no index, what no known mistake explains.
-  Impact impact(std::optional<std::size_t> index, const Case& example, bool in_logprobs,
+  // What one of named() does to the subject's answers on these real rows, or with no index, what no
+  // known mistake explains. The example failed this check.
+  Impact impact(std::optional<std::size_t> index, const Case& example, Check check,
                 std::span<const Values> rows);
 
  private:

@@ -11,6 +11,8 @@ namespace {
 
 // Less than this is the rounding of the distributions that are compared.
 constexpr double kLeastMoved = 1e-9;
+// Float32 sums over a real row err by about sqrt(50,000) roundings, which is a seventh of this.
+constexpr double kUsualRounding = 1e-4;
 constexpr std::size_t kTokensOnRealRow = 64;
 // A vocabulary starts with about this many special and single-byte tokens.
 constexpr std::size_t kBannedTokens = 300;
@@ -57,10 +59,10 @@ double moved_by(const Variant& wrong, const Variant& right) {
 // For an answer that was seen. Tokens give only a lower bound: the share that is outside the
 // nucleus.
 double moved_in(const Answer& answer, const Variant& right) {
-  const std::vector<Id>& ids = answer.reply.tokens;
+  const std::vector<Id> ids = answer.reply.kept.value_or(answer.reply.tokens);
   const auto outside = [&](Id id) { return id < 0 || id >= static_cast<Id>(right.row.size()); };
   if (ids.empty() || std::ranges::any_of(ids, outside)) return 1;
-  if (answer.request.op != Op::kNucleus) {
+  if (answer.request.op != Op::kNucleus && !answer.reply.kept) {
     const Values shares = distribution(right, right.row.size());
     return static_cast<double>(std::ranges::count_if(ids, [&](Id id) { return shares[id] == 0; })) /
            static_cast<double>(ids.size());
@@ -83,7 +85,7 @@ void count(Impact& impact, bool shows, double moved) {
 
 }  // namespace
 
-Impact Diagnosis::impact(std::optional<std::size_t> index, const Case& example, bool in_logprobs,
+Impact Diagnosis::impact(std::optional<std::size_t> index, const Case& example, Check check,
                          std::span<const Values> rows) {
   const Deviations& known = confirmed_.members();
   const auto found = std::ranges::find_if(
@@ -93,50 +95,49 @@ Impact Diagnosis::impact(std::optional<std::size_t> index, const Case& example, 
     return {.any_row = mistake->cause.id != "invalid-input-accepted" &&
                        mistake->cause.id != "ordinary-rounding"};
   if (mistake != nullptr && mistake->in_logprobs) return {.any_row = true};
-  Form form = form_of(example);
-  // A mistake that foretells its answers needs no more requests. For any other, the subject is
-  // asked.
-  const bool foretold = mistake != nullptr && !mistake->confirm;
-  if (foretold) form.input = Input::kLogits;
+  const Form form = form_of(example);
+  // The worst case of rounding on a long row would hide narrow arithmetic, so that is held closer.
+  Terms close = terms_;
+  close.subject.arithmetic = Dtype::kF64;
+  const bool closely = mistake != nullptr && mistake->cause.id == "narrow-arithmetic";
+  Theory others(closely ? close : terms_);
+  for (const Theory rest = theory_without(index); const Deviation& other : rest.members())
+    others.add(other);
+
   Prober prober(subject_, form);
   Impact impact;
+  // Only whole kept sets, from cases like the one that failed, can show that nothing is wrong.
+  bool sees_all = check == Check::kStep && example.layout == Layout::kContiguous;
   try {
     for (std::size_t number = 0; number < rows.size(); ++number) {
-      const Values& row = rows[number];
       // A mistake without a name may lie in any link that its example has on, or need a ban.
       EnumSet<Link> links = mistake != nullptr ? mistake->links : links_on(example.settings);
       links.add_if(Link::kLogitBias, mistake == nullptr && number % 4 == 1 &&
                                          form.input == Input::kLogits &&
                                          terms_.subject.offers(Link::kLogitBias));
-      const Settings settings = everyday_settings(number, row, links);
-      if (foretold) {
-        const Answer asked{{.settings = form.conformed(settings), .rows = {row}}};
-        const double moved = moved_by(Theory(terms_).with(*mistake).variants(asked).front(),
-                                      as_asked(asked, terms_));
-        count(impact, moved > kLeastMoved, moved);
-        continue;
-      }
-      const std::optional<Probed> probed = prober.ask({.logits = row,
-                                                       .settings = settings,
-                                                       .tokens = kTokensOnRealRow,
-                                                       .logprobs = in_logprobs});
+      const std::optional<Probed> probed =
+          prober.ask({.logits = rows[number],
+                      .settings = everyday_settings(number, rows[number], links),
+                      .tokens = kTokensOnRealRow,
+                      .slack = closely ? kUsualRounding : 0,
+                      .logprobs = check == Check::kLogProbability});
       if (!probed) continue;
       const Answer& answer = probed->answer;
-      if (Theory(terms_).allows(answer) || theory_without(index).allows(answer)) {
-        count(impact, false, 0);
-        continue;
-      }
+      const bool has_set = answer.request.op == Op::kNucleus || answer.reply.kept;
+      sees_all = sees_all && has_set;
       const Variant right = as_asked(answer, terms_);
       const Variants variants = confirmed_.variants(answer);
       const auto fitting = std::ranges::find_if(
           variants, [&](const Variant& variant) { return allows(variant, answer); });
-      const double moved = std::max(moved_in(answer, right),
-                                    fitting != variants.end() ? moved_by(*fitting, right) : 0);
-      count(impact, mistake == nullptr || fitting != variants.end(), moved);
+      const double foretold = fitting != variants.end() ? moved_by(*fitting, right) : 0;
+      // A few tokens, or a kept set without its weights, may fit both the mistake and the truth.
+      const bool shows = !others.allows(answer) ||
+                         (mistake != nullptr && !mistake->confirm && foretold > kLeastMoved);
+      count(impact, shows, std::max(moved_in(answer, right), foretold));
     }
   } catch (const OutOfBudget&) {  // NOLINT(bugprone-empty-catch): the rows so far are reported.
   }
-  return impact;
+  return impact.showing > 0 || sees_all ? impact : Impact();
 }
 
 }  // namespace nucert::harness::diagnose

@@ -159,7 +159,21 @@ class Search {
         if (asked != nullptr && !theory.allows(asked->probed.answer)) return false;
       }
     }
-    return true;
+    return mistake.aim || shows_on_simplest(mistake);
+  }
+
+  // Neighbouring mistakes come apart on two tokens, with no cut and with a deep one. Another fault
+  // may show there too, so only an answer that is plainly right refutes this one.
+  bool shows_on_simplest(const Deviation& mistake) {
+    const Theory theory = theory_.with(mistake);
+    return std::ranges::none_of(std::array{1.0, 0.9, 0.25}, [&](double top_p) {
+      Probe probe = probe_for(mistake, 0);
+      probe.logits = {1, 1.5};
+      probe.settings.top_p = top_p;
+      const std::optional<Probed> probed =
+          separates(probe, theory, theory_) ? prober_.ask(probe) : std::nullopt;
+      return probed && theory_.allows(probed->answer) && !theory.allows(probed->answer);
+    });
   }
 
   // A rival that no probe can separate from the mistake is the same sampler under another name.

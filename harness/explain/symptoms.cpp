@@ -4,6 +4,7 @@
 #include <map>
 
 #include "harness/deviations/variant.h"
+#include "harness/judge/streams.h"
 #include "harness/links/links.h"
 #include "harness/model/text.h"
 #include "reference/plain.h"
@@ -25,16 +26,24 @@ std::string symptom_of_step(const Answer& answer, const Variant& right) {
   std::ranges::sort(ids);
   ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
   if (ids.empty()) return "returned no token";
-  if (ids.front() < 0 || ids.back() >= static_cast<Id>(right.row.size()))
+  const auto outside = [&](Id id) { return id < 0 || id >= std::ssize(right.row); };
+  if (std::ranges::any_of(ids, outside) || std::ranges::any_of(answer.reply.tokens, outside))
     return "returned an ID outside the row";
   const std::vector<Id> nucleus = reference::PlainStep<double>(right.row, right.settings).nucleus();
   const bool inside = std::ranges::includes(nucleus, ids);
   if (kept_set && ids != nucleus) {
+    const std::size_t unmasked =
+        reference::rank(reference::edited(right.row, right.settings), right.settings.input).size();
+    if (!inside && ids.size() == unmasked) return "kept every token";
     return inside                                ? "kept too few tokens"
            : std::ranges::includes(ids, nucleus) ? "kept too many tokens"
                                                  : "kept the wrong tokens";
   }
-  if (!inside) return "drew a token from outside the nucleus";
+  const auto stays = [&](Id token) { return std::ranges::binary_search(nucleus, token); };
+  if (!std::ranges::all_of(answer.reply.tokens, stays))
+    return "drew a token from outside the nucleus";
+  if (answer.is_random() && nucleus.size() > 1 && is_constant(answer.reply.tokens))
+    return "drew one and the same token every time";
   return answer.is_random() ? "drew kept tokens with the wrong frequencies"
                             : "gave another kept token than its draw selects";
 }
@@ -47,6 +56,7 @@ std::string symptom_text(const Failure& failure) {
   if (failure.symptom == Reply::Kind::kCrash) return "crashed";
   if (failure.symptom == Reply::Kind::kHang) return "gave no reply in time";
   if (failure.symptom != Reply::Kind::kAnswer) return "gave a malformed reply";
+  if (failure.check == Check::kExtremeNoise) return "went wrong when its noise was extreme";
   if (failure.check == Check::kValues) return "returned wrong values for the tokens that it kept";
   if (suspects.has(Property::kOneDrawPerToken)) return "did not take one draw for each token";
   if (suspects.has(Property::kTokenIndependence)) return "gave tokens that depend on earlier ones";

@@ -34,6 +34,8 @@ void vary_chain(Settings& settings, Random& random) {
 }  // namespace
 
 double choose_temperature(const Recipe& recipe, const Form& form, Random& random) {
+  if (recipe.given_temperature && form.input == Input::kLogits)
+    return form.setting_near(Link::kTemperature, *recipe.given_temperature);
   if (recipe.temperature == TemperatureKind::kGreedy && form.input == Input::kLogits &&
       form.setting_near(Link::kTemperature, 0) == 0)
     return 0;
@@ -144,6 +146,9 @@ double Aimer::choose_top_p(const Recipe& recipe) {
       break;
     case Threshold::kLastBelowOne:
       top_p = step_by(arithmetic, 1, -1);
+      break;
+    case Threshold::kLeast:
+      top_p = 0;
       break;
     case Threshold::kUniform:
       top_p = random_.unit();

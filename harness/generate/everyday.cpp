@@ -163,9 +163,10 @@ class EverydayStep {
     // In a scan by ID, a nucleus of the wrong size shows in the last draws only if the tokens about
     // its edge come last. Otherwise a heavy token goes where a narrow index would lose it.
     const auto heavy_end = ids_.begin() + static_cast<std::ptrdiff_t>(weights.size());
-    std::iter_swap(ids_.begin(),
-                   std::find(ids_.begin(), ids_.end(), awkward_position(length_, random_)));
-    if (kDrawOps.has(form_.op) && nucleus > 16) {
+    const bool at_edges = recipe_.order == Order::kHeavyAtEdges;
+    const std::size_t best = at_edges ? length_ - 1 : awkward_position(length_, random_);
+    std::iter_swap(ids_.begin(), std::find(ids_.begin(), ids_.end(), best));
+    if (kDrawOps.has(form_.op) && nucleus > 16 && !at_edges) {
       std::sort(ids_.begin(), heavy_end);
       std::vector<Id> early(ids_.data(), ids_.data() + nucleus * 4 / 5);
       random_.shuffle(early);
@@ -235,6 +236,7 @@ class EverydayStep {
 EnumSet<Op> ops_for(const Recipe& recipe, const Terms& terms) {
   const EnumSet<Op> offered = terms.subject.row_ops();
   if (recipe.op && offered.has(*recipe.op)) return {*recipe.op};
+  if (recipe.batch_size > 0 && terms.subject.watched) return terms.subject.batch_ops();
   EnumSet<Op> sharp = {Op::kNucleus};
   sharp.add_if(Op::kSample, terms.level != Level::kDistribution);
   if (offered.has_any(sharp)) return sharp;

@@ -16,7 +16,9 @@ std::size_t Form::length_near(std::size_t wanted) const {
 
 double Form::span_limit(double temperature) const {
   if (exact()) return INFINITY;
-  return 0.98 * largest(arithmetic()) * (temperature > 0 ? std::min(temperature, 1.0) : 1);
+  constexpr double kOrdinarySpan = 64;
+  return std::max(0.98 * largest(arithmetic()) * (temperature > 0 ? std::min(temperature, 1.0) : 1),
+                  kOrdinarySpan);
 }
 
 double Form::logit_limit(double temperature) const {
@@ -94,8 +96,8 @@ Values Form::balanced(Values probs) const {
 
 double Form::setting_near(Link link, double wanted) const {
   const Description& subject = terms->subject;
-  if (link == Link::kTemperature && wanted == 0 && terms->has(Feature::kGreedy) &&
-      subject.chain.value_or(Chain()).has(link))
+  if (link == Link::kTemperature && wanted == 0 && subject.may_be_greedy() &&
+      (terms->has(Feature::kGreedy) || (tries_greedy && op != Op::kScenario)))
     return 0;
   const bool needs_logits = reference::is_edit(link) || link == Link::kTemperature;
   if (!subject.offers(link) || (needs_logits && input == Input::kProbs))
@@ -178,7 +180,7 @@ Form choose_form(const Terms& terms, EnumSet<Op> ops, std::optional<Input> input
     kind = random.one_in(2) ? inputs.front() : random.pick(inputs);
   }
   const Dtype dtype = random.pick(subject.dtypes.members());
-  return {&terms, op, kind, dtype, random.pick(subject.scans.members())};
+  return {&terms, op, kind, dtype, random.pick(subject.scans.members()), false};
 }
 
 }  // namespace nucert::harness

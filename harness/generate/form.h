@@ -19,6 +19,7 @@ struct Form {
   Input input;
   Dtype dtype;
   Scan scan;
+  bool tries_greedy = true;  // A temperature of 0 is kept even without the feature greedy.
 
   Dtype arithmetic() const { return terms->subject.arithmetic_for(dtype); }
   bool exact() const { return terms->level == Level::kExact; }
@@ -28,7 +29,7 @@ struct Form {
   std::size_t length_near(std::size_t wanted) const;
 
   // The largest logit to send at this temperature. Below the exact level, a subject may divide
-  // first, so that must not overflow.
+  // first, so that must not overflow. But ordinary logits are sent at any temperature.
   double logit_limit(double temperature) const;
   // The same for the distance between two logits.
   double span_limit(double temperature) const;

@@ -60,7 +60,8 @@ Step step_on_which_order_matters(const Recipe& recipe, const Form& form, Random&
 }
 
 Trial make_single(const Recipe& recipe, const Terms& terms, Random& random) {
-  const Form form = form_for(recipe, terms, random);
+  Form form = form_for(recipe, terms, random);
+  form.tries_greedy = recipe.given_temperature == 0;
   Step step = recipe.order_matters ? step_on_which_order_matters(recipe, form, random)
                                    : make_step(recipe, form, random);
   return {request_for(std::move(step), recipe.draws, form, random)};
@@ -169,9 +170,18 @@ Trial make_near_midpoint(const Recipe& recipe, const Terms& terms, Random& rando
   return make_single(recipe, terms, random);
 }
 
+void lay_out(Trial& trial, Layout layout) {
+  for (Case& request : trial) {
+    for (Case& member : request.members()) {
+      if (kOneRowOps.has(member.op)) member.layout = layout;
+    }
+  }
+}
+
 // A structure that the subject cannot take becomes a single step.
-Structure structure_for(Structure wanted, const Terms& terms) {
+Structure structure_for(const Recipe& recipe, const Terms& terms) {
   if (terms.subject.takes_only_scenarios()) return Structure::kScenario;
+  const Structure wanted = recipe.structure;
   const auto offers = [&](EnumSet<Op> ops) {
     return terms.subject.row_ops().has_any(ops) ? wanted : Structure::kStep;
   };
@@ -189,7 +199,8 @@ Structure structure_for(Structure wanted, const Terms& terms) {
       return terms.has(Feature::kValidation) ? wanted : Structure::kStep;
     case Structure::kFrequencies:
     case Structure::kTail:
-      return offers(EnumSet<Op>::all() - EnumSet{Op::kNucleus});
+      return offers(recipe.op == Op::kNucleus ? EnumSet<Op>::all()
+                                              : EnumSet<Op>::all() - EnumSet{Op::kNucleus});
     case Structure::kSeeding:
       return offers(kSeededOps);
     case Structure::kBatchNoise:
@@ -209,8 +220,11 @@ Trial expand(const Recipe& recipe, const Terms& terms) {
       make_history,     make_batch,     make_invalid,  make_frequencies,   make_seeding,
       make_batch_noise, make_tail,      make_late_eos, make_everyday,      make_scenario};
   Random random(recipe.seed);
-  return kMakers[static_cast<std::size_t>(structure_for(recipe.structure, terms))](recipe, terms,
-                                                                                   random);
+  Trial trial =
+      kMakers[static_cast<std::size_t>(structure_for(recipe, terms))](recipe, terms, random);
+  if (!terms.subject.layouts.empty() && random.one_in(4))
+    lay_out(trial, random.pick(terms.subject.layouts.members()));
+  return trial;
 }
 
 std::optional<Trial> expand_on_row(const Recipe& recipe, const Values& logits, bool as_given,

@@ -48,7 +48,14 @@ enum class Order : std::uint8_t {
   kHeavyAtEdges,
   kMaxValue = kHeavyAtEdges
 };
-enum class Magnitude : std::uint8_t { kSmall, kModelLike, kOverflowing, kVast, kMaxValue = kVast };
+enum class Magnitude : std::uint8_t {
+  kSmall,
+  kModelLike,
+  kOverflowing,
+  kVast,
+  kMaxValue = kVast,  // Only a family chooses the last.
+  kWholeUlps,         // Neighbouring numbers are from a quarter to 16 apart there.
+};
 enum class Masking : std::uint8_t { kNone, kFew, kMost, kEnds, kAllButOne, kMaxValue = kAllButOne };
 enum class TemperatureKind : std::uint8_t { kNone, kTempered, kGreedy, kMaxValue = kGreedy };
 
@@ -64,6 +71,7 @@ enum class Threshold : std::uint8_t {
   kTiny,
   kMaxValue = kTiny,  // Fuzzers and variations choose among those above. Families choose the rest.
   kLastBelowOne,
+  kLeast,     // The smallest that the arithmetic holds.
   kEveryday,  // 0.9 or 0.95.
 };
 
@@ -122,6 +130,10 @@ struct Recipe {
   bool order_matters = false;    // Search for a row on which every other order of links would show.
   bool padded = true;            // If the subject takes only longer rows: pad a short one.
   bool banned_ranges = false;    // For a given row: take 100 from ranges of logits, as a ban does.
+  bool spoiled_row = false;      // For kBatch: one other row holds NaN, or is all masked.
+  bool unseeded_rows = false;    // For a seeded batch: the other rows have no seed.
+  // The row is not scaled to suit it. If it is 0, it is sent even without the feature greedy.
+  std::optional<double> given_temperature;
   ScenarioRecipe scenario;
 
   bool turns_on(Link link) const {

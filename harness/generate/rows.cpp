@@ -148,6 +148,8 @@ void move_to(Magnitude magnitude, Sketch& logits, const Form& form, double tempe
   if (magnitude == Magnitude::kSmall || form.input == Input::kProbs) return;
   const double limit = std::max(form.logit_limit(temperature), 1.0);
   const double wanted = magnitude == Magnitude::kModelLike ? random.uniform(5, 60)
+                        : magnitude == Magnitude::kWholeUlps
+                            ? random.log_uniform(0.125, 16) / roundoff(form.arithmetic())
                         : magnitude == Magnitude::kOverflowing
                             ? random.pick({random.uniform(70, 130), random.uniform(700, 900),
                                            random.log_uniform(100, 1e5)})
@@ -222,7 +224,7 @@ Values make_row(const Recipe& recipe, const Form& form, double temperature, Rand
   Sketch logits =
       sketch_of(recipe.shape, pads ? recipe.length : form.length_near(recipe.length), form, random);
   // Scaled by the temperature, a shape survives the division. An extreme one always needs that.
-  if (temperature > 0 && temperature != 1 &&
+  if (temperature > 0 && temperature != 1 && !recipe.given_temperature &&
       (temperature < 0.05 || temperature > 20 ? !random.one_in(4) : random.one_in(2))) {
     for (Mass& logit : logits) logit *= temperature;
   }

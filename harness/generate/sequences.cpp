@@ -34,6 +34,13 @@ std::size_t most_rows(const Recipe& recipe, const Form& form) {
   return (is_padded(recipe, form) ? kMostWork / 2 : 16384) / length;
 }
 
+// A model's NaN fills its whole row. A grammar that has no way on masks all of it.
+void spoil_row(Case& request, const Terms& terms, Random& random) {
+  Values& row = request.rows.front();
+  const bool masks = terms.has(Feature::kMasks) && random.one_in(2);
+  std::ranges::fill(row, masks ? reference::mask_value(request.settings.input) : NAN);
+}
+
 // An aimed draw may lie on an edge, where two right answers differ. Random ones can be compared.
 Case comparable_request(Step step, const Recipe& recipe, const Form& form, Random& random) {
   if (!recipe.compared || form.op == Op::kNucleus)
@@ -146,7 +153,9 @@ Trial make_history(const Recipe& recipe, const Terms& terms, Random& random) {
 
 // One row is asked alone, and at several places among neighbours that are not like it.
 Trial make_batch(const Recipe& recipe, const Terms& terms, Random& random) {
-  const Form form = choose_form(terms, terms.subject.batch_ops(), recipe.input, random);
+  const EnumSet<Op> ops = terms.subject.batch_ops();
+  const Form form = choose_form(terms, recipe.op && ops.has(*recipe.op) ? EnumSet{*recipe.op} : ops,
+                                recipe.input, random);
   const std::size_t length = form.length_near(recipe.length);
   const std::size_t unplanned = random.one_in(24)
                                     ? random.pick<std::size_t>({1, 9, 17, 33, 65, 129, 257})
@@ -171,7 +180,14 @@ Trial make_batch(const Recipe& recipe, const Terms& terms, Random& random) {
   Case batch{.op = Op::kBatch};
   while (batch.requests.size() < size)
     batch.requests.push_back(request_from(varied(recipe, random)));
-  batch.requests[random.below(size)] = alone;
+  const std::size_t place = random.below(size);
+  for (std::size_t row = 0; recipe.unseeded_rows && row < size; ++row) {
+    if (batch.requests[row].seeded() && (row == (place + 1) % size || random.one_in(2)))
+      batch.requests[row].seed = -1 - static_cast<std::int64_t>(row);
+  }
+  if (recipe.spoiled_row && size > 1)
+    spoil_row(batch.requests[(place + random.between(1, size - 1)) % size], terms, random);
+  batch.requests[place] = alone;
   if (size > 3 && recipe.compared) batch.requests[random.one_in(2) ? 0 : size - 1] = alone;
   if (size > 6 && recipe.compared) batch.requests[size - 1] = batch.requests[size / 2] = alone;
   if (form.op != Op::kNucleus && !at_random) return {batch};

@@ -66,6 +66,8 @@ double tail_share(Shape shape, Random& random) {
       return 1e-5;  // A lighter tail would vanish from a float32 sum, and so from the nucleus.
     case Shape::kDecay:
       return 2e-3;
+    case Shape::kLevels:
+      return 0.05;  // Twice what float32 sums over 131,072 tokens may lose.
     case Shape::kPlateau:
       return random.uniform(0.25, 0.35);
     default:
@@ -113,6 +115,7 @@ Trial make_batch_noise(const Recipe& recipe, const Terms& terms, Random& random)
     batch.requests.push_back(request_at_random(step, recipe.draws, form, random));
     if (first_seed % 2 == 0)
       batch.requests.back().seed = first_seed + static_cast<std::int64_t>(row);
+    if (recipe.unseeded_rows) batch.requests.back().seed = -1 - static_cast<std::int64_t>(row);
   }
   return {batch};
 }
@@ -120,7 +123,9 @@ Trial make_batch_noise(const Recipe& recipe, const Terms& terms, Random& random)
 // A few hundred tokens from a long row show a tail that is lost, or one that should weigh nothing
 // and does not. Many from a short row show whether rare tokens come at their own rate.
 Trial make_tail(const Recipe& recipe, const Terms& terms, Random& random) {
-  const Form form = frequency_form(recipe, terms, random);
+  const bool by_kept_set = recipe.op == Op::kNucleus && terms.subject.ops.has(Op::kNucleus);
+  const Form form = by_kept_set ? choose_form(terms, {Op::kNucleus}, recipe.input, random)
+                                : frequency_form(recipe, terms, random);
   // A loop is sent the row again for each token, so it gets a shorter one, or fewer tokens,
   // unless the recipe asks for a loop.
   const bool loop = kLoopOps.has(form.op);
@@ -132,6 +137,7 @@ Trial make_tail(const Recipe& recipe, const Terms& terms, Random& random) {
   if (recipe.threshold != Threshold::kOne) step.settings.top_p = form.top_p_near(0.98);
   if (recipe.top_k && terms.has(Feature::kTopK))
     step.settings.top_k = static_cast<std::int64_t>(length * 7 / 8);
+  if (by_kept_set) return {request_with_draws(std::move(step), form)};
 
   const std::size_t tokens = std::min<std::size_t>(
       {recipe.draws, work / length, form.maps_draws() ? kLeastTokensInRequest : recipe.draws});

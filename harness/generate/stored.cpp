@@ -10,6 +10,9 @@
 namespace nucert::harness {
 namespace {
 
+// Engines take temperatures down to here, although float16 holds them only as subnormal numbers.
+constexpr double kColdestInUse = 1e-6;
+
 template <class Enum>
 Enum kept_or_first(Enum wanted, EnumSet<Enum> declared) {
   return declared.has(wanted) ? wanted : declared.members().front();
@@ -66,9 +69,9 @@ std::optional<Settings> fit_settings(const Settings& stored, const Form& form) {
     if (std::isinf(entry.bias) && !form.terms->has(Feature::kMasks)) return std::nullopt;
   }
   const double temperature = fitted.temperature;
-  const bool too_cold =
-      (temperature == 0 && stored.temperature != 0) ||
-      (!form.exact() && temperature > 0 && temperature < smallest_normal(form.arithmetic()));
+  const bool too_cold = (temperature == 0 && stored.temperature != 0) ||
+                        (!form.exact() && temperature > 0 &&
+                         temperature < std::min(smallest_normal(form.arithmetic()), kColdestInUse));
   if (too_cold || reference::refusal(fitted) || !keeps_its_links(stored, fitted, form))
     return std::nullopt;
   return fitted;
@@ -112,7 +115,15 @@ Case with_op(Case request, const Form& form) {
                 : request_with_draws(std::move(step), form);
 }
 
-std::optional<Case> fit_single(Case request, const Terms& terms, EnumSet<Op> offered) {
+// Any subject may be sent such a row beside valid ones, since a model can give it.
+bool is_spoiled(const Values& row, Input input) {
+  return !row.empty() &&
+         (std::ranges::all_of(row, [](double value) { return std::isnan(value); }) ||
+          std::ranges::count(row, reference::mask_value(input)) == std::ssize(row));
+}
+
+std::optional<Case> fit_single(Case request, const Terms& terms, EnumSet<Op> offered,
+                               bool beside_valid_rows = false) {
   const Description& subject = terms.subject;
   const std::optional<Op> op = stand_in(request.op, offered);
   if (!op) return std::nullopt;
@@ -131,18 +142,20 @@ std::optional<Case> fit_single(Case request, const Terms& terms, EnumSet<Op> off
   const double temperature = settings.temperature;
   bool holds_invalid = !valid_settings;
   request.dtype = form.dtype;
+  if (!subject.layouts.has(request.layout)) request.layout = Layout::kContiguous;
   for (double& draw : request.draws) {
     holds_invalid = holds_invalid || reference::refusal(draw);
     draw = reference::refusal(draw) ? round_to(form.arithmetic(), draw) : form.draw_near(draw);
   }
   for (Values& row : request.rows) {
-    holds_invalid = holds_invalid || reference::refusal(row, given);
+    const bool spared = beside_valid_rows && is_spoiled(row, given);
+    holds_invalid = holds_invalid || (!spared && reference::refusal(row, given));
     std::optional<Values> fitted = fit_row(row, given, valid_settings ? temperature : 1, form);
     if (!fitted) return std::nullopt;
     row = std::move(*fitted);
     holds_invalid = holds_invalid || names_foreign_token(settings, row.size());
     if (!valid_settings || reference::refusal(row, form.input) || form.exact()) {
-      holds_invalid = holds_invalid || reference::refusal(row, settings);
+      holds_invalid = holds_invalid || (!spared && reference::refusal(row, settings));
     } else if (!form.takes(row, loop ? after_every_token(settings, row.size(), request.rows.size())
                                      : settings)) {
       return std::nullopt;
@@ -241,9 +254,13 @@ std::optional<Case> fit_to_subject(const Case& stored, const Terms& terms) {
   if (stored.op == Op::kScenario) return fit_scenario(stored, terms);
   if (stored.op != Op::kBatch) return fit_single(stored, terms, terms.subject.row_ops());
   Case batch{.op = Op::kBatch};
+  const bool has_valid_row = std::ranges::any_of(stored.requests, [](const Case& member) {
+    return !is_spoiled(member.rows.front(), member.settings.input);
+  });
   for (const Case& member : stored.requests) {
-    std::optional<Case> fitted = fit_single(member, terms, terms.subject.batch_ops());
-    if (!fitted) return std::nullopt;
+    std::optional<Case> fitted =
+        fit_single(member, terms, terms.subject.batch_ops(), has_valid_row);
+    if (!fitted || (fitted->seed < 0 && !terms.has(Feature::kUnseeded))) return std::nullopt;
     batch.requests.push_back(std::move(*fitted));
     const Case& first = batch.requests.front();
     const Case& last = batch.requests.back();

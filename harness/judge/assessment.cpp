@@ -19,7 +19,9 @@ class TrialCheck {
 
   void check(const Case& request, const Reply& reply, std::size_t case_index) {
     const Exchange exchange{&request, &reply, case_index};
-    if (reply.kind == Kind::kUnsupported) {
+    if (is_rightly_declined(request, reply)) {
+      ++record_.result.too_loose;
+    } else if (reply.kind == Kind::kUnsupported) {
       ++record_.result.unsupported;
     } else if (request.op == Op::kBatch) {
       check_batch(exchange);
@@ -50,6 +52,22 @@ class TrialCheck {
   }
 
  private:
+  // Only a subject with the feature validation has promised anything for an invalid row.
+  bool is_beyond_its_promises(const Case& member) const {
+    return !record_.terms.has(Feature::kValidation) && refusal_of(member);
+  }
+
+  // One row may cost a whole batch its answer, but must not take the subject down.
+  bool is_rightly_declined(const Case& request, const Reply& reply) const {
+    if (reply.kind == Kind::kAnswer || reply.needs_restart() || request.op == Op::kScenario)
+      return false;
+    return std::ranges::any_of(request.members(), [&](const Case& member) {
+      return (request.op == Op::kBatch && is_beyond_its_promises(member)) ||
+             (reply.kind != Kind::kMalformed && !refusal_of(member) &&
+              may_be_refused(member, record_.terms));
+    });
+  }
+
   // What an adapter observed is judged apart from the answer.
   void check_observations(const Exchange& exchange) {
     const Reply& reply = *exchange.reply;
@@ -117,8 +135,15 @@ class TrialCheck {
       return;
     }
     check_observations(whole);
-    for (std::size_t row = 0; row < requests.size(); ++row)
-      check_member({&requests[row], &reply.replies[row], whole.case_index, row});
+    // A batch with an invalid row may be refused row by row too.
+    const bool spoiled =
+        std::ranges::any_of(requests, [&](const Case& one) { return is_beyond_its_promises(one); });
+    for (std::size_t row = 0; row < requests.size(); ++row) {
+      const Reply& own = reply.replies[row];
+      if (spoiled && (own.kind == Kind::kError || refusal_of(requests[row]))) continue;
+      if (!is_rightly_declined(requests[row], own))
+        check_member({&requests[row], &own, whole.case_index, row});
+    }
   }
 
   TrialRecord record_;

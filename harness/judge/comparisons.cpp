@@ -73,7 +73,8 @@ bool compare(const Exchange& first, const Exchange& second, std::size_t counts,
   // But where ties are unstable and the tolerance is raised, the logits may differ between calls.
   const bool same_kernel = (request.seeded() || request.uniform_draws) && !in_batch &&
                            !(unstable && record.terms.least_tolerance > 0);
-  if (request.rows.empty() || (!one_row && (unstable || !same_kernel))) return true;
+  if (request.rows.empty() || request.seed < 0 || (!one_row && (unstable || !same_kernel)))
+    return true;
 
   bool differ = before != after;
   if (one_row) {
@@ -106,7 +107,9 @@ bool compare(const Exchange& first, const Exchange& second, std::size_t counts,
   Failure failure =
       record.failure(record.miss(check, second), second,
                      "what the same request got " + where + ", " + what + list_text(before),
-                     what + list_text(after));
+                     what + list_text(after) +
+                         (request.op == Op::kNucleus ? difference_text(before, after)
+                                                     : first_difference_text(before, after)));
   failure.across_cases = true;
   return record.add(std::move(failure)) != Excuse::Kind::kNone;
 }

@@ -40,10 +40,13 @@ enum class Check {
   kAmongOthers,       // Requests that share an engine were each right,
   kDrafted,           // and so were tokens that came from drafts.
   kSameSeed,          // A seeded request gets the same tokens under any script.
+  kView,              // A row that is not contiguous was answered rightly.
+  kExtremeNoise,      // A kept token came when a random number was at an end of its range.
 };
 
 // What an adapter saw, which says nothing of whether the answer is right.
-inline constexpr EnumSet<Check> kObservations = {Check::kInputs, Check::kReads, Check::kDrawCount};
+inline constexpr EnumSet<Check> kObservations = {Check::kInputs, Check::kReads, Check::kDrawCount,
+                                                 Check::kExtremeNoise};
 // The numbers that come beside the tokens.
 inline constexpr EnumSet<Check> kNumberChecks = {Check::kLogProbability, Check::kValues};
 // The statistical ones.

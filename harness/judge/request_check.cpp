@@ -11,6 +11,7 @@
 #include "harness/judge/returned_values.h"
 #include "harness/judge/streams.h"
 #include "harness/model/text.h"
+#include "reference/plain.h"
 
 namespace nucert::harness {
 namespace {
@@ -40,7 +41,9 @@ class RequestCheck {
         request_(*exchange.request),
         reply_(*exchange.reply),
         record_(record),
-        terms_(record.terms) {}
+        terms_(record.terms) {
+    if (reply_.ties_unseen) terms_.allowed.add(Departure::kAnyTie);
+  }
 
   bool run() {
     const std::optional<Refusal> refusal = refusal_of(request_);
@@ -195,6 +198,10 @@ class RequestCheck {
     Failure wrong = record_.failure(
         missed, exchange_, where(step) + judge.allowed_text(seen),
         is_kept_set ? "ids " + list_text(seen.tokens) : reply_text(request_, reply_));
+    if (is_kept_set) {
+      wrong.got += difference_text(
+          reference::PlainStep<double>(judge.given(), judge.settings()).nucleus(), seen.tokens);
+    }
     if (seen.kind == Observation::Kind::kSupport && seen.tokens.size() > kLongestWholeList) {
       const auto least = std::ranges::max_element(seen.tokens, {}, [&](Id token) {
         return judge.row().place_of(token).value_or(SIZE_MAX);
@@ -216,6 +223,7 @@ class RequestCheck {
     PassedStep step(judge, seen);
     if (!step.shows_anything()) return;
     passed_.pass({Check::kStep, &step});
+    if (request_.layout != Layout::kContiguous) passed_.pass({Check::kView});
     passed_.result.everyday_nucleus |=
         is_everyday_top_p(judge.settings().top_p) && step.sizes.least > 1;
     if (const std::optional<Cell> cell = cell_of(judge)) {
@@ -291,7 +299,19 @@ class RequestCheck {
     };
     if (!std::ranges::all_of(reply_.tokens, is_kept))
       return fail_to_reply("tokens from the set that it says it kept, " + list_text(ids));
-    return check_values(ids);
+    return check_values(ids) && check_extremes();
+  }
+
+  bool check_extremes() {
+    return std::ranges::all_of(reply_.extremes, [&](const ExtremeNoise& extreme) {
+      const Observation seen{Observation::Kind::kSupport, {&extreme.token, 1}, {}};
+      if (!judge_for(0).allows(seen)) {
+        return fail(record_.failure(miss(Check::kExtremeNoise), exchange_,
+                                    judge_for(0).allowed_text(seen), extreme.what));
+      }
+      passed_.pass({Check::kExtremeNoise});
+      return true;
+    });
   }
 
   bool check_single() {
@@ -341,7 +361,7 @@ class RequestCheck {
   const Case& request_;
   const Reply& reply_;
   TrialRecord& record_;
-  const Terms& terms_;
+  Terms terms_;
   TrialRecord passed_ = record_.blank();
   std::size_t random_tokens_ = asks_for_stream(request_) ? request_.tokens_due() : 0;
   std::size_t valid_steps_ = 0;
@@ -382,6 +402,20 @@ std::optional<Refusal> refusal_of(const Case& request) {
     if (why) return Refusal{*why, request.generates() ? step : 0};
   }
   return std::nullopt;
+}
+
+bool may_be_refused(const Case& request, const Terms& terms) {
+  const Settings& settings = request.settings;
+  if (settings.greedy()) return !terms.has(Feature::kGreedy);
+  if (terms.level == Level::kExact || settings.input != Input::kLogits) return false;
+  const double limit = largest(terms.subject.arithmetic_for(request.dtype)) * settings.temperature;
+  const auto overflows = [&](double logit) {
+    return std::isfinite(logit) && std::abs(logit) > limit;
+  };
+  return settings.temperature < 1 &&
+         (limit < 1 || std::ranges::any_of(request.rows, [&](const Values& row) {
+            return std::ranges::any_of(row, overflows);
+          }));
 }
 
 bool check_request(const Exchange& exchange, TrialRecord& record) {

@@ -16,6 +16,10 @@ struct Refusal {
 
 std::optional<Refusal> refusal_of(const Case& request);
 
+// Whether an error is as right as the answer, although the request is valid. That is so for a
+// temperature of 0 without the feature greedy, and for one that takes a logit past the arithmetic.
+bool may_be_refused(const Case& request, const Terms& terms);
+
 // "tokens [1, 2]", or "a crash: ...".
 std::string reply_text(const Case& request, const Reply& reply);
 

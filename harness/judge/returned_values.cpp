@@ -21,6 +21,9 @@ constexpr Mass kEarlyLogRoundings = 2;
 // A value is rounded to its type when it is first narrowed, and after each of up to three
 // operations in that type, such as a penalty, the temperature and a normalisation.
 constexpr Mass kOutputRoundings = 4;
+// The watch checks the scale of the noise to 1e-5 of itself, which may leave a token that is 21
+// below the best off by 2e-4. This is five times that.
+constexpr Mass kWatchedError = 1e-3;
 // Two tokens test the property if their ratio is this far from 1, and is known ten times closer.
 constexpr Mass kTellingLogRatio = 0.5;
 
@@ -33,8 +36,10 @@ class ValueCheck {
         row_(judge.row()),
         weighed_(*judge.readings().front().basis().for_draw),
         returned_(returned),
-        unit_(kOutputRoundings * std::max<Mass>(roundoff(returned.dtype), judge.rounding().unit())),
-        least_(std::max<Mass>(smallest_normal(returned.dtype), judge.rounding().smallest_normal())),
+        unit_(kOutputRoundings * std::max<Mass>(roundoff(returned.dtype), judge.rounding().unit()) +
+              (returned.floor > 0 ? kWatchedError : 0)),
+        least_(std::max<Mass>(
+            {smallest_normal(returned.dtype), judge.rounding().smallest_normal(), returned.floor})),
         early_error_(
             judge.rounding().unit() *
             (kEarlyRoundings + kEarlyLogRoundings * std::log(static_cast<Mass>(row_.size())))),
@@ -185,9 +190,10 @@ std::vector<Id> with_vanished(const StepJudge& judge, const ReturnedRow& returne
                                [&](const Reading& one) { return one.fit_kept(ids).allowed; });
   };
   const Weighed& weighed = *judge.readings().front().basis().for_draw;
-  const Mass least = returned.kind == RowKind::kLogits
-                         ? 0
-                         : 2 * smallest_normal(returned.dtype) * weighed.sums.back();
+  const Mass least =
+      returned.kind == RowKind::kLogits
+          ? 0
+          : 2 * std::max(smallest_normal(returned.dtype), returned.floor) * weighed.sums.back();
   const auto visible = static_cast<std::size_t>(
       std::ranges::count_if(weighed.weights, [&](Mass weight) { return weight > least; }));
   if (kept.empty() || visible == judge.row().size() || allowed(kept)) return kept;

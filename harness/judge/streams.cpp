@@ -50,6 +50,10 @@ bool same_randomness(const Case& a, const Case& b) {
 }
 
 std::string names_of_both(const Stream& first, const Stream& second) {
+  if (first.exchange->batch_row && second.exchange->batch_row &&
+      std::min(first.request->seed, second.request->seed) < 0)
+    return "rows " + std::to_string(*first.exchange->batch_row) + " and " +
+           std::to_string(*second.exchange->batch_row);
   if (first.exchange->in_scenario == nullptr)
     return "seeds " + std::to_string(first.request->seed) + " and " +
            std::to_string(second.request->seed);

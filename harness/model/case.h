@@ -36,6 +36,14 @@ inline constexpr EnumSet<Op> kLoopOps = {Op::kGenerate, Op::kGenerateSeeded};
 // These take one row, so a batch may hold them.
 inline constexpr EnumSet<Op> kOneRowOps = {Op::kNucleus, Op::kSample, Op::kSampleSeeded};
 
+// How a row lies in memory. Whatever lies around it is large, so that reading it shows.
+enum class Layout {
+  kContiguous,
+  kOffset,   // It starts inside a larger buffer.
+  kPadded,   // Each row of a batch is followed by padding.
+  kStrided,  // Its values are not next to each other.
+};
+
 struct Case {
   Op op = Op::kNucleus;
   Settings settings;
@@ -43,12 +51,13 @@ struct Case {
   std::vector<Values> rows;  // One, one for each step of a generation, or a scenario's table.
   Values draws;
   bool uniform_draws = false;  // The draws are independent and uniform, so frequencies count.
-  std::int64_t seed = 0;
+  std::int64_t seed = 0;   // A negative one is not sent, and only tells the request from others.
   std::int64_t count = 0;  // Of kSampleSeeded.
   Id eos_token_id = -1;
   std::int64_t max_new_tokens = 0;
   std::vector<Case> requests;  // Of kBatch.
   Scenario scenario;           // Of kScenario.
+  Layout layout = Layout::kContiguous;
 
   bool generates() const { return kLoopOps.has(op); }
   bool seeded() const { return kSeededOps.has(op); }
@@ -87,12 +96,20 @@ struct ReturnedRow {
   Kind kind;
   Dtype dtype;  // The type in which it came back.
   Values values;
+  // If it is the row of a watched draw: a token whose share is under this may have been lost.
+  double floor = 0;
 };
 
 // The log-probabilities of every token, or of the best few.
 struct ListedLogprobs {
   std::optional<std::vector<Id>> best;  // Their IDs, unless it is the whole row.
   Values values;
+};
+
+// The token that came when one random number was steered to an end of its range.
+struct ExtremeNoise {
+  Id token;  // Negative if there was none.
+  std::string what;
 };
 
 struct Reply {
@@ -118,6 +135,9 @@ struct Reply {
   // These come only with one row, and not from a loop.
   std::optional<ReturnedRow> returned;
   std::vector<ListedLogprobs> listed;
+  // These come from a watched draw.
+  bool ties_unseen = false;  // Which of some tied tokens stay was inferred.
+  std::vector<ExtremeNoise> extremes;
 };
 
 }  // namespace nucert::harness

@@ -14,6 +14,7 @@ NUCERT_NAMES(Op, "nucleus", "sample", "sample_seeded", "generate", "generate_see
 NUCERT_NAMES(Event::Kind, "add", "step", "remove", "preempt")
 NUCERT_NAMES(Reply::Kind, "wrong-answer", "error", "unsupported", "malformed", "crash", "hang")
 NUCERT_NAMES(ReturnedRow::Kind, "probs", "weights", "logits")
+NUCERT_NAMES(Layout, "contiguous", "offset", "padded", "strided")
 NUCERT_NAMES(Dtype, "f64", "f32", "bf16", "f16")
 NUCERT_NAMES(Input, "logits", "probs")
 NUCERT_NAMES(Scan, "id", "rank")
@@ -35,7 +36,8 @@ NUCERT_NAMES(Property, "nucleus-minimality", "tie-break-order", "eos-stop", "no-
              "one-draw-per-token", "reads-in-bounds", "valid-reply", "no-crash", "no-hang",
              "repeatability", "min-p", "logit-bias", "repetition-penalty", "presence-penalty",
              "frequency-penalty", "link-order", "log-probability", "returned-values",
-             "request-independence", "mask-obedience", "lossless-speculation")
+             "request-independence", "mask-obedience", "lossless-speculation", "views",
+             "extreme-noise")
 
 // The points are the links, and two more.
 template <>

@@ -49,9 +49,10 @@ enum class Property {
   kRequestIndependence,
   kMaskObedience,
   kLosslessSpeculation,
+  kViews,
+  kExtremeNoise,
 };
-inline constexpr std::size_t kPropertyCount =
-    static_cast<std::size_t>(Property::kLosslessSpeculation) + 1;
+inline constexpr std::size_t kPropertyCount = static_cast<std::size_t>(Property::kExtremeNoise) + 1;
 using Properties = EnumSet<Property>;
 
 enum class Effort { kSmoke, kQuick, kStandard, kThorough };

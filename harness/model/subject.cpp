@@ -43,6 +43,12 @@ bool Description::offers(Link link) const {
 
 bool Description::forces(Link link) const { return !range(link).has(reference::rule_of(link).off); }
 
+bool Description::may_be_greedy() const {
+  return chain.value_or(Chain()).has(Link::kTemperature) &&
+         (features.has(Feature::kGreedy) ||
+          (offers(Link::kTemperature) && range(Link::kTemperature).has(0)));
+}
+
 std::size_t Description::length_near(std::size_t wanted) const {
   return nearest_listed(lengths, std::clamp(wanted, least_vocab, most_vocab));
 }
@@ -60,7 +66,9 @@ EnumSet<Op> Description::ops_in_effect() const {
 }
 
 EnumSet<Op> Description::batch_ops() const {
-  return ops.has(Op::kBatch) ? ops & kOneRowOps : EnumSet<Op>();
+  // Nothing says which row of a batch a watched draw is for.
+  const EnumSet<Op> offered = ops & (watched ? kOneRowOps - EnumSet{Op::kNucleus} : kOneRowOps);
+  return ops.has(Op::kBatch) ? offered : EnumSet<Op>();
 }
 
 std::optional<std::string> Description::flaw() const {
@@ -74,14 +82,28 @@ std::optional<std::string> Description::flaw() const {
   for (const Link link : Chain()) {
     if (auto why = flaw_of_range(*this, link)) return why;
   }
-  if (!takes_scenarios() && features.has_any(kScenarioFeatures))
-    return "only the op scenario can test " + names_text(features & kScenarioFeatures);
+  if (watched && !(ops.has(Op::kNucleus) && ops.has(Op::kSampleSeeded)))
+    return "a watched subject needs the ops nucleus and sample_seeded";
+  if (!takes_scenarios()) {
+    const EnumSet<Feature> untestable =
+        (features & kScenarioFeatures) - EnumSet{Feature::kUnseeded};
+    if (!untestable.empty()) return "only the op scenario can test " + names_text(untestable);
+    if (features.has(Feature::kUnseeded) && !batch_ops().has(Op::kSampleSeeded))
+      return "unseeded needs the op scenario, or batches in which each row has its own seed";
+  }
   if (takes_scenarios() && !inputs.has(Input::kLogits))
     return "a scenario takes only logits as input";
   if (!ops_in_effect().empty()) return std::nullopt;
   return ops.has_any(kLoopOps)
              ? "generation takes only logits as input"
              : "ops must hold nucleus, sample, generate, a seeded form or scenario";
+}
+
+Terms Terms::unwatched() const {
+  Terms terms = *this;
+  if (subject.watched) terms.subject.ops = subject.ops - EnumSet{Op::kNucleus};
+  terms.subject.watched = false;
+  return terms;
 }
 
 Description whole_contract(std::string name) {

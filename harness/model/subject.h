@@ -39,7 +39,7 @@ inline constexpr EnumSet<Feature> kBasicFeatures = {
 
 inline constexpr EnumSet<Feature> kMaskFeatures = {Feature::kMinTokens, Feature::kBadWords,
                                                    Feature::kGrammar};
-// Only a scenario can test these.
+// Only a scenario can test these, though a seeded batch can test the last.
 inline constexpr EnumSet<Feature> kScenarioFeatures =
     kMaskFeatures |
     EnumSet{Feature::kStopTokenIds, Feature::kPreemption, Feature::kDrafts, Feature::kUnseeded};
@@ -92,11 +92,17 @@ struct Description {
   std::vector<std::size_t> batch_sizes;
   std::vector<std::string> defaults;  // Parameters that its adapter leaves at their defaults.
   bool binary_rows = false;
+  EnumSet<Layout> layouts;  // Those that it can be given, beside contiguous rows.
+  // It shows only tokens, and answers the op nucleus by watching its own draw where it can.
+  bool watched = false;
 
   const Range& range(Link link) const { return ranges.at(static_cast<std::size_t>(link)); }
   // Whether it can be asked to turn the link on, and whether it must be.
   bool offers(Link link) const;
   bool forces(Link link) const;
+  // Whether it has a temperature whose range holds 0. Without the feature greedy it may refuse
+  // that.
+  bool may_be_greedy() const;
   // Only a chain can say that it has none. A range that keeps top-p off just hides it.
   bool has_top_p() const { return !chain || chain->has(Link::kTopP); }
   // The nearest sizes that it takes. Of two, the larger is chosen.
@@ -170,6 +176,8 @@ struct Terms {
     return departures().has(Departure::kTinyTemperatureGreedy) && settings.temperature > 0 &&
            settings.temperature < 1e-5;
   }
+  // The terms of a subject whose tokens can only be counted.
+  Terms unwatched() const;
   bool has(Feature feature) const { return subject.features.has(feature); }
   bool operator==(const Terms&) const = default;
 };

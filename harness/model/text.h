@@ -15,6 +15,13 @@ std::string rounded_text(double value, int digits = 3);
 inline constexpr std::size_t kLongestWholeList = 24;
 // "[1, 2, 3]", with the middle of a longer list left out.
 std::string list_text(std::span<const Id> ids);
+// What list_text() may have left out: ", which lacks [7] and adds [9]" for two sets, and
+// ", first differing at index 30" for two sequences. For short lists they are empty.
+std::string difference_text(std::span<const Id> right, std::span<const Id> got);
+std::string first_difference_text(std::span<const Id> right, std::span<const Id> got);
+
+// "1,204".
+std::string grouped(std::uint64_t number);
 
 template <class Enum>
 std::string names_text(EnumSet<Enum> set) {

@@ -22,6 +22,11 @@ class Shrinker {
         budget_(std::move(budget)) {}
 
   Trial run() {
+    attempt([](Trial& trial) {
+      for (Case& request : trial) {
+        for (Case& member : request.members()) member.layout = Layout::kContiguous;
+      }
+    });
     if (extremity(trial_) > 0) make_believable();
     for (Trial before; !identical(before, trial_) && !spent();) {
       before = trial_;
@@ -133,7 +138,7 @@ class Shrinker {
                     [&](Trial& trial, std::size_t first, std::size_t count) {
                       erase_range(trial[index].requests, first, count);
                     });
-      if (trial_[index].requests.size() == 1)
+      if (trial_[index].requests.size() == 1 && trial_[index].requests.front().seed >= 0)
         attempt([&](Trial& trial) { trial[index] = Case(trial[index].requests.front()); });
     }
     if (budget_.keeps_rows) {

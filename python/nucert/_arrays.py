@@ -52,6 +52,7 @@ class NumPyArrays:
     name = "numpy"
     usual_dtype = "f64"
     chance = "numpy"  # Whose generator it has, or "key".
+    has_views = True
 
     def make(self, values: NDArray[Any], dtype: str) -> Any:
         """A new array of that dtype, which may also be "int64"."""
@@ -75,11 +76,12 @@ class NumPyArrays:
         return np.random.default_rng(seed)
 
     def generators(self, seeds: Sequence[int]) -> Any:
-        return [self.generator(seed) for seed in seeds]
+        return [self.generator(seed) if seed >= 0 else None for seed in seeds]
 
 
 class Lists(NumPyArrays):
     name = "list"
+    has_views = False
 
     def make(self, values: NDArray[Any], dtype: str) -> Any:
         return values.tolist()
@@ -124,6 +126,7 @@ class JaxArrays(NumPyArrays):
     name = "jax"
     usual_dtype = "f32"
     chance = "key"
+    has_views = False
 
     def __init__(self, device: object) -> None:
         import jax
@@ -157,13 +160,14 @@ class JaxArrays(NumPyArrays):
         return self._key(seed)
 
     def generators(self, seeds: Sequence[int]) -> Any:
-        return self._keys(np.array(seeds, np.int32))
+        return self._keys(np.array(_each_with_a_seed(seeds), np.int32))
 
 
 class MlxArrays(NumPyArrays):
     name = "mlx"
     usual_dtype = "f32"
     chance = "key"
+    has_views = False
 
     def __init__(self) -> None:
         import mlx.core
@@ -183,7 +187,12 @@ class MlxArrays(NumPyArrays):
         return self._mlx.random.key(seed)
 
     def generators(self, seeds: Sequence[int]) -> Any:
-        return self._mlx.stack(super().generators(seeds))
+        return self._mlx.stack(super().generators(_each_with_a_seed(seeds)))
+
+
+def _each_with_a_seed(seeds: Sequence[int]) -> list[int]:
+    """An array of keys has no place for None, so a row without a seed gets an arbitrary key."""
+    return [seed if seed >= 0 else random.getrandbits(31) for seed in seeds]
 
 
 def arrays_named(name: str, device: object) -> NumPyArrays:

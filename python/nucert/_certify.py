@@ -13,25 +13,43 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy as np
 
+from . import _gate
 from ._arrays import globals_restored, to_numpy
 from ._declarations import Declarations, Names, listed, literals
 from ._engine import host, read_report, sigterm_as_interrupt
 from ._fuzz import Answer, guided
 from ._guess import guess
-from ._result import Result
+from ._lines import lines_text
+from ._result import Result, arguments_of
 from ._rows import Rows
 from ._scenario_subject import STYLES, ScenarioSubject
+from ._scripts import write_scripts
 from ._subject import Subject
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 File = str | os.PathLike[str]
+Guide = Callable[[Answer], AbstractContextManager[Answer]]
 
 # A function may compile itself during an answer, and once given up on it cannot be restarted.
 _TIMEOUT_SECONDS = 300
 # What `like` sets, unless it is also declared.
 _OF_AN_ENGINE = ("chain", "history", "logprobs")
+# A replay does not repeat these.
+_OF_ONE_RUN = (
+    "require",
+    "fail_fast",
+    "progress",
+    "verbose",
+    "findings",
+    "json",
+    "junit",
+    "html",
+    "name",
+    "tensor",
+)
+_MOST_RUNS_OF_LINES = 8
 
 
 class HarnessError(RuntimeError):
@@ -50,6 +68,8 @@ class Options(Declarations, total=False):
     timeout: float
     fail_fast: bool
     progress: bool
+    verbose: bool
+    findings: File
     json: File
     junit: File
     html: File
@@ -91,8 +111,10 @@ def certify(
     In a test, write `assert nucert.certify(f)`. Raises ValueError or TypeError on bad options.
     """
     with sigterm_as_interrupt(), tempfile.TemporaryDirectory(prefix="nucert-") as name:
-        folder = Path(name)
-        words = ["certify", f"--effort={effort}", f"--seed={seed}", f"--timeout={_TIMEOUT_SECONDS}"]
+        folder, gate = Path(name), _gate.current
+        chosen = (gate and gate.effort) or effort
+        words = ["certify", f"--effort={chosen}", f"--seed={_seed(seed)}"]
+        words.append(f"--timeout={_TIMEOUT_SECONDS}")
         if shard is not None:
             words.append(f"--shard={shard}")
         if logits is not None:
@@ -132,6 +154,7 @@ def fuzz(
     """
     if find_spec("atheris") is None:
         raise ImportError("nucert.fuzz needs Atheris: pip install 'nucert[fuzz]'")
+    seed = _seed(seed)
     if not seconds > 0 or not 1 <= seed < 2**31:
         raise ValueError("seconds must be above 0, and seed from 1 to 2^31 - 1")
     with sigterm_as_interrupt(), tempfile.TemporaryDirectory(prefix="nucert-") as name:
@@ -152,10 +175,15 @@ def serve(function: Callable[..., Any], **declarations: "Unpack[Declarations]") 
     sys.stdout.flush()
     with open(os.dup(1), "wb") as replies:
         os.dup2(2, 1)  # What the function prints must not pass for a reply.
-        subject, _ = _subject(function, declared)
+        subject = _subject(*_adapter(function, declared))
         for line in sys.stdin.buffer:
             replies.write(subject.answer_line(line))
             replies.flush()
+
+
+def _seed(own: int) -> int:
+    gate = _gate.current
+    return own if gate is None or gate.seed is None else gate.seed
 
 
 def _timeout_of(cases: File) -> float:
@@ -179,15 +207,14 @@ def _row_files(logits: Any, folder: Path) -> list[File]:
     return [folder / f"logits-{at}.npy" for at in range(len(arrays))]
 
 
-def _subject(
-    function: Callable[..., Any], options: Options
-) -> tuple[Subject | ScenarioSubject, Options]:
-    """The subject, and the options with whatever was guessed."""
-    if options.get("style") in STYLES:
-        return ScenarioSubject(function, options), options
-    if "returns" not in options:
-        function, options = guess(function, options)
-    return Subject(function, options), options
+def _adapter(function: Callable[..., Any], options: Options) -> tuple[Callable[..., Any], Options]:
+    """The adapter, and the options with whatever was guessed."""
+    is_declared = "returns" in options or options.get("style") in STYLES
+    return (function, options) if is_declared else guess(function, options)
+
+
+def _subject(adapter: Callable[..., Any], options: Options) -> Subject | ScenarioSubject:
+    return (ScenarioSubject if options.get("style") in STYLES else Subject)(adapter, options)
 
 
 def _interrupt(_: bytes) -> NoReturn:
@@ -197,7 +224,8 @@ def _interrupt(_: bytes) -> NoReturn:
 def _flags(options: Mapping[str, Any]) -> list[str]:
     words = ["--fail-fast"] * bool(options.get("fail_fast"))
     words += ["--no-progress"] * (not options.get("progress", True))
-    for key in options.keys() - {*Declarations.__annotations__, "fail_fast", "progress"}:
+    words += ["--verbose"] * bool(options.get("verbose"))
+    for key in options.keys() - {*Declarations.__annotations__, "fail_fast", "progress", "verbose"}:
         words += [f"--{key.replace('_', '-')}={value}" for value in listed(options[key])]
     own = {key: options[key] for key in _OF_AN_ENGINE if key in options}
     if own and "like" in options:
@@ -210,32 +238,56 @@ def _run(
     words: list[str],
     given: Options,
     folder: Path,
-    guide: Callable[[Answer], AbstractContextManager[Answer]] = nullcontext,
+    guide: Guide = nullcontext,
 ) -> Result:
+    """Under pytest, what failed the test last time goes first. Only a rejection ends it there."""
     options = literals(given, Options.__annotations__)
+    repeated = {key: value for key, value in options.items() if key not in _OF_ONE_RUN}
+    shared = [f"--python-arguments={arguments_of(function, repeated)}"]
+    if (gate := _gate.current) is None:
+        return _judge(function, words + shared, options, folder, guide)
+    shared += gate.begin_run()
+    key, result = None if words[0] == "replay" else gate.key_of(repeated), None
+    if key and (saved := gate.saved_report(key)):
+        (path := folder / "saved.json").write_text(saved)
+        with suppress(ValueError):  # A later release may have saved it.
+            again = ["replay", str(path), f"--timeout={_timeout_of(path)}", *shared]
+            result = _judge(function, again, options, folder, nullcontext)
+            result._text = f"A case that was saved by an earlier run fails again.\n{result._text}"
+    if result is None or result._report["verdict"] != "rejected":
+        bool(result)  # A replay that proves nothing is no verdict to warn of.
+        result = _judge(function, words + shared, options, folder, guide)
+    gate.add(result, key)
+    return result
+
+
+def _judge(
+    function: Callable[..., Any], words: list[str], options: Options, folder: Path, guide: Guide
+) -> Result:
+    (folder / "report.json").unlink(missing_ok=True)
     with globals_restored():
         try:
-            subject, complete = _subject(function, options)
+            adapter, complete = _adapter(function, options)
+            subject = _subject(adapter, complete)
         except KeyboardInterrupt:  # A first call may compile for long. The reports are still due.
             host(words + _flags(options), _interrupt, folder)
             raise
         with guide(subject.answer_line) as answer:
             code, text, complaint = host(words + _flags(complete), answer, folder)
-    if code == 2:
-        raise ValueError(complaint.removeprefix("the subject did not describe itself: "))
-    findings = read_report(folder)
-    # Status 3 is also that of an error in the engine.
-    if not findings or not (code in (0, 1) or (code, findings["verdict"]) == (3, "inconclusive")):
-        raise HarnessError(complaint or f"the engine ended with status {code}")
+        if code == 2:
+            raise ValueError(complaint.removeprefix("the subject did not describe itself: "))
+        report = read_report(folder)
+        # Status 3 is also that of an error in the engine.
+        if not report or not (code in (0, 1) or (code, report["verdict"]) == (3, "inconclusive")):
+            raise HarnessError(complaint or f"the engine ended with status {code}")
+        if "findings" in options:
+            write_scripts(Path(options["findings"]), adapter, complete, report)
 
     if complete.get("waive") != options.get("waive"):
         text += "seeding is waived, since the sampler takes no seed and ignores the global ones.\n"
-
-    of_one_run = ("require", "fail_fast", "progress", "json", "junit", "html", "name")
-    repeated = {key: value for key, value in options.items() if key not in of_one_run}
-    name = getattr(function, "__name__", "")
-    result = Result(findings, text, name, repeated)
-    # pytest shortens what it prints of a failed assert, but shows all of a failed test's output.
-    if code != 0 and "PYTEST_CURRENT_TEST" in os.environ:
-        print(result._text)
-    return result
+    unrun = subject.lines.unrun() if isinstance(subject, Subject) and words[0] == "certify" else {}
+    if unrun and code != 1:
+        most = None if options.get("verbose") else _MOST_RUNS_OF_LINES
+        text += f"Lines that no case was seen to run: {lines_text(unrun, most)}.\n"
+    repeated = {key: value for key, value in options.items() if key not in _OF_ONE_RUN}
+    return Result(report, text, arguments_of(function, repeated), unrun)

@@ -1,5 +1,6 @@
 """What a user declares about a sampler, and the protocol's description of it."""
 
+import operator
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypedDict
 
@@ -34,6 +35,9 @@ class Declarations(TypedDict, total=False):
     vocab: tuple[int, int]
     lengths: Iterable[int]
     batch_sizes: Iterable[int]
+    padded_to: int
+    layouts: Names
+    watch: bool
     max_logit: float
     defaults: Names
 
@@ -41,9 +45,19 @@ class Declarations(TypedDict, total=False):
 # These go into the description just as they were declared.
 _PASSED_ON = (
     "arithmetic input scan chain history logprobs ranges departures lengths batch_sizes max_logit"
-    " defaults"
+    " defaults layouts"
 )
-_LISTS = ("links", "chain", "features", "departures", "defaults", "draws", "waive", "require")
+_LISTS = (
+    "links",
+    "chain",
+    "features",
+    "departures",
+    "defaults",
+    "draws",
+    "layouts",
+    "waive",
+    "require",
+)
 _NUMBERS = ("max_error", "tolerance", "timeout", "max_logit")
 
 
@@ -72,6 +86,8 @@ def _literal(key: str, value: Any) -> Any:
         if not sizes or not all(hasattr(size, "__index__") and size >= 1 for size in sizes):
             raise ValueError(f"{key} must hold whole numbers from 1, but is {value!r}")
         return [int(size) for size in sizes]
+    if key == "padded_to":
+        return operator.index(value)
     if key == "ranges":
         return {link: [_number(end) for end in listed(ends)] for link, ends in value.items()}
     if key == "history":

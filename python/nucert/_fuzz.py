@@ -9,7 +9,6 @@ import json
 import multiprocessing
 import os
 import sys
-import sysconfig
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,14 +17,13 @@ from pathlib import Path
 from types import FrameType, FunctionType
 from typing import Any
 
+from ._lines import is_the_users
 from ._protocol import Crash
 
 Answer = Callable[[bytes], bytes]
 
 _NEXT = b'{"op":"next"'
 _LONGEST_INPUT = 4096
-# Their branches are not the sampler's, and following them would slow the search many times over.
-_LIBRARIES = ("nucert", "numpy", "torch", "jax", "jaxlib", "mlx", "ml_dtypes", "triton", "atheris")
 # Looking for the sampler's files doubles the cost of a case, so it is soon done seldom.
 _CASES_ALL_WATCHED = 200
 _CASES_FOR_EACH_WATCHED = 50
@@ -123,7 +121,7 @@ class _Search:
         seen: set[str] = set()
 
         def note_file(frame: FrameType, *_: object) -> None:
-            if str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES:
+            if is_the_users(frame):
                 seen.add(frame.f_code.co_filename)
 
         sys.settrace(note_file)
@@ -131,7 +129,7 @@ class _Search:
             return self._answer(line)
         finally:
             sys.settrace(None)
-            self._instrument({file for file in seen - self._files if not _is_standard(file)})
+            self._instrument(seen - self._files)
             self._files |= seen
 
     def _instrument(self, files: set[str]) -> None:
@@ -154,8 +152,3 @@ def _lengths_named_by(function: FunctionType) -> set[int]:
     ]
     values += [item for value in values if type(value) in (tuple, frozenset) for item in value]
     return {value for value in values if type(value) is int and 24 < value <= 2**18}
-
-
-def _is_standard(file: str) -> bool:
-    library = sysconfig.get_path("stdlib")
-    return file.startswith("<frozen") or (file.startswith(library) and "-packages" not in file)

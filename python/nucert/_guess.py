@@ -52,7 +52,14 @@ def guess(function: Callable[..., Any], declared: Mapping[str, Any]) -> tuple[Th
 
 
 def _refuse_what_needs_an_adapter(declared: Mapping[str, Any]) -> None:
-    for key in declared.keys() & {"style", "randomness", "draws", "top_k_off", "logprobs"}:
+    for key in declared.keys() & {
+        "style",
+        "randomness",
+        "draws",
+        "top_k_off",
+        "logprobs",
+        "padded_to",
+    }:
         raise ValueError(f"{key} is for an adapter, which is declared with returns=")
     # No parameter is taken for these links, so the function would be blamed for them.
     out_of_reach = {"logit_bias", *OFF} - {"top_p", *_SETTINGS}

@@ -56,6 +56,13 @@ def vocab_of(case: Case) -> int:
     return len(case["probs" if "probs" in case else "logits"])
 
 
+def is_spoiled(case: Case) -> bool:
+    """Whether its row has NaN, or no token to draw."""
+    if "probs" in case:
+        return not case["probs"].max(initial=0) > 0
+    return "logits" in case and not np.isfinite(case["logits"].max(initial=-np.inf))
+
+
 def _decode(row: str | list[Any], dtype: str) -> NDArray[np.float64]:
     if not isinstance(row, str):
         return np.array(row, dtype=np.float64)

@@ -9,8 +9,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import arrays_named
-from ._declarations import Declarations, listed, one_of
+from ._declarations import Declarations, listed, one_of, row_lengths
 from ._protocol import OFF, Case, vocab_of
+
+LAYOUTS = ("offset", "padded", "strided")
+# What lies around a row would win any draw that it got into. Both fit in float16.
+_AROUND = {"logits": 49152.0, "probs": 1.0}
+_PADDING = 5  # It is odd, so that later rows are not aligned either.
+
+
+def embedded(table: NDArray[Any], layout: str | None, key: str) -> tuple[NDArray[Any], Any]:
+    """A larger buffer, and the slice of its last axis that holds the table."""
+    if layout not in LAYOUTS:
+        return table, None
+    table = table.ravel() if layout == "offset" else table
+    length = table.shape[-1]
+    width, part = {
+        "offset": (length + 2, slice(1, length + 1)),
+        "padded": (length + _PADDING, slice(0, length)),
+        "strided": (2 * length, slice(0, 2 * length, 2)),
+    }[layout]
+    buffer = np.full((*table.shape[:-1], width), _AROUND[key])
+    buffer[..., part] = table
+    return buffer, part
 
 
 class Form:
@@ -23,6 +44,17 @@ class Form:
         self.dtypes = listed(declared.get("dtype", self.arrays.usual_dtype))
         self.arithmetic: Any = declared.get("arithmetic")
         self.top_k_off = declared.get("top_k_off", 0)
+        self.padded_to = declared.get("padded_to", 0)
+        if self.padded_to and not row_lengths(declared)[1] <= self.padded_to <= 2**24:
+            raise ValueError("padded_to must be from the longest of lengths= or vocab= to 2^24")
+        self.read: set[str] = set()  # The attributes of a request that the adapter has read.
+
+    def padded(self, table: NDArray[Any], key: str | None = None) -> NDArray[Any]:
+        """Rows of logits or probabilities get large padding, and any others get zeros."""
+        if not self.padded_to:
+            return table
+        widths = [(0, 0)] * (table.ndim - 1) + [(0, max(self.padded_to - table.shape[-1], 0))]
+        return np.pad(table, widths, constant_values=_AROUND[key] if key else 0)
 
     def shows_draws(self) -> bool:
         """Whether each call has one row and a NumPy generator, whose use can be looked into."""
@@ -35,6 +67,7 @@ class Tables:
     def __init__(self, form: Form, cases: Sequence[Case]) -> None:
         self.form = form
         self._originals: dict[str, Any] = {}
+        self.views: dict[str, tuple[Any, tuple[int, ...]]] = {}  # Where rows are in a buffer.
         self.cases = cases
         # A batch is mostly copies of a few cases.
         self.distinct = list({id(case): case for case in cases}.values())
@@ -54,8 +87,19 @@ class Tables:
         return np.array([places[id(case)] for case in self.cases], np.intp)
 
 
-def _setting(link: str) -> "cached_property[Any]":
-    return cached_property(lambda request: request._setting(link))
+class _Attribute(cached_property[Any]):
+    """Made when it is first read, which the form takes note of."""
+
+    def __get__(self, request: Any, owner: Any = None) -> Any:
+        if request is None:
+            return self
+        value = super().__get__(request, owner)
+        request._form.read.add(self.attrname)
+        return value
+
+
+def _setting(link: str) -> _Attribute:
+    return _Attribute(lambda request: request._setting(link))
 
 
 class Request:
@@ -93,60 +137,60 @@ class Request:
     presence_penalty = _setting("presence_penalty")
     frequency_penalty = _setting("frequency_penalty")
 
-    @cached_property
+    @_Attribute
     def logits(self) -> Any:
         """The row, or the rows of a batch."""
         return self._rows("logits", "input='logits', outside a loop")
 
-    @cached_property
+    @_Attribute
     def probs(self) -> Any:
         """In place of `logits`, for `input="probs"`."""
         return self._rows("probs", "input='probs'")
 
     @property
     def vocab(self) -> int:
-        """The length of a row; in a loop, of the longest."""
+        """The length of a row, without its padding; in a loop, of the longest."""
         return vocab_of(self.cases[0])
 
-    @cached_property
+    @_Attribute
     def logit_bias(self) -> Any:
         """A dictionary from token ID to bias."""
         return self._each(_biases)
 
-    @cached_property
+    @_Attribute
     def prompt_tokens(self) -> Any:
         """A list of token IDs."""
         return self._each(lambda case: list(case.get("prompt_tokens", ())))
 
-    @cached_property
+    @_Attribute
     def output_tokens(self) -> Any:
         """A list of token IDs."""
         return self._each(lambda case: list(case.get("output_tokens", ())))
 
-    @cached_property
+    @_Attribute
     def bias(self) -> Any:
         """`logit_bias` as an array to add to the logits."""
         return self._dense("bias", lambda case: _biases(case).items(), self._real)
 
-    @cached_property
+    @_Attribute
     def prompt_counts(self) -> Any:
         """How often each token is in the prompt, in the shape of the logits."""
         return self._counts("prompt_tokens")
 
-    @cached_property
+    @_Attribute
     def output_counts(self) -> Any:
         """How often each token is in the output, in the shape of the logits."""
         return self._counts("output_tokens")
 
-    @cached_property
+    @_Attribute
     def seed(self) -> Any:
-        """An integer below 2^31, or an array of them if each row of a batch has its own."""
+        """An integer below 2^31, or an array with one for each row. -1 stands for no seed."""
         seeds = self._given_seeds()
         return seeds if isinstance(seeds, int) else self._make(np.array(seeds), "int64")
 
-    @cached_property
+    @_Attribute
     def generator(self) -> Any:
-        """A generator made from each seed, in a list for a batch. For JAX and MLX, keys."""
+        """A generator for each seed, or None, in a list for a batch. For JAX and MLX, keys."""
         seeds, arrays = self._given_seeds(), self._form.arrays
         return arrays.generator(seeds) if isinstance(seeds, int) else arrays.generators(seeds)
 
@@ -155,7 +199,7 @@ class Request:
         """`generator`, by the name that it has in JAX and MLX."""
         return self.generator
 
-    @cached_property
+    @_Attribute
     def draw(self) -> Any:
         """A number in [0, 1) for each token that is due."""
         if self._draws is None:
@@ -163,13 +207,14 @@ class Request:
         draws = np.array(self._draws if self._form.batched else self._draws[0], dtype=np.float64)
         return self._watch(self._make(draws, self._real)) if draws.ndim else float(draws)
 
-    @cached_property
+    @_Attribute
     def step_logits(self) -> Any:
         """For a loop, a list with the row of each step."""
         rows = self._needs("step_logits", "style='loop'")
+        rows = [self._form.padded(row, "logits") for row in rows]
         return self._watch([self._watch(self._make(row, self._dtype)) for row in rows], len)
 
-    @cached_property
+    @_Attribute
     def _steps(self) -> Any:
         """`step_logits` as one array, if its rows have one length."""
         rows = self.cases[0]["step_logits"]
@@ -177,11 +222,11 @@ class Request:
             return self.step_logits
         return self._watch(self._make(np.array(rows), self._dtype))
 
-    @property
+    @_Attribute
     def eos_token_id(self) -> int:
         return int(self._needs("eos_token_id", "style='loop'"))
 
-    @property
+    @_Attribute
     def max_new_tokens(self) -> int:
         return int(self._needs("max_new_tokens", "style='loop'"))
 
@@ -216,18 +261,35 @@ class Request:
     def _each(self, read: Callable[[Case], Any]) -> Any:
         return [read(case) for case in self.cases] if self._form.batched else read(self.cases[0])
 
-    def _table(self, name: str, of_distinct: Callable[[list[Case]], Any], dtype: str) -> Any:
+    def _table(
+        self,
+        name: str,
+        of_distinct: Callable[[list[Case]], Any],
+        dtype: str,
+        arrange: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray,
+    ) -> Any:
         """An array with an entry for each row, or outside a batch that one entry."""
 
         def build() -> Any:
             table = self._tables.for_each_row(of_distinct(self._tables.distinct))
-            return self._make(table if self._form.batched else table[0], dtype)
+            return self._make(arrange(table if self._form.batched else table[0]), dtype)
 
         return self._tables.copy(name, build)
 
     def _rows(self, key: str, declaration: str) -> Any:
         self._needs(key, declaration)
-        return self._watch(self._table(key, lambda cases: [c[key] for c in cases], self._dtype))
+        layout, views = self.cases[0].get("layout"), self._tables.views
+
+        def embed(table: NDArray[Any]) -> NDArray[Any]:
+            table = self._form.padded(table, key)
+            buffer, part = embedded(table, layout, key)
+            views[key] = part, table.shape
+            return buffer
+
+        buffer = self._table(key, lambda cases: [case[key] for case in cases], self._dtype, embed)
+        part, shape = views[key]
+        # The whole buffer is watched, since a write beside the row is a mutation too.
+        return self._watch(buffer)[..., part].reshape(shape) if part else self._watch(buffer)
 
     def _setting(self, link: str) -> Any:
         def value(case: Case) -> Any:
@@ -253,7 +315,7 @@ class Request:
                         row[token] = value
             return table
 
-        return self._table(name, filled, dtype)
+        return self._table(name, filled, dtype, self._form.padded)
 
 
 def _biases(case: Case) -> dict[int, float]:

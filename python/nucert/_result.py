@@ -40,19 +40,21 @@ class Mistake:
 
 
 class Result:
-    """True only if the sampler was certified. Printing it gives the whole report."""
+    """True only if the sampler was certified. Printing it gives the verdict."""
 
     def __init__(
-        self, report: dict[str, Any], text: str, name: str, options: Mapping[str, Any]
+        self, report: dict[str, Any], text: str, arguments: str, unrun_lines: dict[str, list[int]]
     ) -> None:
         self._report = report
         self._failures = {
-            entry["id"]: _failure(entry, name, options)
+            entry["id"]: _failure(entry, arguments)
             for entry in report["properties"]
             if entry["status"] == "failed"
         }
-        tests = "\n\n".join(failure.regression_test for failure in self._failures.values())
-        self._text = text.rstrip() + (f"\n\nRegression tests to paste:\n\n{tests}" if tests else "")
+        self._text = text.rstrip()
+        self.unrun_lines = unrun_lines
+        """By file, the lines of the functions that were called which no case was seen to run."""
+        self._is_shown_elsewhere = False  # By the pytest plugin.
         self._examined = False
 
     @property
@@ -91,7 +93,7 @@ class Result:
         return found
 
     def check(self) -> None:
-        """Raise AssertionError, with the whole report, unless it was certified."""
+        """Raise AssertionError, with the verdict, unless it was certified."""
         __tracebackhide__ = True
         if not self.certified:
             raise AssertionError(f"{self.verdict}: {', '.join(self._failures)}\n{self}")
@@ -103,7 +105,8 @@ class Result:
         self._examined = True
         return self._text
 
-    __repr__ = __str__
+    def __repr__(self) -> str:
+        return f"<nucert: {self.verdict}>" if self._is_shown_elsewhere else str(self)
 
     def __del__(self) -> None:
         # A test that forgot its assert would otherwise pass in silence.
@@ -121,7 +124,15 @@ def _source(value: Any) -> str:
     return f"float('{value}')" if value in (math.inf, -math.inf) else repr(value)
 
 
-def _failure(entry: dict[str, Any], name: str, options: Mapping[str, Any]) -> Failure:
+def arguments_of(function: object, options: Mapping[str, Any]) -> str:
+    """The arguments of a call of `replay`, but for the cases."""
+    name = getattr(function, "__name__", "")
+    usable = name.isidentifier() and not keyword.iskeyword(name)
+    named = [f"{key}={_source(value)}" for key, value in options.items()]
+    return ", ".join([name if usable else "sampler", *named])
+
+
+def _failure(entry: dict[str, Any], arguments: str) -> Failure:
     cases = entry["counterexample"]
     source = dumps(cases)
     if len(source) <= _LONGEST_PASTED_CASES:  # Laying out thousands of cases would take seconds.
@@ -131,13 +142,11 @@ def _failure(entry: dict[str, Any], name: str, options: Mapping[str, Any]) -> Fa
         path = Path(tempfile.mkdtemp(prefix="nucert-"), entry["id"] + ".jsonl")
         path.write_text("".join(dumps(case) + "\n" for case in cases))
         source = f"{str(path)!r}  # Too long to paste: move this file beside the test."
-    usable = name.isidentifier() and not keyword.iskeyword(name)
-    arguments = [name if usable else "sampler", "cases"]
-    arguments += [f"{key}={_source(value)}" for key, value in options.items()]
+    name, comma, options = arguments.partition(",")
     test = (
         f"def test_{entry['id'].replace('-', '_')}():\n"
         f"    cases = {source}\n"
-        f"    assert nucert.replay({', '.join(arguments)})"
+        f"    assert nucert.replay({name}, cases{comma}{options})"
     )
     details = entry["failure"]
     return Failure(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ._arrays import dtype_of, to_numpy
 from ._declarations import listed
-from ._protocol import Malformed, Reply, encode_row
+from ._protocol import Malformed, Reply, encode_row, is_spoiled
 from ._request import Request
 
 _ROWS = ("logits", "probs", "weights")
@@ -140,7 +140,7 @@ class Returns:
             logprobs = _table(to_numpy(parts["logprob"]), "logprobs", rows, tokens.shape[1])
             call.logprobs = logprobs.tolist()
         if "row_logprobs" in parts:
-            table = _table(to_numpy(parts["row_logprobs"]), "row_logprobs", rows, vocab)
+            table = _rows(parts["row_logprobs"], "row_logprobs", request)[:, :vocab]
             places = tokens.clip(0, vocab - 1)
             call.logprobs = call.logprobs or np.take_along_axis(table, places, axis=1).tolist()
             call.tables["row_logprobs"] = table
@@ -151,10 +151,12 @@ class Returns:
             lists = _for_each_row(parts["ids"], rows, "IDs")
             call.kept = [np.sort(_integers(ids), axis=None) for ids in lists]
         for kind in parts.keys() & {"mask", *_ROWS}:
-            table = _table(to_numpy(parts[kind]), kind, rows, vocab)
-            call.kept = _kept(kind, table)
+            table = _rows(parts[kind], kind, request)
+            call.kept = _kept(kind, table, request)
+            if any(kept.size and kept[-1] >= vocab for kept in call.kept):
+                raise ValueError(f"it keeps some of the padding that follows its {vocab} tokens")
             if kind != "mask":
-                call.tables[kind], call.dtype = table, dtype_of(parts[kind])
+                call.tables[kind], call.dtype = table[:, :vocab], dtype_of(parts[kind])
         return call
 
 
@@ -174,9 +176,19 @@ def _pairs(value: Any) -> NDArray[Any]:
     return pairs.reshape(-1, 2)
 
 
-def _kept(kind: str, table: NDArray[Any]) -> list[NDArray[Any]]:
-    if np.isnan(table).any():
-        raise ValueError(f"the adapter returned NaN among its {kind}")
+def _rows(value: Any, what: str, request: Request) -> NDArray[Any]:
+    """A sampler that is given padding may return its rows with or without it."""
+    array, padded = to_numpy(value), request._form.padded_to
+    length = padded if padded and array.shape[-1:] == (padded,) else request.vocab
+    return _table(array, what, len(request.cases), length)
+
+
+def _kept(kind: str, table: NDArray[Any], request: Request) -> list[NDArray[Any]]:
+    for row in np.flatnonzero(np.isnan(table).any(axis=1)):
+        if len(table) == 1 or not is_spoiled(request.cases[row]):
+            raise ValueError(f"the adapter returned NaN among its {kind}")
+        table[row] = np.arange(table.shape[1]) < request.vocab  # Only the other rows are judged.
+        table[row, request.vocab :] = -np.inf if kind == "logits" else 0
     return [np.flatnonzero(row) for row in (table > -np.inf if kind == "logits" else table)]
 
 

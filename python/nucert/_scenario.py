@@ -75,4 +75,16 @@ def request_at(scenario: Case, index: int, form: Form) -> ScenarioRequest:
     known["logit_bias"] = {token: float(bias) for token, bias in given.get("logit_bias", ())}
     off = len(scenario["rows"][0]) if form.top_k_off == "length" else form.top_k_off
     known["top_k"] = given.get("top_k") or off
-    return ScenarioRequest(index, **known)
+    request = ScenarioRequest(index, **known)
+    if scenario.get("notes_reads"):
+        request.__class__ = _noting_reads(form.read)
+    return request
+
+
+def _noting_reads(read: set[str]) -> type[ScenarioRequest]:
+    class Noting(ScenarioRequest):
+        def __getattribute__(self, name: str) -> Any:
+            read.add(name)
+            return super().__getattribute__(name)
+
+    return Noting

@@ -3,19 +3,21 @@
 import json
 import zlib
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ._arrays import seed_globals, to_numpy
-from ._declarations import Declarations, describe, title
+from ._declarations import Declarations, describe, listed, row_lengths, title
 from ._protocol import Case, Malformed, Reply, read_case
 from ._request import Form
 from ._scenario import TableModel, request_at
 from ._subject import refusal_for
+from ._survey import with_links_read
 
 STYLES = ("scenario", "generate")
-_OF_SAMPLERS = ("returns", "randomness", "draws", "batched", "batch_sizes", "input", "scan")
+_OF_SAMPLERS = "returns randomness draws batched batch_sizes input scan layouts padded_to watch"
 # A prefill of one token in each step passes the longest generated prompt well within this.
 _MOST_IDLE_STEPS = 5000
 # A request that is this far past its limit has shown its fault, and is waited for no longer.
@@ -26,22 +28,33 @@ _STEPS_IN_FLIGHT = 4
 
 class ScenarioSubject:
     def __init__(self, function: Callable[..., Any], declared: Declarations) -> None:
-        for key in declared.keys() & _OF_SAMPLERS:
+        for key in declared.keys() & _OF_SAMPLERS.split():
             raise ValueError(f"{key} is for a sampler, and not for style={declared['style']!r}")
         self._function, self._form = function, Form(declared)
         self._is_loop = declared["style"] == "generate"
-        self._description = describe(
-            declared, name=title(function, declared), ops=["scenario"], dtype=self._form.dtypes
-        )
-        features = self._description["features"]
-        can_preempt = not self._is_loop and hasattr(self._trial_engine(), "preempt")
-        if "preemption" in features and not can_preempt:
+        self._declared = declared
+        self._can_preempt = not self._is_loop and hasattr(self._trial_engine(), "preempt")
+        if "preemption" in declared.get("features", ()) and not self._can_preempt:
             raise ValueError("the feature preemption needs an engine with a method preempt")
-        features += ["preemption"] * (can_preempt and "preemption" not in features)
+
+    @cached_property
+    def _description(self) -> Reply:
+        declared = with_links_read(self._declared, self._form, self._try)
+        name = title(self._function, declared)
+        description = describe(declared, name=name, ops=["scenario"], dtype=self._form.dtypes)
+        features = description["features"]
+        features += ["preemption"] * (self._can_preempt and "preemption" not in features)
+        return description
+
+    def _try(self, case: Case) -> None:
+        request = case | {"prompt_tokens": [0, 1 % len(case["logits"])], "max_new_tokens": 3}
+        scenario = {"op": "scenario", "rows": [case["logits"]], "dtype": case["dtype"]}
+        scenario |= {"requests": [request], "script": [{"add": 0}], "logprobs": "raw"}
+        self._answer(scenario | {"notes_reads": True})
 
     def _trial_engine(self) -> object:
-        least, most = self._description["vocab"]
-        length = self._description.get("lengths", [min(max(least, 4), most)])[0]
+        least, most = row_lengths(self._declared)
+        length = listed(self._declared.get("lengths", [min(max(least, 4), most)]))[0]
         scenario = {"rows": [np.zeros(length)], "dtype": self._form.dtypes[0]}
         engine = self._function(TableModel(self._form, scenario))
         for method in ("add", "step", "remove"):

@@ -92,13 +92,13 @@ class ThinAdapter:
         self.python_rng = python_rng  # Its generator is a random.Random.
         self.in_place = False  # It returns nothing, and masks its argument.
         self.filler = -np.inf  # What it masks logits with: -1e9, perhaps.
-        self._row = "_steps" if signature.is_loop else input
+        self.row = "_steps" if signature.is_loop else input
         self._generator: object = None
 
     def __call__(self, request: Request) -> Any:
         positional, named = [], {}
         for role, parameter in self.signature.parameters.items():
-            value = getattr(request, self._row if role == "row" else role)
+            value = getattr(request, self.row if role == "row" else role)
             if role == "generator" and self.python_rng:
                 if value is not self._generator:  # Ours lasts as long as the request's does.
                     self._generator, self._rng = value, random.Random(request.seed)
@@ -110,7 +110,7 @@ class ThinAdapter:
                 named[parameter.name] = value
         result = self.signature.function(*positional, **named)
         result = list(result) if isinstance(result, Iterator) else result
-        result = getattr(request, self._row) if self.in_place else result
+        result = getattr(request, self.row) if self.in_place else result
         return result if self.filler == -np.inf else self._masked(result, request)
 
     def _masked(self, logits: Any, request: Request) -> Any:

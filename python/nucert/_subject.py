@@ -3,8 +3,10 @@
 import json
 import math
 import traceback
+import zlib
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from contextlib import nullcontext, suppress
+from functools import cache, cached_property, partial
 from itertools import cycle, groupby, islice
 from typing import Any
 
@@ -12,11 +14,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import check_device, seed_globals
-from ._declarations import Declarations, describe, listed, one_of, title
+from ._declarations import Declarations, describe, listed, one_of, row_lengths, title
 from ._generators import ScriptedGenerator, draws_used
-from ._protocol import OFF, Case, Crash, Malformed, Reply, Unsupported, read_case, vocab_of
-from ._request import Form, Request, Tables
+from ._lines import Lines
+from ._protocol import (
+    OFF,
+    Case,
+    Crash,
+    Malformed,
+    Reply,
+    Unsupported,
+    is_spoiled,
+    read_case,
+    vocab_of,
+)
+from ._request import LAYOUTS, Form, Request, Tables
 from ._returns import Answer, Returned, Returns
+from ._survey import easy_case, with_links_read
+from ._watch import Unwatchable, Watcher
 
 # A function gives a case's later tokens from copies of its row, so many at a call.
 _MOST_ROWS = 256
@@ -27,6 +42,9 @@ _MOST_TOKENS_WITHOUT_COPIES = 64
 _LONE_CASES_FOR_EACH_WITHOUT_COPIES = 16
 # Decoys take the first and the last slot, whose tokens only the cases without decoys can show.
 _CASES_FOR_EACH_WITHOUT_DECOYS = 3
+_DECOYS_FOR_EACH_OF_NAN = 5
+# Tracing slows a call. The first has the rows as they were sent, and the second has copies.
+_TRACED_CALLS = 2
 
 
 class Subject:
@@ -43,13 +61,20 @@ class Subject:
         self._draws = listed(declared.get("draws", []))
         self._sizes = sorted(declared.get("batch_sizes", []))
         self._check(declared)
-        self._description = describe(
-            declared, name=title(adapter, declared), ops=self._ops(), dtype=self._form.dtypes
-        )
+        self._declared = declared
+        row_lengths(declared)
         for dtype in self._form.dtypes:  # One that its arrays lack is a mistake in the options.
             self._form.arrays.make(np.zeros(1), dtype)
 
+        self.lines = Lines()
+        self._watcher: Watcher | None = None
+        self._takes_nan = False  # Whether a batch with a row of NaN is answered.
+        # A device may refuse by an assert that ends the process, which must not be provoked.
+        self._spares_device = str(declared.get("device", "cpu")) != "cpu"
+        self._spares_device &= "validation" not in declared.get("features", ())
+
         # These last for one case.
+        self._requests: list[Request] = []  # The first few.
         self._generator: Any = None
         self._changed_input = False
         self._own_batch = ""  # The first batch in which it put the row, for a finding to show.
@@ -64,6 +89,8 @@ class Subject:
             raise ValueError(f"style={self._style!r} needs an adapter that returns a token")
         if self._sizes and not batched:
             raise ValueError("batch_sizes needs batched=True or batched='per-row'")
+        if declared.get("layouts") and not arrays.has_views:
+            raise ValueError("layouts needs arrays='numpy' or arrays='torch'")
         if self._returns.has_logprob != ("logprobs" in declared) and "like" not in declared:
             raise ValueError(
                 "logprobs says where log-probabilities are taken, such as 'raw' or 'final', and "
@@ -81,11 +108,44 @@ class Subject:
                 "randomness='generator' and a NumPy generator"
             )
 
+    @cached_property
+    def _description(self) -> Reply:
+        """The calls that it takes wait for the engine, which breaks off one that hangs."""
+        declared = with_links_read(self._declared, self._form, lambda case: self._try([case]))
+        easy = easy_case(declared, self._form, set())
+        if "layouts" not in declared and self._form.arrays.has_views and self._style != "loop":
+            # One that it refuses outright can give no wrong answer.
+            rows = 2 if self._form.batched else 1
+            taken = [name for name in LAYOUTS if self._answers([easy | {"layout": name}] * rows)]
+            declared = declared | {"layouts": taken}
+        if self._shares_a_seed and self._form.batched and not self._spares_device:
+            self._takes_nan = self._answers([easy, _with_nan(easy), easy])
+        shows_only_tokens = self._ops() in (["sample_seeded"], ["sample_seeded", "batch"])
+        if shows_only_tokens and declared.get("watch", True) and self._sizes[:1] in ([], [1]):
+            with suppress(Exception), np.errstate(all="ignore"):
+                self._watcher = Watcher(partial(self._token_for, easy))
+        found = {"name": title(self._adapter, declared), "ops": self._ops()}
+        found |= {"watched": True} if self._watcher else {}
+        return describe(declared, dtype=self._form.dtypes, **found)
+
+    def _try(self, cases: list[Case]) -> None:
+        self._requests = []
+        op = "sample_seeded" if self._returns.has_token else "nucleus"
+        with np.errstate(all="ignore"):
+            self._answer_rows([case | {"op": op} for case in cases])
+
+    def _answers(self, cases: list[Case]) -> bool:
+        try:
+            self._try(cases)
+        except Exception as error:
+            return isinstance(error, Malformed)
+        return True
+
     def _ops(self) -> list[str]:
         seeded = "" if self._randomness == "draw" else "_seeded"
         if self._style == "loop":
             return ["generate" + seeded]
-        ops = ["nucleus"] * self._returns.has_kept_set
+        ops = ["nucleus"] * (self._returns.has_kept_set or self._watcher is not None)
         ops += ["sample" + seeded] * self._returns.has_token
         ops += ["sample"] * ("chosen" in self._draws)
         # The rows of a seeded batch each have a seed, which one generator cannot honour.
@@ -98,13 +158,26 @@ class Subject:
     def answer_line(self, line: bytes) -> bytes:
         """Raises Crash if this process can answer no more."""
         case = read_case(line)
-        reply = self._description if case["op"] == "describe" else self._answer(case)
+        description = self._description
+        reply = description if case["op"] == "describe" else self._answer(case)
         return json.dumps(reply).encode() + b"\n"
 
+    def requests_for(self, cases: Sequence[Case]) -> Iterator[Request]:
+        """For each case, one request of each size of batch in which it is put to the adapter."""
+        for case in cases:
+            is_watched = case["op"] == "nucleus" and not self._returns.has_kept_set
+            self._answer(case | {"op": "sample_seeded", "count": 1} if is_watched else case)
+            for request in {len(one.cases): one for one in reversed(self._requests)}.values():
+                yield Request(
+                    request._tables, seeds=request._seeds, draws=request._draws, count=request.count
+                )
+
     def _answer(self, case: Case) -> Reply:
-        self._changed_input, self._own_batch = False, ""
+        self._changed_input, self._own_batch, self._requests = False, "", []
         try:
             if case["op"] == "batch":
+                if self._spares_device and any(map(is_spoiled, case["requests"])):
+                    return {"error": "a row that is invalid is not sent to a device"}
                 calls = groupby(case["requests"], self._shared_by_a_call)
                 reply: Reply = {"replies": [r for _, rows in calls for r in self._attempt([*rows])]}
             else:
@@ -122,6 +195,8 @@ class Subject:
         try:
             # Warnings of overflow are the sampler's own affair, and would come by the thousand.
             with np.errstate(all="ignore"):
+                if cases[0]["op"] == "nucleus" and not self._returns.has_kept_set:
+                    return [self._watched(case) for case in cases]
                 return self._answer_rows(cases)
         except Exception as error:
             refusal = refusal_for(error, self._form)
@@ -136,17 +211,35 @@ class Subject:
         together = iter(self._attempt([cases[at] for at in rest]) if rest else [])
         return [next(together) if at in rest else reply for at, reply in enumerate(alone)]
 
+    def _token_for(self, case: Case, seed: int) -> int:
+        (reply,) = self._answer_rows([case | {"op": "sample_seeded", "seed": seed, "count": 1}])
+        return int(reply["tokens"][0])
+
+    def _watched(self, case: Case) -> Reply:
+        call, row = partial(self._token_for, case), case.get("logits", case.get("probs"))
+        try:
+            if not self._watcher:
+                raise Unwatchable("it is not a kind that nucert knows")
+            mark = zlib.crc32(np.append(row, case.get("top_p", 1.0)).tobytes())
+            temperature = float(case.get("temperature", 1.0))
+            return {"watched": self._watcher.reply(call, len(row), temperature, mark)}
+        except Exception as error:
+            if not isinstance(error, Unwatchable):
+                call(0)  # Only what it raises when it is left alone is a refusal.
+            return {"unsupported": f"its draw could not be watched: {error!s:.200}"}
+
     def _answer_rows(self, cases: Sequence[Case]) -> list[Reply]:
         most = self._sizes[-1] if self._sizes else len(cases)
         if len(cases) > most:
             return self._answer_rows(cases[:most]) + self._answer_rows(cases[most:])
         first, seed = cases[0], cases[0].get("seed", 0)
-        if self._randomness == "global":
-            seed_globals(seed)
+        seeds = [_seed_of(case) for case in cases]
+        if self._randomness == "global" or min(seeds) < 0:
+            seed_globals(max(*seeds, 0))
         if self._randomness == "generator":
             self._generator = self._form.arrays.generator(seed)
         count = first.get("count", len(_draws(first)))
-        unstable = "unstable-ties" in self._description.get("departures", [])
+        unstable = "unstable-ties" in self._declared.get("departures", [])
         answers = [Answer(unstable, first=_mark(first) % 2 == 0) for _ in cases]
         if self._style == "loop":
             request = self._request(Tables(self._form, cases), [seed], [first.get("random_values")])
@@ -166,8 +259,9 @@ class Subject:
         """Each token has a seed of its own, so it cannot matter which call it comes from."""
         # Two cases' seeds differ in the same bits throughout, so a sampler that ignores those
         # bits repeats all its tokens.
-        own_seeds = np.array([case.get("seed", 0) for case in cases])
-        seeds = (_seed_flips(count.bit_length())[:count, None] ^ own_seeds).ravel().tolist()
+        own_seeds = np.array([_seed_of(case) for case in cases])
+        flipped = _seed_flips(count.bit_length())[:count, None] ^ own_seeds
+        seeds = np.where(own_seeds < 0, -1, flipped).ravel().tolist()
         draws = np.array([_draws(case) for case in cases], np.float64).T.ravel().tolist()
         shape = None
         for start, stop, decoys in self._calls(cases, count):
@@ -206,17 +300,19 @@ class Subject:
         # A bias that bans the only tokens which the other row leaves would be an error.
         decoy = {key: value for key, value in case.items() if key != "logit_bias"}
         if self._form.batched == "per-row":
-            ranges = self._description.get("ranges", {})
+            ranges = self._declared.get("ranges", {})
             decoy |= {link: off for link, off in OFF.items() if link not in ranges}
             least, most = ranges.get("top_p", (0.5, 1))
             decoy["top_p"] = least if case["top_p"] == most else most
         key = "probs" if "probs" in case else "logits"
-        return [decoy | {key: row} for row in (case[key][::-1], np.roll(case[key], 1))]
+        first, last = (decoy | {key: row} for row in (case[key][::-1], np.roll(case[key], 1)))
+        is_nan = self._takes_nan and _mark(case) % _DECOYS_FOR_EACH_OF_NAN == 0
+        return [_with_nan(first) if is_nan else first, last]
 
     def _start_once(self, cases: Sequence[Case], count: int, answers: list[Answer]) -> None:
         """The sampler is seeded once for all its tokens, and advances its generator itself."""
         rows = self._padded(list(cases))
-        seeds = [case.get("seed", 0) for case in rows]
+        seeds = [_seed_of(case) for case in rows]
         made = count
         if self._style == "many" and self._form.arrays.name == "jax":
             # JAX compiles for each count, so it is given few, and the spare tokens are dropped.
@@ -229,7 +325,8 @@ class Subject:
                 answer.add(given, [at])
                 del answer.tokens[count:], answer.logprobs[count:]
             return
-        first, sampler = request, self._adapter(request)
+        with self.lines.traced():
+            first, sampler = request, self._adapter(request)
         for step in range(count):
             request = request._for_step(step, first._draws and [row[step] for row in draws])
             given = self._call(sampler, request, 1)
@@ -245,7 +342,8 @@ class Subject:
     def _request(self, rows: Tables, seeds: list[int], draws: list[Any], count: int = 1) -> Request:
         """A request with whichever of the seeds and the draws the adapter takes."""
         if len(rows.cases) > 1 and not self._own_batch:
-            others = "" if len(rows.distinct) == 1 else ", between it reversed and it rotated"
+            first = "a row of NaN" if is_spoiled(rows.cases[0]) else "it reversed"
+            others = "" if len(rows.distinct) == 1 else f", between {first} and it rotated"
             self._own_batch = f"{len(rows.cases)} rows: copies of it{others}"
         if not self._returns.has_token:
             return Request(rows)
@@ -259,9 +357,12 @@ class Subject:
         return request
 
     def _call(self, function: Callable[..., Any], request: Request, count: int | None) -> Returned:
+        is_early = len(self._requests) < _TRACED_CALLS
+        self._requests += [request] * is_early
         try:
-            result = function(request)
-            result = list(result) if isinstance(result, Iterator) else result
+            with self.lines.traced() if is_early else nullcontext():
+                result = function(request)
+                result = list(result) if isinstance(result, Iterator) else result
             return self._returns.read(result, request, count)
         finally:
             self._changed_input |= request._was_changed()
@@ -284,6 +385,16 @@ def refusal_for(error: Exception, form: Form) -> Reply:
 def _seed_flips(bits: int) -> NDArray[np.int64]:
     """What each of the first 2^bits tokens flips in its case's seed. The first flips nothing."""
     return np.append(0, np.random.default_rng(0).integers(2**31, size=2**bits))
+
+
+def _seed_of(case: Case) -> int:
+    """A row of a seeded batch may lack one, and then has -1."""
+    return int(case.get("seed", -1 if case["op"] == "sample_seeded" else 0))
+
+
+def _with_nan(case: Case) -> Case:
+    key = "probs" if "probs" in case else "logits"
+    return case | {key: np.full_like(case[key], np.nan)}
 
 
 def _mark(case: Case) -> int:

@@ -145,6 +145,9 @@ typedef struct nucert_request_v2 {
   size_t steps;
   int64_t eos_token_id;
   int64_t max_new_tokens;
+
+  int32_t
+      unseeded; /* Non-zero for a row of a batch that has no seed: see the feature `unseeded`. */
 } nucert_request_v2;
 
 /* The row that a filter leaves: final probabilities, those times a positive factor, or logits whose

@@ -111,6 +111,7 @@ struct Function {
   bool float_arithmetic;
   bool in_place;
   std::function<Answer(const Call&)> answer;
+  bool returns_row = false;
 };
 
 bool register_function(const char* suite, const char* file, int line, const Function& function,
@@ -233,13 +234,18 @@ Function describe(const std::function<Result(Row, Rest...)>& function) {
                 "the function must have one of the shapes at the top of nucert/gtest.h");
   using Last = std::remove_cvref_t<std::tuple_element_t<sizeof...(Rest), std::tuple<Row, Rest...>>>;
   constexpr bool kFloatRows = std::is_same_v<decltype(scalar_in<Row>()), float>;
+  constexpr bool kReturnsIds = requires {
+    requires std::is_integral_v<typename std::remove_cvref_t<Result>::value_type>;
+  };
   return {kParameters == 2                 ? "nucleus"
           : kParameters == 5               ? "generate"
           : std::is_floating_point_v<Last> ? "sample"
                                            : "sample_seeded",
-          kFloatRows, (kFloatRows || ... || std::is_same_v<decltype(scalar_in<Rest>()), float>),
+          kFloatRows,
+          (kFloatRows || ... || std::is_same_v<decltype(scalar_in<Rest>()), float>),
           std::is_void_v<Result>,
-          [function](const Call& call) { return answer_with(function, call); }};
+          [function](const Call& call) { return answer_with(function, call); },
+          kParameters == 2 && !kReturnsIds};
 }
 
 // The tables are exact in float, and the engine is allowed float's rounding.
