@@ -111,7 +111,7 @@ def judge(tmp_path):
 
     def judge(*words, name="report.json"):
         path = tmp_path / name
-        result = run(*words, "--json", path)
+        result = run(words[0], "--verbose", *words[1:], "--json", path)
         assert path.exists(), result.stderr
         report = json.loads(path.read_text())
         validate_report(report)

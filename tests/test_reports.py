@@ -1,5 +1,6 @@
 """Verdicts, shards, replays and the forms of the report."""
 
+import html
 import json
 import re
 import shutil
@@ -206,10 +207,33 @@ def in_chromium(page, *flags):
 
 
 # Ubuntu has Chromium only as a snap, so `make test` does not install it.
-@pytest.mark.skipif(
+needs_a_browser = pytest.mark.skipif(
     not (shutil.which("chromium") and shutil.which("pdftotext")),
     reason="needs `tools/dependencies.sh browser`",
 )
+
+
+@needs_a_browser
+@pytest.mark.parametrize(
+    "fault", ["drops-crossing-token/nucleus/f32", "engine-slot-keeps-counts/all/f32"]
+)
+def test_the_page_fits_a_phone(certify, tmp_path, fault):
+    page, phone = tmp_path / "report.html", tmp_path / "phone.html"
+    certify("--cmd", catalogue(fault), "--effort", "smoke", "--html", page)
+    # A window cannot be as narrow as a phone, but a frame can.
+    measure = (
+        "const page = this.contentDocument;"
+        "for (const part of page.querySelectorAll('details')) part.open = true;"
+        "document.title = page.documentElement.scrollWidth + ' ' + page.body.innerText.length"
+    )
+    source = html.escape(page.read_text())
+    phone.write_text(f'<iframe width=360 height=740 onload="{measure}" srcdoc="{source}"></iframe>')
+    width, letters = re.search(r"<title>(\d+) (\d+)", in_chromium(phone, "--dump-dom")).groups()
+    assert int(width) <= 360
+    assert int(letters) > 1000
+
+
+@needs_a_browser
 def test_the_page_in_light_dark_and_print(certify, tmp_path):
     page, picture, printed = tmp_path / "report.html", tmp_path / "page.png", tmp_path / "page.pdf"
     outcome = certify(*DROPS, "--effort", "smoke", "--html", page)
@@ -269,17 +293,19 @@ def test_bad_usage_says_what_is_wrong(words, message, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "command", ["certify", "replay", "merge", "fuzz", "sample", "explain", "serve"]
+    "command", ["certify", "replay", "merge", "fuzz", "sample", "explain", "serve", "list"]
 )
 def test_help_has_an_example(command):
     assert f"nucert {command}" in run(command, "--help").stdout.split("Example:")[1]
 
 
-def test_the_docs_list_every_mistake():
+def test_every_id_is_listed_with_its_meaning():
     ids = re.findall(r"[a-z-]+", run("certify", "--waive", "?????").stderr.partition(" are ")[2])
-    pages = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("mistakes", "properties"))
+    lines = (run("list", "properties").stdout + run("list", "mistakes").stdout).splitlines()
     assert "hidden-top-k" in ids
-    assert [name for name in ids if f"`{name}`" not in pages] == []
+    assert {line.split()[0] for line in lines if line.endswith(".")} == set(ids)
+    assert "strict-threshold  " in run("list", "departures").stdout
+    assert re.search(r"^llama.cpp history .*\"window\":64", run("list", "engines").stdout, re.M)
 
 
 def test_corpus_fits_the_case_schema_and_the_schema_can_refuse():

@@ -1,6 +1,6 @@
 nucert_program(nucert
-  SOURCES explain.cpp findings_folder.cpp flag_values.cpp fuzz.cpp judging.cpp main.cpp outputs.cpp publish.cpp
-    sample.cpp step_flags.cpp step_input.cpp
+  SOURCES explain.cpp findings_folder.cpp flag_values.cpp fuzz.cpp judging.cpp list.cpp
+    main.cpp outputs.cpp publish.cpp sample.cpp step_flags.cpp step_input.cpp
   LINK nucert::campaign nucert::plugin_subject nucert::production_subject nucert::server
     CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
 target_compile_definitions(nucert PRIVATE NUCERT_VERSION="${nucert_VERSION}")

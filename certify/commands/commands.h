@@ -66,6 +66,7 @@ int certify_command(const JudgeFlags& judge, const CertifyFlags& flags);
 int replay_command(const JudgeFlags& judge, const std::vector<std::string>& files);
 int hosted_fuzz_command(const JudgeFlags& flags);
 int merge_command(const OutputFlags& output, const std::vector<std::string>& files);
+int list_command(const std::string& what);
 int serve_command(bool reference, const std::optional<std::string>& plugin);
 int fuzz_command(const FuzzFlags& flags);
 int sample_command(const StepFlags& flags);

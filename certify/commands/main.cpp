@@ -300,6 +300,13 @@ int run(int argc, char** argv) {
     judge.subject.plugin = text;
   })->excludes(reference_flag);
 
+  CLI::App& list =
+      subcommand(app, "list", "Say what each ID and name means", "nucert list mistakes");
+  std::string listed;
+  list.add_option("WHAT", listed)
+      ->required()
+      ->check(CLI::IsMember({"properties", "mistakes", "departures", "engines"}));
+
   if (argc > 1 && argv[1][0] != '-') {
     std::vector<std::string_view> names;
     for (const CLI::App* command : std::as_const(app).get_subcommands({})) {
@@ -326,6 +333,7 @@ int run(int argc, char** argv) {
     if (merge) return merge_command(judge.output, files);
     if (fuzz) return fuzz_command(fuzz_flags);
     if (hosted) return hosted_fuzz_command(judge);
+    if (list) return list_command(listed);
     if (sample) return sample_command(step);
     if (explain) return explain_command(step, case_index, row_index);
     return serve_command(reference, judge.subject.plugin);

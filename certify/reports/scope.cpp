@@ -71,6 +71,7 @@ class Scope {
         left.emplace_back(name_of(feature));
     } else {
       unless(checked_.has(Property::kBatchInvariance), "batches");
+      unless(checked_.has(Property::kViews), "rows that are views");
       unless(sent.has(Feature::kUnseeded) || !subject_.batch_ops().has(Op::kSampleSeeded),
              "rows without a seed");
     }

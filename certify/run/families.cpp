@@ -91,9 +91,9 @@ bool runs(const Family& family, Property property, const Terms& terms) {
   return family.runs != nullptr ? family.runs(terms) : !ruled_out(property, terms);
 }
 
-// For a run that counts few tokens. A stream of 128 shows noise that is constant, or that ignores
+// For a run that counts few tokens. A stream of 64 shows noise that is constant, or that ignores
 // its seed. Each watched case says so much that a third of them are enough.
-constexpr std::uint32_t kMostTokensIfFew = 128;
+constexpr std::uint32_t kMostTokensIfFew = 64;
 constexpr std::uint64_t kStrideOfCounts = 8;
 constexpr std::uint64_t kStrideOfWatched = 3;
 
@@ -102,7 +102,9 @@ std::uint64_t size_of(const Family& family, Property property, const Terms& term
   if (family.size == Family::Size::kScenarios) return family.counts.at(level);
   if (family.size == Family::Size::kPerCell)
     return family.counts.at(level) * cells_for(terms).size();
-  if (counts_few_tokens(terms, effort) && effort == Effort::kQuick) {
+  // Greedy decoding has no draw to watch.
+  if (counts_few_tokens(terms, effort) && effort == Effort::kQuick &&
+      property != Property::kGreedy) {
     const std::uint64_t stride =
         info(property).least_draws > 0 ? kStrideOfCounts : kStrideOfWatched;
     return (family.counts.at(level) + stride - 1) / stride;

@@ -7,6 +7,7 @@
 #include "harness/catalogue/catalogue.h"
 #include "harness/generate/stored.h"
 #include "harness/judge/frequencies.h"
+#include "harness/judge/request_check.h"
 #include "harness/model/text.h"
 #include "harness/shrink/shrink.h"
 
@@ -247,7 +248,12 @@ TEST(Generators, KeepToWhatIsDeclaredAndStillReachEveryProperty) {
       catalogue::PlainSampler sampler(subject, [](catalogue::Parts&) {});
       const auto check_trial = [&](const Trial& trial) {
         for (const Case& request : trial) {
-          for (const Case& member : request.members()) expect_declared(member, subject);
+          // Every batched subject is sent an invalid row, beside valid ones.
+          const auto is_invalid = [](const Case& member) { return refusal_of(member).has_value(); };
+          EXPECT_LT(std::ranges::count_if(request.members(), is_invalid), 2);
+          for (const Case& member : request.members()) {
+            if (request.op != Op::kBatch || !is_invalid(member)) expect_declared(member, subject);
+          }
         }
         return !testing::Test::HasFatalFailure();
       };

@@ -10,11 +10,11 @@ import nucert
 
 def sample_row(key: jax.Array, logits: jax.Array, top_p: jax.Array, temperature: jax.Array) -> Any:
     """Return a token, and the mask of the tokens that stay."""
-    scaled = (logits - logits.max()) / temperature
+    scaled = (logits - logits.max()) / jnp.where(temperature > 0, temperature, 1)
     order = jnp.argsort(-logits, stable=True)
     probs = jax.nn.softmax(scaled[order])
     before = jnp.concatenate([jnp.zeros(1), jnp.cumsum(probs)[:-1]])
-    stays = (before < top_p).at[0].set(True) | (top_p == 1)
+    stays = (((before < top_p) | (top_p == 1)) & (temperature > 0)).at[0].set(True)
     token = order[jax.random.choice(key, len(order), p=jnp.where(stays, probs, 0))]
     return token, jnp.zeros_like(stays).at[order].set(stays)
 
@@ -43,7 +43,7 @@ def test_the_sampler() -> None:
         returns=("token", "mask"),
         arrays="jax",
         batched="per-row",
-        links=["temperature"],
+        features=["masks", "greedy", "unseeded"],
         lengths=[8, 100, 4096],
         batch_sizes=[1, 8, 80],
         effort="quick",

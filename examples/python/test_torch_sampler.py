@@ -33,13 +33,14 @@ def sample(
     top_k: Tensor,
     top_p: Tensor,
     min_p: Tensor,
-    generators: list[torch.Generator],
+    generators: list[torch.Generator | None],
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Return each row's token, its log-probability among the tokens that stay, and their mask."""
     ranked, order = logits.sort(descending=True, stable=True)
-    ranked = (ranked - ranked[:, :1]) / temperature[:, None]
+    greedy = temperature == 0
+    ranked = (ranked - ranked[:, :1]) / temperature.masked_fill(greedy, 1)[:, None]
     places = torch.arange(logits.shape[1], device=logits.device)
-    ranked.masked_fill_(places >= top_k[:, None], -torch.inf)
+    ranked.masked_fill_(places >= top_k.masked_fill(greedy, 1)[:, None], -torch.inf)
     probs = ranked.softmax(-1)
     reached = probs.cumsum(-1) >= torch.where(top_p < 1, top_p, torch.inf)[:, None]
     ranked[:, 1:].masked_fill_(reached[:, :-1], -torch.inf)
@@ -72,6 +73,7 @@ def certify(
         chain=[*edits, "temperature", "top_k", "top_p", "min_p"],
         logprobs="final",
         top_k_off="length",
+        features=["masks", "greedy", "unseeded"],
         effort=effort,
     )
 
@@ -83,7 +85,8 @@ def test_the_sampler() -> None:
 def test_a_seed_that_depends_on_the_batch_slot_is_rejected() -> None:
     def seed_plus_slot(request: nucert.Request) -> tuple[Tensor, ...]:
         for slot, generator in enumerate(request.generator):
-            generator.manual_seed(generator.initial_seed() + slot)
+            if generator is not None:
+                generator.manual_seed(generator.initial_seed() + slot)
         return adapter(request)
 
     assert "batch-invariance" in certify(seed_plus_slot, "smoke").failures

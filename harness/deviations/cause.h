@@ -1,4 +1,4 @@
-// A mistake by name, as findings and waivers give it. docs/mistakes.md says what each ID means.
+// A mistake by name, as findings and waivers give it. `nucert list mistakes` has the IDs.
 #pragma once
 
 #include <string>

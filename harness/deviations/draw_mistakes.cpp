@@ -126,7 +126,7 @@ Deviations draw_mistakes(const Form& form) {
                             if (!variant.settings.chain.has(Link::kTopK))
                               variant.settings.chain.add(Link::kTopK);
                           })}};
-  if (form.op == Op::kNucleus) return mistakes;
+  if (form.op == Op::kNucleus && !form.terms->subject.watched) return mistakes;
   mistakes.insert(
       mistakes.end(),
       {{{"rank-for-id",

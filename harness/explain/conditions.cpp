@@ -132,10 +132,34 @@ std::vector<Bound> bounds_on(std::size_t trait, const Specimens& specimens) {
   for (std::size_t index = 1; index < values.size(); ++index) {
     const double low = values[index - 1];
     const double high = values[index];
-    bounds.push_back({trait, true, roundest({std::nextafter(low, high), high})});
-    bounds.push_back({trait, false, roundest({low, std::nextafter(high, low)})});
+    // A count has no value between two neighbouring ones.
+    const bool adjacent = high - low == 1 && low == std::floor(low);
+    bounds.push_back({trait, true, adjacent ? high : roundest({std::nextafter(low, high), high})});
+    bounds.push_back({trait, false, adjacent ? low : roundest({low, std::nextafter(high, low)})});
   }
   return bounds;
+}
+
+// A later bound may leave an earlier one free to move. It then takes the roundest limit that it
+// can.
+void round_off(Rule& rule, const Specimens& specimens) {
+  for (Bound& bound : rule) {
+    const Bound fitted = bound;
+    const double reached = Table(rule, specimens).correlation();
+    const auto fits = [&] {
+      return bound.holds(specimens.front()) && Table(rule, specimens).correlation() >= reached;
+    };
+    double least = fitted.limit;
+    double most = fitted.limit;
+    for (const Bound& other : bounds_on(fitted.trait, specimens)) {
+      bound = other;
+      if (other.lower != fitted.lower || !fits()) continue;
+      least = std::min(least, other.limit);
+      most = std::max(most, other.limit);
+    }
+    bound = {fitted.trait, fitted.lower, least < most ? roundest({least, most}) : least};
+    if (!fits()) bound = fitted;
+  }
 }
 
 // Each bound holds for the first specimen, which is the finding's own case.
@@ -157,6 +181,7 @@ Rule best_rule(const Specimens& specimens) {
     if (!best) break;
     rule.push_back(*best);
   }
+  round_off(rule, specimens);
   return rule;
 }
 

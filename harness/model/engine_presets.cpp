@@ -48,6 +48,8 @@ constexpr EnginePreset kEngines[] = {
 
 }  // namespace
 
+std::span<const EnginePreset> engine_presets() { return kEngines; }
+
 const EnginePreset& engine_preset(std::string_view name) {
   std::vector<std::string_view> names;
   for (const EnginePreset& engine : kEngines) {

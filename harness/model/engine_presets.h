@@ -1,6 +1,7 @@
 // What --like stands for. docs/engines.md says how each was checked against its engine.
 #pragma once
 
+#include <span>
 #include <string_view>
 
 #include "harness/model/subject.h"
@@ -15,6 +16,7 @@ struct EnginePreset {
   Departures departures;
 };
 
+std::span<const EnginePreset> engine_presets();
 // Throws std::invalid_argument, which lists the names.
 const EnginePreset& engine_preset(std::string_view name);
 

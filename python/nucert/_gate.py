@@ -41,15 +41,17 @@ class Gate:
         result._is_shown_elsewhere = True
         self._results.append((result, key))
 
-    def end_phase(self, failed: bool) -> list[str]:
-        """Saves the counterexamples of a test that failed, and returns the verdicts to show."""
+    def end_phase(self, failed: bool) -> str | None:
+        """Saves the counterexamples of a test that failed, and returns the verdict to show."""
         results, self._results = self._results, []
+        # An earlier rejection did not end the test, so the test expected it.
+        uncertified = [one for one, _ in results if one._report["verdict"] != "certified"]
+        cause = (uncertified or [one for one, _ in results] or [None])[-1] if failed else None
         for result, key in results:
-            is_due = failed and result._report["verdict"] == "rejected"
+            is_due = result is cause and result._report["verdict"] == "rejected"
             if key and self.cache and (is_due or self.saved_report(key)):
                 self.cache.set(key, result._report if is_due else None)
-        shown = [result for result, _ in results if failed]
-        return [str(result) for result in [one for one in shown if not one] or shown[-1:]]
+        return None if cause is None else str(cause)
 
 
 current: Gate | None = None

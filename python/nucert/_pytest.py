@@ -48,11 +48,11 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, None]:
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     report = (yield).get_result()
     gate = item.stash.get(_GATE, None)
-    for text in gate.end_phase(report.failed) if gate else ():
-        # Result.check has put it in the exception already.
-        if all(line in report.longreprtext for line in text.splitlines()[:3]):
-            continue
-        if hasattr(report.longrepr, "addsection"):
-            report.longrepr.addsection("nucert", text)
-        else:
-            report.sections.append(("nucert", text))
+    text = gate.end_phase(report.failed) if gate else None
+    # Result.check has put it in the exception already.
+    if not text or all(line in report.longreprtext for line in text.splitlines()[:3]):
+        return
+    if hasattr(report.longrepr, "addsection"):
+        report.longrepr.addsection("nucert", text)
+    else:
+        report.sections.append(("nucert", text))

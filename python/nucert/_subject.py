@@ -166,7 +166,9 @@ class Subject:
         """For each case, one request of each size of batch in which it is put to the adapter."""
         for case in cases:
             is_watched = case["op"] == "nucleus" and not self._returns.has_kept_set
-            self._answer(case | {"op": "sample_seeded", "count": 1} if is_watched else case)
+            self._answer(
+                case | {"op": "sample_seeded", "count": 1, "seed": 1} if is_watched else case
+            )
             for request in {len(one.cases): one for one in reversed(self._requests)}.values():
                 yield Request(
                     request._tables, seeds=request._seeds, draws=request._draws, count=request.count

@@ -1,0 +1,98 @@
+"""The short verdict, and the report and script that a finding gives to send upstream."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from conftest import ROOT, catalogue, run
+
+import nucert
+
+SHORT = {"effort": "smoke", "vocab": (1, 100)}
+DROPS = ("--cmd", catalogue("drops-crossing-token/nucleus/f32"), "--effort", "smoke")
+SPARE = 1
+
+
+def test_a_verdict_is_short_unless_it_is_verbose():
+    assert len(run("certify", *DROPS).stdout.splitlines()) <= 20
+    assert "not checked  " in run("certify", *DROPS, "--verbose").stdout
+    certified = run("certify", "--effort", "smoke").stdout.splitlines()
+    assert certified[0].startswith("Certified")
+    assert len(certified) <= 8
+
+
+def test_a_rejection_that_ranges_would_cure_says_so():
+    def adapter(r):
+        return nucert.nucleus(r.logits, r.top_p) if r.top_p > 1e-4 else []
+
+    assert "ranges" in str(nucert.certify(adapter, returns="ids", **SHORT))
+
+
+def test_an_unnamed_mistake_is_described_by_what_sets_it_off():
+    def adapter(r):
+        finite = r.logits[np.isfinite(r.logits)]
+        return nucert.nucleus(r.logits, 1 if finite.max() - finite.min() >= 30 else r.top_p)
+
+    text = nucert.certify(adapter, returns="ids", **SHORT).mistakes["unknown"].text
+    assert "kept every token whenever" in text
+    assert "30" in text
+
+
+def keeps_one_more(logits, top_p):
+    order = np.argsort(-logits, kind="stable")
+    weights = np.exp(logits[order] - logits.max())
+    return order[: np.searchsorted(np.cumsum(weights), top_p * weights.sum()) + 1 + SPARE]
+
+
+def draws_evenly(r: nucert.Request):
+    rows = zip(r.logits, r.top_p, r.generator, strict=True)
+    return [rng.choice(keeps_one_more(row, top_p)) for row, top_p, rng in rows]
+
+
+def with_a_temperature_of(temperature):
+    def adapter(r):
+        return keeps_one_more(r.logits / temperature, r.top_p)
+
+    return adapter
+
+
+def never_stops(model, request):
+    return [int(model(request.prompt_tokens[-1]).argmax())] * request.max_new_tokens
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "shown"),
+    [
+        (keeps_one_more, {}, "returns: [0 1"),
+        (with_a_temperature_of(1.0), {"returns": "ids"}, "returns: [0 1"),
+        (draws_evenly, {"returns": "token", "batched": "per-row"}, "Shares of"),
+        (never_stops, {"style": "generate"}, "Its tokens, by request: {0: ["),
+    ],
+)
+def test_the_script_of_a_finding_runs_without_nucert(tmp_path, function, options, shown):
+    result = nucert.certify(function, findings=tmp_path, **options, **SHORT)
+    report = (tmp_path / "finding-1.md").read_text()
+    assert next(iter(result.mistakes.values())).id in report
+    assert "finding-1.py" in report
+    launch = "import runpy, sys; sys.modules['nucert'] = None; runpy.run_path('finding-1.py')"
+    text = subprocess.check_output([sys.executable, "-c", launch], cwd=tmp_path, text=True)
+    assert result.report["mistakes"][0]["failure"]["allowed"] in text
+    assert shown in text
+
+
+def test_the_script_for_a_command_shows_both_answers(tmp_path):
+    buggy = f"{sys.executable} {ROOT / 'examples/tutorial/buggy.py'}"
+    run("certify", "--cmd", buggy, "--effort", "smoke", "--findings", tmp_path)
+    texts = [subprocess.check_output(["sh", path], text=True) for path in tmp_path.glob("*.sh")]
+    assert any('{"ids": [0]}' in text and "ids [0, 1]" in text for text in texts)
+
+
+def test_only_earlier_findings_are_replaced(tmp_path):
+    assert not nucert.certify(keeps_one_more, findings=tmp_path, **SHORT)
+    (tmp_path / "notes.md").write_text("mine")
+    assert run("certify", "--effort", "smoke", "--findings", tmp_path).returncode == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.md"]
+    (tmp_path / "finding-1.md").write_text("mine")
+    assert "is not a finding" in run("certify", *DROPS, "--findings", tmp_path).stderr
+    assert (tmp_path / "finding-1.md").read_text() == "mine"

@@ -1,0 +1,148 @@
+"""Samplers that return only a token, judged by watching and steering their draw."""
+
+import random
+
+import numpy as np
+import pytest
+
+import nucert
+
+
+def nucleus(logits, top_p, temperature=1.0):
+    """The IDs by rank, and their probabilities, which are 0 past the cut."""
+    order = np.argsort(-logits, kind="stable")
+    if temperature == 0:
+        return order, (np.arange(len(order)) == 0) * 1.0
+    probs = np.exp((logits[order] - logits.max()) / temperature)
+    sums = np.cumsum(probs)
+    if top_p < 1:
+        probs[np.searchsorted(sums / sums[-1], top_p) + 1 :] = 0
+    return order, probs / probs.sum()
+
+
+def scan(probs, rng):
+    sums = np.cumsum(probs)
+    return np.searchsorted(sums / sums[-1], rng.random(), side="right")
+
+
+DRAWS = {
+    "choice": lambda probs, rng: rng.choice(len(probs), p=probs),
+    "scan": scan,
+    "race": lambda probs, rng: np.argmax(probs / rng.exponential(size=len(probs))),
+    "slowest-loses": lambda probs, rng: np.argmin(-np.log1p(-rng.random(len(probs))) / probs),
+    "gumbel": lambda probs, rng: np.argmax(np.log(probs) + rng.gumbel(size=len(probs))),
+}
+
+
+def certify(draw, plan=nucleus, **options):
+    def adapter(r):
+        order, probs = plan(r.logits, r.top_p, r.temperature)
+        return order[draw(probs, r.generator)]
+
+    options = {"effort": "smoke", "vocab": (1, 300)} | options
+    return nucert.certify(adapter, returns="token", **options)
+
+
+def is_watched(result):
+    return any("was watched and steered" in line for line in result.scope)
+
+
+@pytest.mark.parametrize("draw", DRAWS)
+def test_an_honest_draw_is_watched_and_certified(draw):
+    result = certify(DRAWS[draw])
+    assert result
+    assert is_watched(result)
+    assert np.random.default_rng.__module__.startswith("numpy")
+
+
+def lost_tail(logits, top_p, temperature):
+    order, probs = nucleus(logits, top_p, temperature)
+    probs[1:][np.cumsum(probs)[:-1] > 0.99] = 0
+    return order, probs / probs.sum()
+
+
+def shortlist(logits, top_p, temperature):
+    order, probs = nucleus(logits, top_p, temperature)
+    probs[8192:] = 0
+    return order, probs / probs.sum()
+
+
+@pytest.mark.parametrize(
+    ("draw", "fault"),
+    [
+        ("choice", lambda logits, top_p, temperature: nucleus(logits, top_p * 0.99, temperature)),
+        ("gumbel", lambda logits, top_p, temperature: nucleus(logits, top_p, temperature * 0.98)),
+        ("scan", lost_tail),
+        ("race", shortlist),
+    ],
+)
+def test_a_small_fault_of_long_rows_is_rejected(draw, fault):
+    def plan(logits, *settings):
+        return (fault if len(logits) > 30_000 else nucleus)(logits, *settings)
+
+    result = certify(DRAWS[draw], plan, vocab=(1, 32_000), fail_fast=True, effort="quick")
+    assert result.verdict == "rejected"
+
+
+def test_what_follows_the_draw_is_checked():
+    def unsorted(logits, *settings):
+        return np.arange(len(logits)), nucleus(logits, *settings)[1]
+
+    assert "rank-for-id" in certify(DRAWS["choice"], unsorted).mistakes
+
+
+def test_a_mistake_in_the_draw_keeps_its_name_and_its_waiver():
+    def evenly(probs, rng):
+        return rng.choice(np.count_nonzero(probs))
+
+    assert list(certify(evenly, vocab=(1, 12), defaults="temperature").mistakes) == ["uniform-draw"]
+    assert certify(evenly, vocab=(1, 12), defaults="temperature", waive="uniform-draw")
+
+
+def test_noise_that_is_infinite_once_in_millions_is_found():
+    def race(probs, rng):
+        return np.argmax(probs / -np.log1p(-rng.random(len(probs), np.float32)))
+
+    result = certify(race)
+    assert list(result.failures) == ["extreme-noise"]
+    assert "noise-at-its-end" in result.mistakes
+    assert certify(race, watch=False)
+
+
+def test_counting_sees_what_watching_cannot():
+    result = certify(lambda probs, _: scan(probs, np.random.default_rng(0)))
+    assert is_watched(result)
+    assert result.verdict == "rejected"
+
+
+def by_rejection(probs, rng):
+    while not rng.random() * probs[0] < probs[rank := rng.integers(np.count_nonzero(probs))]:
+        pass
+    return rank
+
+
+def in_two_stages(probs, rng):
+    """The first stage takes a random number that no tap sees."""
+    if not probs[1:].any() or random.Random(int(rng.integers(2**62))).random() < probs[0]:
+        return rng.choice(len(probs), p=np.arange(len(probs)) == 0)
+    return rng.choice(len(probs), p=np.append(0, probs[1:]) / probs[1:].sum())
+
+
+@pytest.mark.parametrize("draw", [by_rejection, in_two_stages])
+def test_any_other_draw_is_counted_and_the_verdict_says_so(draw):
+    result = certify(draw, vocab=(1, 40))
+    assert result
+    assert "its draw was not watched" in str(result)
+
+
+def test_noise_that_is_kept_for_later_calls_is_never_steered():
+    pool = []
+
+    def pooled(probs, rng):
+        pool.extend([] if pool else rng.random(64).tolist())
+        assert len(set(pool)) == len(pool)
+        return np.searchsorted(np.cumsum(probs) / probs.sum(), pool.pop() * 0.999999, side="right")
+
+    result = certify(pooled, vocab=(1, 40), fail_fast=True)
+    assert not is_watched(result)
+    assert "valid-reply" not in result.failures
