@@ -1,14 +1,5 @@
 # How every target of the project is declared.
 
-# nucert_require(debian-package Package [version]) is find_package with an error that says what to do.
-macro(nucert_require debian package)
-  find_package(${package} ${ARGN} QUIET CONFIG)
-  if(NOT ${package}_FOUND)
-    message(FATAL_ERROR "nucert needs ${package} ${ARGN}: install ${debian} (its name on Debian and Ubuntu), "
-      "or add its prefix to CMAKE_PREFIX_PATH. tools/dependencies.sh build installs all that is needed.")
-  endif()
-endmacro()
-
 # The targets in which a run or a benchmark spends its time. The rest are built at -O1, which is
 # quicker. Not -O0: the linker may take a template's code from any target, for all of them.
 function(nucert_optimise_if_hot target)

@@ -8,6 +8,5 @@ nucert_library(properties
 
 # The fuzzers and the wheel are built without GoogleTest.
 if(TARGET GTest::gtest AND NOT NUCERT_FUZZ)
-  nucert_require(librapidcheck-dev rapidcheck)
   add_subdirectory(statements)
 endif()

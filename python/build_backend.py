@@ -35,9 +35,7 @@ def bundled_packages(wheel: Path) -> list[str]:
     return ["its shared libraries"]  # No package manager knows them, so no notice will be found.
 
 
-def add_notices(wheel: Path, share: Path = Path("/usr/share")) -> None:
-    """Gives an unpacked wheel the copyright notice and licence of each library in it."""
-    notices = wheel / "nucert/share/notices"
+def add_debian_notices(wheel: Path, notices: Path, share: Path = Path("/usr/share")) -> None:
     (notices / "common-licenses").mkdir(parents=True, exist_ok=True)
     licences, missing = set(COMMON_LICENCES), []
     for package in [*COMPILED_IN, *bundled_packages(wheel)]:
@@ -50,16 +48,22 @@ def add_notices(wheel: Path, share: Path = Path("/usr/share")) -> None:
     for licence in share.glob("common-licenses/*"):
         if licence.name in licences:
             shutil.copyfile(licence, notices / "common-licenses" / licence.name)
-
-    nanobind = metadata.distribution("nanobind")
-    (notices / "nanobind").write_text(nanobind.read_text("licenses/LICENSE") or "")
-    # nanobind compiles in robin_map, whose licence is the comment that opens its header.
-    header = nanobind.locate_file("nanobind/ext/robin_map/include/tsl/robin_map.h").read_text()
-    (notices / "robin_map").write_text(header.partition("#")[0])
     if missing:
         warning = f"Add the licences of these before you pass this wheel on: {', '.join(missing)}"
         (notices / "MISSING").write_text(warning + "\n")
         print(warning, file=sys.stderr)
+
+
+def add_notices(wheel: Path) -> None:
+    """Gives an unpacked wheel the copyright notice and licence of each library in it."""
+    notices = wheel / "nucert/share/notices"
+    # A builder who takes the libraries from elsewhere than Debian names a folder of their notices.
+    if given := environ.get("NUCERT_NOTICES"):
+        shutil.copytree(given, notices)
+    else:
+        add_debian_notices(wheel, notices)
+    nanobind = metadata.distribution("nanobind")
+    (notices / "nanobind").write_text(nanobind.read_text("licenses/LICENSE") or "")
 
 
 def build_wheel(  # type: ignore[no-redef]

@@ -1,14 +1,8 @@
-nucert_require(libboost-dev Boost 1.74)
-foreach(library mpfi mpfr gmp)
-  find_library(NUCERT_${library}_LIBRARY ${library})
-  if(NOT NUCERT_${library}_LIBRARY)
-    message(FATAL_ERROR "nucert needs ${library}: install lib${library}-dev (its name on Debian and Ubuntu)")
-  endif()
-  list(APPEND interval_libraries "${NUCERT_${library}_LIBRARY}")
-endforeach()
-
 add_library(nucert_intervals INTERFACE)
-target_link_libraries(nucert_intervals INTERFACE $<BUILD_INTERFACE:Boost::headers> ${interval_libraries})
+target_link_libraries(nucert_intervals INTERFACE $<BUILD_INTERFACE:Boost::headers>
+  "${NUCERT_mpfi_LIBRARY}" "${NUCERT_mpfr_LIBRARY}" "${NUCERT_gmp_LIBRARY}")
+target_include_directories(nucert_intervals SYSTEM INTERFACE
+  "$<BUILD_INTERFACE:${NUCERT_mpfi_HEADERS};${NUCERT_mpfr_HEADERS};${NUCERT_gmp_HEADERS}>")
 
 nucert_library(reference
   SOURCES constraints.cpp exact.cpp masses.cpp plain.cpp rank.cpp step.cpp links/link.cpp

@@ -1,5 +1,3 @@
-nucert_require(libhwy-dev hwy 1.0)
-nucert_require(libboost-dev Boost 1.74)
 find_package(Threads REQUIRED)
 
 set(headers "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")

@@ -1,6 +1,8 @@
 """What the project says about systems, its wheel and its long checks."""
 
+import os
 import re
+import shutil
 import subprocess
 import zipfile
 
@@ -73,6 +75,30 @@ def test_long_checks_resume_until_a_file_changes(tmp_path):
     assert run("true") == (0, "abc")
 
 
+@pytest.mark.parametrize("compiler", [True, False])
+def test_one_message_names_all_that_a_build_by_pip_lacks(tmp_path, compiler):
+    # CMake then looks for libraries only in an empty folder, and for programs only in PATH.
+    hidden = [
+        f"-DCMAKE_FIND_ROOT_PATH_MODE_{kind}=ONLY" for kind in ("INCLUDE", "LIBRARY", "PACKAGE")
+    ]
+    words = [shutil.which("cmake"), "-S", ROOT, "-B", tmp_path / "build", "-G", "Unix Makefiles"]
+    words += ["-DSKBUILD=2", "-DNUCERT_TESTS=OFF", f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", *hidden]
+    words += [f"-DCMAKE_MAKE_PROGRAM={shutil.which('make')}"]
+    environment = {"PATH": os.environ["PATH"] if compiler else ""}
+    result = subprocess.run(words, env=environment, capture_output=True, text=True)
+    assert result.stderr.count("CMake Error") == 1
+    named = set(re.search(r"apt-get install (.*)", result.stderr)[1].split())
+    listed = re.findall(r"^build (\S+-dev) ", (ROOT / "tools/dependencies.sh").read_text(), re.M)
+    assert set(listed) - named == {"libbenchmark-dev", "libgtest-dev"}
+    assert ("g++" in named) != compiler
+
+
+def test_one_wheel_serves_every_python():
+    (path,) = BUILD.glob("wheel/dist/*.whl")
+    assert "-cp310-abi3-" in path.name
+    assert "nucert/_core.abi3.so" in zipfile.ZipFile(path).namelist()
+
+
 def test_the_wheel_has_the_licence_of_each_library_in_it():
     (path,) = BUILD.glob("wheel/dist/*.whl")
     with zipfile.ZipFile(path) as wheel:
@@ -85,7 +111,7 @@ def test_the_wheel_has_the_licence_of_each_library_in_it():
     assert "MISSING" not in notices
     bundled = re.findall(r"nucert\.libs/(lib[a-z]+)", " ".join(names))
     assert {"libgmp", "libmpfr", "libmpfi"} <= set(bundled)
-    for library in ("libgmp", "libmpfr", "libmpfi", "libhwy", "libcsv", "nanobind", "robin_map"):
+    for library in ("libgmp", "libmpfr", "libmpfi", "libhwy", "libcsv", "nanobind"):
         assert any(name.startswith(library) and "opyright" in notices[name] for name in notices)
     for licence in ("LGPL-2.1", "LGPL-3", "GPL-3", "Apache-2.0"):
         assert len(notices[f"common-licenses/{licence}"]) > 5000

@@ -19,10 +19,8 @@ if [[ $wanted != "$(cat "$ENV/installed" 2>/dev/null)" ]]; then
   "$ENV/bin/python" -m pip install --quiet --no-deps -r examples/engines/requirements.txt
   echo "$wanted" >"$ENV/installed"
 fi
-# The wheel that `make wheel` built is for the system's Python, which may be another version.
-"$ENV/bin/python" -m pip install --quiet --no-deps --force-reinstall build/wheel/dist/*.whl 2>/dev/null ||
-  "$ENV/bin/python" -m pip install --quiet --no-deps --force-reinstall \
-    --config-settings "build-dir=$PWD/build/engines/wheel" .
+"$ENV/bin/python" -m pip install --quiet nanobind-backend
+"$ENV/bin/python" -m pip install --quiet --no-deps --force-reinstall build/wheel/dist/*.whl
 
 # Runs that environment's Python. PyTorch needs its C++ library, whatever is imported first.
 engines_python() {

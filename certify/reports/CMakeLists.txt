@@ -4,4 +4,4 @@ nucert_library(reports
     mistakes_json.cpp safe_text.cpp
     scope.cpp text_report.cpp wording.cpp
   PUBLIC nucert::explain nucert::formats
-  PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+  PRIVATE Boost::headers fmt::fmt nlohmann_json::nlohmann_json)
