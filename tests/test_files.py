@@ -9,6 +9,7 @@ import resource
 import struct
 import subprocess
 import sys
+import zipfile
 
 import ml_dtypes
 import numpy as np
@@ -16,6 +17,8 @@ import pandas as pd
 import pytest
 from conftest import NUCERT, ROOT, run, shell
 from safetensors.numpy import save_file
+
+import nucert
 
 # Every value is exact in bfloat16, so all formats hold the same numbers.
 MATRIX = np.array(
@@ -59,6 +62,8 @@ WRITERS = {
     },
     "3d.npy": lambda path: np.save(path, MATRIX.reshape(2, 2, 5)),
     "3d-fortran.npy": lambda path: np.save(path, np.asfortranarray(MATRIX.reshape(2, 2, 5))),
+    "stored.npz": lambda path: np.savez(path, MATRIX),
+    "compressed.npz": lambda path: np.savez_compressed(path, x=MATRIX.astype(">f2", order="F")),
     "f16.safetensors": lambda path: save_file({"x": MATRIX.astype("f2")}, path, {"by": "test"}),
     "bf16.safetensors": lambda path: path.write_bytes(
         safetensors_bytes(
@@ -158,7 +163,7 @@ def test_ambiguity_names_the_flag_that_settles_it(tmp_path):
             b"token_id,logit\n11,2.5\n262,1.5\n",
             "rows:2: the first column seems to hold token IDs",
         ),
-        (pickle.dumps([1.0]), "torch.load"),
+        (pickle.dumps([1.0]), "is a pickle"),
         (
             safetensors_bytes(
                 {"x": {"dtype": "F32", "shape": [2**40, 2**40], "data_offsets": [0, 4]}}, b"1234"
@@ -382,6 +387,103 @@ def test_bad_arrays_are_refused_with_their_cause(tmp_path):
     assert "truncated" in refusal(path)
 
 
+def test_an_archive_of_several_arrays_lists_them_for_every_command(tmp_path):
+    path = tmp_path / "step.npz"
+    np.savez(path, **{"ids": np.arange(3), "größe/logits": MATRIX, "top_p": MATRIX[:1]})
+    listing = "choose with --tensor NAME from: ids, größe/logits, top_p"
+    assert listing in refusal(path)
+    assert f"there is no tensor x; {listing}" in refusal(path, "--tensor", "x")
+    chosen = ("--tensor", "größe/logits")
+    assert sample(path, *chosen) == TOKENS
+    for words in [
+        ("explain", path, "--top-p", 0.9, "--draws", 0.3),
+        ("certify", "--effort", "smoke", "--jobs", 2, "--logits", path),
+    ]:
+        assert listing in run(*words).stderr
+        assert run(*words, *chosen).returncode == 0
+    np.savez(path, *[MATRIX] * 20)
+    assert "arr_11 and 8 more" in refusal(path)
+
+
+def test_an_archive_may_come_from_a_pipe(tmp_path):
+    np.savez_compressed(tmp_path / "rows.npz", MATRIX)
+    flags = " ".join(map(str, FLAGS))
+    assert json.loads(shell(f"cat rows.npz | {NUCERT} sample - {flags}", tmp_path)) == TOKENS
+
+
+def zip_of(path, members, method=zipfile.ZIP_DEFLATED, stated_size=None):
+    with zipfile.ZipFile(path, "w", method) as archive:
+        for name, contents in members.items():
+            archive.writestr(name, contents)
+            if stated_size is not None:
+                archive.getinfo(name).file_size = stated_size
+    return path
+
+
+def test_bad_archives_are_refused_with_their_cause(tmp_path):
+    path = tmp_path / "rows.npz"
+    np.save(tmp_path / "x.npy", MATRIX)
+    array = (tmp_path / "x.npy").read_bytes()
+    assert "holds no array" in refusal(zip_of(path, {}))
+    assert "holds no array" in refusal(zip_of(path, {"rows.csv": CSV}))
+    assert "does not start as a .npy" in refusal(zip_of(path, {"x.npy": CSV}))
+    assert "truncated" in refusal(zip_of(path, {"x.npy": array[:-1]}))
+    assert "compressed by a method" in refusal(zip_of(path, {"x.npy": array}, zipfile.ZIP_BZIP2))
+    whole = zip_of(path, {"x.npy": array}, zipfile.ZIP_STORED).read_bytes()
+    for damaged in (whole[:-30], whole.replace(struct.pack("<d", 1.5), struct.pack("<d", 2.5))):
+        path.write_bytes(damaged)
+        assert "truncated or corrupt" in refusal(path)
+
+
+@pytest.mark.parametrize("member", ["x.npy", "x/data.pkl"])
+def test_a_zip_bomb_is_refused_by_its_stated_size(tmp_path, member):
+    path = zip_of(tmp_path / "bomb", {member: b""}, stated_size=2**30 + 1)
+    assert "the limit is 1 GiB" in refusal(path)
+
+
+def test_a_zip_bomb_gains_nothing_by_understating_its_size(tmp_path):
+    path = zip_of(tmp_path / "bomb", {"x.npy": b"\x93NUMPY" + bytes(2**26)}, stated_size=100)
+    assert "Bad CRC" in refusal(path)
+
+
+def test_an_archive_names_what_it_needs(tmp_path, monkeypatch):
+    path = zip_of(tmp_path / "rows.pt", {"rows/data.pkl": b""})
+    monkeypatch.setenv("NUCERT_PYTHON", sys.executable)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    (tmp_path / "torch.py").write_text("raise ImportError('none')")
+    assert f"needs PyTorch, which {sys.executable} lacks" in refusal(path)
+    (tmp_path / "torch.py").write_text("__version__ = '2.9.1+cpu'")
+    assert "2.10 or later is needed" in refusal(path)
+    monkeypatch.setenv("NUCERT_PYTHON", "no-such-python")
+    assert "no-such-python is needed to unpack it" in refusal(path)
+
+
+def test_no_module_beside_an_archive_is_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for module in ("zipfile", "linecache", "__future__", "torch"):
+        (tmp_path / f"{module}.py").write_text("open('ran', 'w')")
+    np.savez("rows.npz", MATRIX)
+    assert sample("rows.npz") == TOKENS
+    refusal(zip_of("rows.pt", {"rows/data.pkl": b""}))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_python_reads_an_archive_with_its_own_interpreter(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    path = tmp_path / "rows.npz"
+    np.savez(path, a=MATRIX[:1], b=MATRIX)
+
+    def certify(**options):
+        def sampler(logits, top_p, draw):
+            return nucert.sample(logits, top_p, draw)
+
+        return nucert.certify(sampler, effort="smoke", logits=path, **options)
+
+    with pytest.raises(ValueError, match="NAME from: a, b"):
+        certify()
+    assert certify(tensor="b").report["sources"]["user-logits"]["sent"] >= len(MATRIX)
+
+
 def test_sample_takes_the_five_arguments_and_every_flag(tmp_path):
     path = tmp_path / "call.json"
     path.write_text(
@@ -440,9 +542,10 @@ def test_colour_on_a_terminal_honours_no_color(no_color, coloured):
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, object, np.longdouble])
-def test_the_line_that_converts_an_array_works(tmp_path, dtype):
-    np.save(tmp_path / "odd.npy", MATRIX.astype(dtype))
-    line = refusal(tmp_path / "odd.npy").splitlines()[-1].strip()
+@pytest.mark.parametrize(("name", "save"), [("odd.npy", np.save), ("odd.npz", np.savez)])
+def test_the_line_that_converts_an_array_works(tmp_path, dtype, name, save):
+    save(tmp_path / name, MATRIX.astype(dtype))
+    line = refusal(tmp_path / name).splitlines()[-1].strip()
     subprocess.run([sys.executable, "-c", line], cwd=tmp_path, check=True)
     assert sample(tmp_path / "logits.npy") == TOKENS
 

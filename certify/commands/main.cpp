@@ -167,8 +167,9 @@ void add_certify_flags(CLI::App& command, CertifyFlags& flags) {
 
 void add_step_flags(CLI::App& command, StepFlags& flags) {
   command
-      .add_option("FILE", flags.file,
-                  "A case, or rows (.npy, .safetensors, JSON, CSV or text); - is standard input")
+      .add_option(
+          "FILE", flags.file,
+          "A case, or rows (.npy, .npz, .pt, .safetensors, JSON or CSV); - is standard input")
       ->required();
   add_flags(command, step_flags(flags));
 }

@@ -74,7 +74,7 @@ std::vector<Flag> row_file_flags(RowFileOptions& options) {
                "--decimal-point", "They look like 0.5 or 1,000.5");
   add_switches(flags, options.comments, "--comments",
                "A line that starts with # or // is a comment", "--no-comments", "It is a row");
-  flags.push_back({"--tensor", "NAME", "Which tensor of a .safetensors file",
+  flags.push_back({"--tensor", "NAME", "Which array of a .npz, PyTorch or .safetensors file",
                    [&](Text, Text text) { options.tensor = text; }});
   return flags;
 }

@@ -10,6 +10,7 @@
 #include "certify/formats/case_file.h"
 #include "certify/formats/chain_json.h"
 #include "certify/formats/protocol_json.h"
+#include "certify/runner/archive.h"
 #include "harness/model/counting_generator.h"
 
 namespace nucert::harness {
@@ -119,7 +120,7 @@ Values StepInput::draws() const {
 }
 
 StepInput load_step_input(const StepFlags& flags, std::size_t case_index) {
-  const FileBytes file = open_file(flags.file);
+  const FileBytes file = unpacked(open_file(flags.file), flags.rows.tensor);
   StepInput input = holds_cases(file) ? from_cases(file, case_index) : from_rows(file, flags);
   Case& request = input.request;
   override_keys(request, flags.keys);

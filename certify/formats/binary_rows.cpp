@@ -138,6 +138,7 @@ const Json& choose_tensor(const Json& header, const std::string& wanted) {
   std::string listed;
   for (std::size_t i = 0; i < std::min<std::size_t>(names.size(), 12); ++i)
     listed += (i == 0 ? "" : ", ") + names[i].substr(0, 80);
+  if (names.size() > 12) listed += " and " + std::to_string(names.size() - 12) + " more";
   if (names.empty()) throw InputError("there is no tensor");
   throw InputError((wanted.empty() ? "there are several tensors" : "there is no tensor " + wanted) +
                    "; choose with --tensor NAME from: " + listed);
@@ -154,20 +155,22 @@ RowFile read_npy(const FileBytes& file) {
     const std::string_view header = take_header(bytes, 8, version == 1 ? 2 : 4);
     const std::string code = npy_type(npy_value(header, "descr"));
     const std::string save = "np.save(\"logits.npy\", np.load(" + json_text(file.name);
+    const std::string end =
+        file.name_in_archive.empty() ? ")" : ")[" + json_text(file.name_in_archive) + "]";
     const std::string load = "\n  import numpy as np; " + save;
     if (code.ends_with('O'))
       throw InputError("an object array is a pickle, which nucert never loads. If you trust it:" +
-                       load + ", allow_pickle=True).astype(float))");
+                       load + ", allow_pickle=True" + end + ".astype(float))");
     if (code.ends_with("V2"))
       throw InputError(
           "the type is two raw bytes, as NumPy saves bfloat16. If it is that:\n  import ml_dtypes, "
           "numpy as np; " +
-          save + ").view(ml_dtypes.bfloat16).astype(float))");
+          save + end + ".view(ml_dtypes.bfloat16).astype(float))");
     if (code.size() != 3 || (code[0] != '<' && code[0] != '>') || code[1] != 'f' ||
         code.find_first_of("248", 2) != 2) {
       throw InputError("the type is " + code.substr(0, 20) +
-                       ", not float16, float32 or float64. To convert it:" + load +
-                       ").astype(float))");
+                       ", not float16, float32 or float64. To convert it:" + load + end +
+                       ".astype(float))");
     }
     const Dtype dtype = code[2] == '8' ? Dtype::kF64 : code[2] == '4' ? Dtype::kF32 : Dtype::kF16;
     const std::string_view order = npy_value(header, "fortran_order");

@@ -8,13 +8,14 @@
 
 namespace nucert::harness {
 
-// The most that is held in memory: a text file, or anything from a pipe.
+// The most that is held in memory: a text file, an archive, or anything from a pipe.
 inline constexpr std::size_t kMostTextBytes = std::size_t{1} << 30;
 
 struct FileBytes {
   std::string name;  // For messages.
   std::string_view bytes;
   std::shared_ptr<const void> owner;
+  std::string name_in_archive;  // Empty for a file of its own.
 };
 
 FileBytes open_file(const std::string& path);

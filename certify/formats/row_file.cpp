@@ -1,6 +1,6 @@
 #include "certify/formats/row_file.h"
 
-#include "certify/formats/json.h"
+#include "certify/formats/input_error.h"
 
 namespace nucert::harness {
 namespace {
@@ -37,22 +37,6 @@ RowFile read_text(const FileBytes& bytes, const RowFileOptions& options) {
                                : read_table(text, bytes.name, options);
 }
 
-// Loading a pickle runs whatever code it holds.
-[[noreturn]] void refuse_archive(const FileBytes& file) {
-  const std::string path = json_text(file.name);
-  if (file.bytes.starts_with("PK") &&
-      file.bytes.substr(0, 300).find(".npy") != std::string_view::npos) {
-    throw InputError(
-        file.name +
-        " is a .npz archive. Save one array from it:\n  import numpy as np; z = np.load(" + path +
-        "); np.save(\"logits.npy\", z[z.files[0]])");
-  }
-  throw InputError(file.name +
-                   " is a pickle or a zip archive, which nucert never loads. For a PyTorch file:\n "
-                   " import numpy as np, torch; np.save(\"logits.npy\", torch.load(" +
-                   path + ", map_location=\"cpu\", weights_only=True).detach().double().numpy())");
-}
-
 RowFile read_any(const FileBytes& file, const RowFileOptions& options) {
   const std::string_view bytes = file.bytes;
   if (bytes.starts_with("\x93NUMPY")) return read_npy(file);
@@ -60,7 +44,10 @@ RowFile read_any(const FileBytes& file, const RowFileOptions& options) {
   if ((bytes.size() > 8 && bytes.substr(5, 4) == "\0\0\0{"sv) ||
       file.name.ends_with(".safetensors"))
     return read_safetensors(file, options.tensor);
-  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with('\x80')) refuse_archive(file);
+  if (bytes.starts_with('\x80'))
+    throw InputError(file.name +
+                     " is a pickle, and loading one runs whatever code it holds. Save the rows "
+                     "with np.save or torch.save");
   if (file.name.ends_with(".npy"))
     throw InputError(file.name +
                      " does not start as a .npy file does: it is cut short, or of another format");

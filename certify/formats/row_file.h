@@ -36,6 +36,7 @@ struct RowFile {
 };
 
 // Tells the format from the contents. Throws InputError, also if there are no rows.
+// An archive must first go through runner/archive.h.
 RowFile read_row_file(const FileBytes& file, const RowFileOptions& options);
 
 // The readers behind it.

@@ -6,6 +6,7 @@
 
 #include "certify/formats/case_file.h"
 #include "certify/formats/input_error.h"
+#include "certify/runner/archive.h"
 #include "certify/runner/child_process.h"
 #include "harness/model/hash.h"
 
@@ -27,8 +28,8 @@ std::vector<std::string> files_in(const fs::path& folder, std::string_view exten
 class Loader {
  public:
   // The digest covers every file, in order.
-  FileBytes open(const std::string& path) {
-    FileBytes file = open_file(path);
+  FileBytes open(const std::string& path, const std::string& tensor = "") {
+    FileBytes file = unpacked(open_file(path), tensor);
     digest_ = stable_hash(file.bytes, digest_);
     return file;
   }
@@ -37,7 +38,7 @@ class Loader {
     std::map<std::size_t, RowFile> by_end;
     std::size_t count = 0;
     for (const std::string& path : paths) {
-      RowFile file = read_row_file(open(path), options);
+      RowFile file = read_row_file(open(path, options.tensor), options);
       if (file.input == Input::kProbs)
         throw InputError(path + " holds probs, but logits are needed: save their logarithms");
       for (std::size_t row = 0; row < file.count; ++row) {

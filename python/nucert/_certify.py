@@ -43,6 +43,7 @@ class Options(Declarations, total=False):
 
     level: Literal["exact", "faithful", "distribution"]
     like: str
+    tensor: str
     waive: Names
     require: Names
     max_error: float
@@ -231,7 +232,7 @@ def _run(
     if complete.get("waive") != options.get("waive"):
         text += "seeding is waived, since the sampler takes no seed and ignores the global ones.\n"
 
-    of_one_run = ("require", "fail_fast", "progress", "json", "junit", "html", "name")
+    of_one_run = ("require", "fail_fast", "progress", "json", "junit", "html", "name", "tensor")
     repeated = {key: value for key, value in options.items() if key not in of_one_run}
     name = getattr(function, "__name__", "")
     result = Result(findings, text, name, repeated)

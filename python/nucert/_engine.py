@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from ._command import PROGRAM
+from ._command import PROGRAM, environment
 from ._protocol import Crash
 
 
@@ -61,6 +61,7 @@ def host(words: list[str], answer: Callable[[bytes], bytes], folder: Path) -> tu
                 engine = subprocess.Popen(
                     ["nucert", *words, f"--fds={engine_reads},{engine_writes}"],
                     executable=PROGRAM,
+                    env=environment(),
                     stdin=subprocess.DEVNULL,
                     stdout=stdout,
                     stderr=subprocess.PIPE,
