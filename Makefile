@@ -11,7 +11,7 @@ VENV := build/venv/installed
 build = { test -f $(2)/Makefile -o -f $(2)/build.ninja || cmake --preset $(1); } && \
 	CCACHE_BASEDIR="$(CURDIR)/$(2)" MAKEFLAGS=--no-print-directory cmake --build $(2) --parallel $(JOBS) $(3)
 
-.PHONY: nucert install wheel engines real-bugs certify test test-full fuzz coverage bench lint help \
+.PHONY: nucert install wheel portable-wheel engines real-bugs certify test test-full fuzz coverage bench lint help \
 	command everything fuzzers package run-tests
 .NOTPARALLEL:
 
@@ -22,10 +22,14 @@ nucert: ## Build build/bin/nucert and the libraries
 install: nucert ## Install them under PREFIX
 	cmake --install build --prefix "$(PREFIX)"
 
-wheel: $(VENV) ## Build the Python wheel, in build/wheel/dist
+wheel: $(VENV) ## Build a Python wheel for this system, in build/wheel/dist
 	rm -rf build/wheel/dist
 	CCACHE_BASEDIR="$(CURDIR)/build-wheel" $(PYTHON) -m pip wheel --quiet --no-deps \
 		--no-build-isolation --wheel-dir build/wheel/dist --config-settings build-dir=build-wheel .
+
+portable-wheel: ## Build and check one for any Linux with glibc 2.28, in build/portable/dist
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) tools/portable-wheel.sh
+	tools/check-wheel.sh build/portable/dist/*.whl build/portable/env/bin/python
 
 certify: command ## Certify the production sampler
 	build/bin/nucert certify
@@ -66,7 +70,7 @@ lint: $(VENV) ## Check formatting, and run the linters and the type checker
 	tools/lint.sh
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
 
 command:
 	@tools/dependencies.sh build

@@ -65,7 +65,7 @@ if(missing)
   list(JOIN missing "\n  " missing)
   set(without_root "Without root, name the prefixes that hold them in CMAKE_PREFIX_PATH.")
   if(SKBUILD)
-    string(APPEND without_root " Or run `make portable-wheel` in a clone, which fetches them all with micromamba.")
+    string(APPEND without_root " On Debian 12, `make portable-wheel` in a clone needs only micromamba.")
   endif()
   message(FATAL_ERROR "nucert cannot be built without:\n  ${missing}\n"
     "On Debian and Ubuntu:\n  sudo apt-get install${missing_packages}\n${without_root}")
