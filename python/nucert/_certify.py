@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
 
 import numpy as np
 
@@ -61,6 +61,7 @@ class Options(Declarations, total=False):
 
     level: Literal["exact", "faithful", "distribution"]
     like: str
+    tensor: str
     waive: Names
     require: Names
     max_error: float
@@ -252,7 +253,8 @@ def _run(
         (path := folder / "saved.json").write_text(saved)
         with suppress(ValueError):  # A later release may have saved it.
             again = ["replay", str(path), f"--timeout={_timeout_of(path)}", *shared]
-            result = _judge(function, again, options, folder, nullcontext)
+            without_rows = {key: value for key, value in options.items() if key != "tensor"}
+            result = _judge(function, again, cast(Options, without_rows), folder, nullcontext)
             result._text = f"A case that was saved by an earlier run fails again.\n{result._text}"
     if result is None or result._report["verdict"] != "rejected":
         bool(result)  # A replay that proves nothing is no verdict to warn of.
