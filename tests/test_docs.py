@@ -13,7 +13,7 @@ PAGES = [ROOT / "README.md", ROOT / "corpus/README.md", *sorted(ROOT.glob("docs/
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 Block = namedtuple("Block", "page language text")
 BLOCKS = [Block(page.name, *found) for page in PAGES for found in FENCE.findall(page.read_text())]
-IN_PROJECTS = ("c", "cpp", "cmake", "yaml")
+IN_PROJECTS = ("c", "cpp", "cmake", "yaml", "py")
 
 
 def blocks(*languages):
@@ -40,7 +40,7 @@ def type_in(tmp_path, clean_venv):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_no_example_escapes_and_no_link_is_broken(page):
     text = page.read_text()
-    known = {"sh", "console", "python", "pycon", *IN_PROJECTS}
+    known = {"sh", "console", "python", "pycon", "text", *IN_PROJECTS}
     assert {language for language, _ in FENCE.findall(text)} <= known
     prose = FENCE.sub("", text)
     assert not re.search(r"^ {4}", prose, re.MULTILINE)
@@ -51,6 +51,11 @@ def test_no_example_escapes_and_no_link_is_broken(page):
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             words = (re.sub(r"[^\w -]", "", heading.lower()) for heading in headings)
             assert anchor in [heading.replace(" ", "-") for heading in words]
+
+
+def test_the_manual_stays_short():
+    pages = [page for page in PAGES if page.parent.name != "corpus"]
+    assert sum(len(page.read_text().split()) for page in pages) <= 18_000
 
 
 @blocks(*IN_PROJECTS)

@@ -37,7 +37,7 @@ def test_a_tensor_elsewhere_is_refused() -> None:
 
 def test_the_example_makes_its_tensors_on_the_device_of_its_rows() -> None:
     """The device meta stands in for a GPU: its tensors, too, cannot be mixed with the CPU's."""
-    example = runpy.run_path(str(Path(__file__).parent.parent / "python/test_torch_sampler.py"))
+    example = runpy.run_path(str(Path(__file__).parent.parent / "python/torch_sampler.py"))
     logits, setting = torch.zeros(2, 5, device="meta"), torch.ones(2, device="meta")
     results = example["sample"](logits, *[setting] * 4, [torch.Generator(), torch.Generator()])
     assert {result.device.type for result in results} == {"meta"}

@@ -46,7 +46,7 @@ class Gate:
         results, self._results = self._results, []
         # An earlier rejection did not end the test, so the test expected it.
         uncertified = [one for one, _ in results if one._report["verdict"] != "certified"]
-        cause = (uncertified or [one for one, _ in results] or [None])[-1] if failed else None
+        cause = (uncertified or [results[-1][0]])[-1] if failed and results else None
         for result, key in results:
             is_due = result is cause and result._report["verdict"] == "rejected"
             if key and self.cache and (is_due or self.saved_report(key)):

@@ -184,7 +184,7 @@ def _rows(value: Any, what: str, request: Request) -> NDArray[Any]:
 
 
 def _kept(kind: str, table: NDArray[Any], request: Request) -> list[NDArray[Any]]:
-    for row in np.flatnonzero(np.isnan(table).any(axis=1)):
+    for row in np.flatnonzero(np.isnan(table).any(axis=1)).tolist():
         if len(table) == 1 or not is_spoiled(request.cases[row]):
             raise ValueError(f"the adapter returned NaN among its {kind}")
         table[row] = np.arange(table.shape[1]) < request.vocab  # Only the other rows are judged.

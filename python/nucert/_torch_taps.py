@@ -70,5 +70,5 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc, unused-ignore]
     def _steer(self, name: str, noise: Any, ends: tuple[float, ...]) -> None:
         real = _values(noise).copy()
         if (given := self._tap.noise(_LAWS[name], real)) is not real:
-            low, high = (*ends, *(0, 1)[len(ends) :])
+            low, high = ends + (0.0, 1.0)[len(ends) :]
             noise.copy_(torch.as_tensor(low + (high - low) * given))

@@ -175,12 +175,12 @@ class Watcher:
             _require((tap.draws[0][0], tap.draws[0][1].size) == ("uniform", 1), "it did not scan")
             return token, tap
 
-        (_, first), (_, second) = at(0.25), at(0.625)
+        first, second = at(0.25)[1], at(0.625)[1]
         place = _first_difference(first, second)
         pairs = list(zip(first.operands[place], second.operands[place], strict=True))
-        pairs.sort(key=lambda pair: not np.array_equal(*pair))
+        pairs.sort(key=lambda pair: not np.array_equal(*pair))  # The sum is what did not move.
         _require(len(pairs) == 2 and np.array_equal(*pairs[0]), "its running sum varies")
-        (sums, _), (low, high) = pairs
+        sums, (low, high) = pairs[0][0], pairs[1]
         _require(low.size == 1 and sums.size and sums.itemsize >= 4, "it compares no running sum")
         scale = float(low[0]) / 0.25
         _require(scale > 0 and abs(float(high[0]) / scale - 0.625) < 1e-6, "it bends its uniform")
