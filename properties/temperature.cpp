@@ -114,9 +114,7 @@ PropertyRules greedy() {
               [](Needs& needs) {
                 const Description& subject = needs.terms.subject;
                 if (subject.takes_only_scenarios()) needs.feature(Feature::kGreedy);
-                needs.that(subject.may_be_greedy(), "needs a temperature whose range holds 0")
-                    .logits()
-                    .tokens(2);
+                needs.that(subject.may_be_greedy(), "needs the feature greedy").logits().tokens(2);
               },
           .tested_by = tests_greedy,
           .explains =

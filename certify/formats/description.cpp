@@ -10,11 +10,27 @@ namespace nucert::harness {
 namespace {
 
 // What --declare may set. How rows are written is for the subject alone to say.
-constexpr std::string_view kKeys[] = {"protocol", "name",     "ops",        "input",
-                                      "dtype",    "scan",     "arithmetic", "departures",
-                                      "features", "vocab",    "lengths",    "batch_sizes",
-                                      "chain",    "history",  "logprobs",   "max_logit",
-                                      "ranges",   "defaults", "layouts",    "logprobs_optional"};
+constexpr std::string_view kKeys[] = {"protocol",
+                                      "name",
+                                      "ops",
+                                      "input",
+                                      "dtype",
+                                      "scan",
+                                      "arithmetic",
+                                      "departures",
+                                      "features",
+                                      "vocab",
+                                      "lengths",
+                                      "batch_sizes",
+                                      "chain",
+                                      "history",
+                                      "logprobs",
+                                      "max_logit",
+                                      "ranges",
+                                      "defaults",
+                                      "layouts",
+                                      "greedy_optional",
+                                      "logprobs_optional"};
 
 template <class Enum>
 void read_choices(const Json& object, const char* key, EnumSet<Enum>& choices) {
@@ -128,6 +144,7 @@ Json from_description(const Description& description) {
   if (!description.defaults.empty()) object["defaults"] = description.defaults;
   if (description.binary_rows) object["binary_rows"] = true;
   if (!description.layouts.empty()) object["layouts"] = from_enums(description.layouts);
+  if (description.greedy_optional) object["greedy_optional"] = true;
   if (description.watched) object["watched"] = true;
   return object;
 }
@@ -155,6 +172,7 @@ Description to_description(const Json& object) {
       description.defaults.push_back(to_text(name, "a name in defaults").substr(0, 200));
   }
   description.binary_rows = optional_flag(object, "binary_rows").value_or(false);
+  description.greedy_optional = optional_flag(object, "greedy_optional").value_or(false);
   description.watched = optional_flag(object, "watched").value_or(false);
   if (const Json* value = optional_key(object, "layouts"))
     description.layouts = to_enums<Layout>(*value, "a layout") - EnumSet{Layout::kContiguous};

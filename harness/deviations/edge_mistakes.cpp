@@ -187,14 +187,16 @@ bool confirm_empty_nucleus(Experiment& experiment, Deviation& mistake) {
           {.logits = row, .settings = {.top_p = top_p}, .tokens = 16, .slack = kEverydaySlack});
   }
   // The failure's own row may have ties, and a token that stays as those are turned round proves
-  // nothing.
-  if (is_nothing(experiment.witness, experiment.prober.terms()))
+  // nothing. Nor does a top_p that is above its control's.
+  constexpr double kControlTopP = 0.98;
+  if (experiment.witness.request.settings.top_p < kControlTopP &&
+      is_nothing(experiment.witness, experiment.prober.terms()))
     probes = and_witness(probes, experiment.witness);
   double largest_top_p = 0;
   const bool shown = shows_with_controls(experiment, probes, [&](Probe probe) {
     largest_top_p = std::max(largest_top_p, probe.settings.top_p);
     if (!came_from_nothing(experiment, probe)) return false;
-    probe.settings.top_p = 0.98;
+    probe.settings.top_p = kControlTopP;
     return experiment.run(probe) == Result::kRight;
   });
   mistake = empty_nucleus(std::strtod(rounded_text(largest_top_p, 2).c_str(), nullptr));

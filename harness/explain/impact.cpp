@@ -126,6 +126,13 @@ Impact Diagnosis::impact(std::optional<std::size_t> index, const Case& example, 
       const bool has_set = answer.request.op == Op::kNucleus || answer.reply.kept;
       sees_all = sees_all && has_set;
       const Variant right = as_asked(answer, terms_);
+      // The answer shows all the mistakes at once, so this one's part in it is worked out.
+      if (known.size() > 1 && mistake != nullptr && !mistake->confirm &&
+          confirmed_.allows(answer)) {
+        const double own = moved_by(Theory(terms_).with(*mistake).variants(answer).front(), right);
+        count(impact, own > kLeastMoved, own);
+        continue;
+      }
       const Variants variants = confirmed_.variants(answer);
       const auto fitting = std::ranges::find_if(
           variants, [&](const Variant& variant) { return allows(variant, answer); });

@@ -46,7 +46,7 @@ bool Description::forces(Link link) const { return !range(link).has(reference::r
 bool Description::may_be_greedy() const {
   return chain.value_or(Chain()).has(Link::kTemperature) &&
          (features.has(Feature::kGreedy) ||
-          (offers(Link::kTemperature) && range(Link::kTemperature).has(0)));
+          (greedy_optional && offers(Link::kTemperature) && range(Link::kTemperature).has(0)));
 }
 
 std::size_t Description::length_near(std::size_t wanted) const {

@@ -91,6 +91,7 @@ struct Description {
   std::vector<std::size_t> lengths;
   std::vector<std::size_t> batch_sizes;
   std::vector<std::string> defaults;  // Parameters that its adapter leaves at their defaults.
+  bool greedy_optional = false;       // It is sent a temperature of 0, which it may refuse.
   bool binary_rows = false;
   EnumSet<Layout> layouts;  // Those that it can be given, beside contiguous rows.
   // It shows only tokens, and answers the op nucleus by watching its own draw where it can.
@@ -100,8 +101,7 @@ struct Description {
   // Whether it can be asked to turn the link on, and whether it must be.
   bool offers(Link link) const;
   bool forces(Link link) const;
-  // Whether it has a temperature whose range holds 0. Without the feature greedy it may refuse
-  // that.
+  // Whether it is sent a temperature of 0.
   bool may_be_greedy() const;
   // Only a chain can say that it has none. A range that keeps top-p off just hides it.
   bool has_top_p() const { return !chain || chain->has(Link::kTopP); }

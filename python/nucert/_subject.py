@@ -47,6 +47,7 @@ class Subject:
             with suppress(Exception), np.errstate(all="ignore"):
                 self._watcher = Watcher(partial(self._token_for, easy))
         description = describe(declared, name=self._name, ops=self._ops(), dtype=form.dtypes)
+        description["greedy_optional"] = True
         return description | ({"watched": True} if self._watcher else {})
 
     def _try(self, cases: list[Case]) -> None:

@@ -126,6 +126,7 @@ Faults shape_faults() {
        kGreedy,
        [](Description& description) {
          description.features = {Feature::kMasks, Feature::kTemperature};
+         description.greedy_optional = true;
        }},
       {"cold-rows-overflow-f16",
        kOneRowOps,
