@@ -1,5 +1,8 @@
 """What the adapters of whole chains share."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import nucert
 
 EDITS = ["logit_bias", "repetition_penalty", "presence_penalty", "frequency_penalty"]
@@ -14,3 +17,10 @@ def require_ids_in_the_row(request: nucert.Request) -> None:
         ids = [*biased, *case.get("prompt_tokens", []), *case.get("output_tokens", [])]
         if not all(0 <= id < length for id in ids):
             raise nucert.Unsupported("a token ID is outside the row")
+
+
+def other_links(declared: Mapping[str, Any]) -> list[str]:
+    """An adapter that isolates one part of an engine may read these, and must not be sent them."""
+    return [
+        link for link in ALL_LINKS if link not in declared.get("links", declared.get("chain", ()))
+    ]

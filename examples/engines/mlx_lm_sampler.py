@@ -33,6 +33,7 @@ if sys.argv[1] == "filter":
         arrays="mlx",
         dtype=sys.argv[2],
         links=[*EDITS, "top_k", "min_p"],
+        defaults="temperature",  # It is applied in the draw.
     )
 else:
     nucert.serve(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from device import DEVICE
-from histories import ALL_LINKS, require_ids_in_the_row
+from histories import ALL_LINKS, other_links, require_ids_in_the_row
 from sglang_on_cpu import RANGES, sampler
 from torch import Tensor
 
@@ -94,5 +94,6 @@ nucert.serve(
     dtype=sys.argv[2],
     batched="per-row",
     top_k_off=TOP_K_ALL,
+    defaults=other_links(declared),
     **declared,
 )

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import vllm_kernels as kernels
 from device import DEVICE
-from histories import ALL_LINKS, require_ids_in_the_row
+from histories import ALL_LINKS, other_links, require_ids_in_the_row
 from torch import Tensor
 
 import nucert
@@ -79,5 +79,6 @@ nucert.serve(
     dtype=sys.argv[2],
     batched="per-row",
     top_k_off="length",
+    defaults=other_links(declared),
     **declared,
 )

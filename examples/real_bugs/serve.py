@@ -15,4 +15,7 @@ module, function = bug["adapter"].split(".")
 adapter = getattr(importlib.import_module(module), function)(release)
 # Many of these sort the row again for each draw, so long rows would take hours.
 short_rows = {} if "lengths" in bug["declared"] else {"vocab": (1, 2048)}
-nucert.serve(adapter, name=f"{release}: {bug['function']}", **short_rows | bug["declared"])
+# Some adapters serve several bugs, and each bug is tried on its own links.
+others = importlib.import_module("histories").other_links(bug["declared"])
+declared = {"defaults": others, **short_rows, **bug["declared"]}
+nucert.serve(adapter, name=f"{release}: {bug['function']}", **declared)
