@@ -30,6 +30,26 @@ def mlx_loop(release: str) -> Any:
     return speculative_loop(*mlx_modules(release))
 
 
+def mlx_old_loop(release: str) -> Any:
+    """These releases keep their loops in utils.py, whose other imports no longer work."""
+    import mlx.core as mx
+    from mlx_scenarios import speculative_loop
+
+    loops = "generate_step", "speculative_generate_step"
+    cache = load(release, "mlx_lm/models/cache.py", "make_prompt_cache", "trim_prompt_cache")
+    utils = load(release, "mlx_lm/sample_utils.py", "make_sampler", "make_logits_processors")
+    processors = utils.make_logits_processors
+    utils.make_logits_processors = lambda logit_bias, **_: processors(logit_bias)
+    mx.metal.clear_cache = mx.clear_cache
+    return speculative_loop(load(release, "mlx_lm/utils.py", *loops, cache=cache), utils)
+
+
+def mlx_old_loop_tokens(release: str) -> Any:
+    """Its log-probabilities have a bug of their own, which must not be what rejects it."""
+    loop = mlx_old_loop(release)
+    return lambda model, request: loop(model, request)[0]
+
+
 @dataclass
 class Running:
     request: nucert.ScenarioRequest
