@@ -11,8 +11,8 @@ VENV := build/venv/installed
 build = { test -f $(2)/Makefile -o -f $(2)/build.ninja || cmake --preset $(1); } && \
 	CCACHE_BASEDIR="$(CURDIR)/$(2)" MAKEFLAGS=--no-print-directory cmake --build $(2) --parallel $(JOBS) $(3)
 
-.PHONY: nucert install wheel engines real-bugs certify test test-full fuzz coverage bench lint help \
-	command everything fuzzers package run-tests
+.PHONY: nucert install wheel engines real-bugs gpu-kit certify test test-full fuzz coverage bench \
+	lint help command everything fuzzers package run-tests
 .NOTPARALLEL:
 
 nucert: ## Build build/bin/nucert and the libraries
@@ -60,6 +60,9 @@ engines: nucert wheel ## Install real engines and certify them; ONLY=NAME picks 
 
 real-bugs: nucert wheel ## Certify published samplers with known bugs, and their fixes
 	tools/real-bugs.sh $(ONLY)
+
+gpu-kit: wheel ## Build build/gpu-kit, which certifies samplers on an H100 with no network
+	$(PYTHON) tools/gpu_kit.py build/wheel/dist/*.whl
 
 lint: $(VENV) ## Check formatting, and run the linters and the type checker
 	@tools/dependencies.sh build test lint
