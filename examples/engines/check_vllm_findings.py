@@ -42,3 +42,11 @@ def test_one_program_cuts_nothing_from_a_real_row_with_banned_tokens() -> None:
     assert kept_by_each(row, 0.9)[0] < 300
     row[1000:1300] -= 100
     assert kept_by_each(row, 0.9) == (50257, 237)
+
+
+def test_split_kernels_cannot_cut_between_close_logits() -> None:
+    # Their five rounds divide the row's range of logits in 9^5 parts, and no finer.
+    assert kept_by_each([0, -1, -1.0001, -2], 0.7)[1] == 2  # That is right.
+    assert kept_by_each([0, -1, -1.0001, -20], 0.7)[1] == 3
+    row = np.load(Path(__file__).parents[2] / "corpus/real/gpt2.npy")[9]
+    assert kept_by_each(row, 0.95)[1] == 3375  # 3,373 is right.

@@ -30,7 +30,7 @@ STEPS = [
 # Triton compiles vLLM's cuts again for each length of row, and for a batch of one.
 FEW_SHAPES = {"lengths": [64, 50257, 151936], "batch_sizes": [2, 9, 65]}
 PASSED, FAULTY = {"certified", "same answers", "compiled"}, {"rejected", "answers differ"}
-KNOWN_FAULT = "vllm.one-program", "rejected"  # See docs/engines.md.
+KNOWN_FAULTS = {"vllm.one-program", "vllm.split"}  # See check_vllm_findings.py.
 REHEARSED = {
     "flashinfer": "a stand-in for its kernels",
     "vllm": "Triton's interpreter",
@@ -134,7 +134,7 @@ def main() -> int:
         for step in steps:
             start = time.monotonic()
             outcome = run(step, Path(folder), arguments)
-            if not (arguments.rehearse and (step, outcome) == KNOWN_FAULT):
+            if not (arguments.rehearse and step in KNOWN_FAULTS and outcome == "rejected"):
                 outcomes.add(outcome)
             if arguments.rehearse:
                 outcome = f"NOT RUN on a GPU. With {REHEARSED[step.split('.')[0]]}: {outcome}"
