@@ -1,4 +1,4 @@
-"""transformers' `generate` over a table. Arguments: assistant or gemma-4, and a dtype."""
+"""transformers' `generate` over a table. Arguments: assistant, gemma-4 or lookup, and a dtype."""
 
 import sys
 from typing import Any
@@ -13,7 +13,8 @@ import nucert
 transformers.logging.set_verbosity_error()
 
 
-kinds = {"assistant": (Model, Model), "gemma-4": (Gemma4Table, Gemma4AssistantTable)}[sys.argv[1]]
+KINDS = {"assistant": (Model, Model), "gemma-4": (Gemma4Table, Gemma4AssistantTable)}
+kinds = (KINDS | {"lookup": KINDS["assistant"]})[sys.argv[1]]
 target, assistant = (kind().to(DEVICE) for kind in kinds)
 
 
@@ -36,7 +37,9 @@ def options_of(r: nucert.ScenarioRequest) -> dict[str, Any]:
 
 def generate(model: nucert.TableModel, r: nucert.ScenarioRequest) -> Any:
     options = options_of(r)
-    if model.draft_tokens:
+    if model.draft_tokens and sys.argv[1] == "lookup":
+        options["prompt_lookup_num_tokens"] = model.draft_tokens
+    elif model.draft_tokens:
         options["assistant_model"] = assistant.with_rows(model.draft_rows)
         assistant.generation_config.num_assistant_tokens = model.draft_tokens
         assistant.generation_config.assistant_confidence_threshold = 0
