@@ -67,7 +67,10 @@ RUNS = {
     "vllm.filter-bf16": Run("vllm_sampler.py filter bf16", VLLM),
     "vllm.triton-chain-f32": Run("vllm_sampler.py chain f32", VLLM, declared=INTERPRETED),
     "vllm.triton-one-program-f32": Run("vllm_sampler.py one-program f32", VLLM, True, slow=True),
-    "vllm.triton-split-f32": Run("vllm_sampler.py split f32", VLLM, slow=True),
+    # On rows of every length, a smoke test has too few close logits to show its fault.
+    "vllm.triton-split-f32": Run(
+        "vllm_sampler.py split f32", VLLM, True, True, {"lengths": [64], "batch_sizes": [1, 2]}
+    ),
     "vllm.triton-gumbel-f32": Run("vllm_sampler.py gumbel f32", VLLM, slow=True),
     "sglang.filter-f32": Run("sglang_sampler.py filter f32", SGLANG),
     "sglang.filter-bf16": Run("sglang_sampler.py filter bf16", SGLANG),
@@ -89,6 +92,9 @@ RUNS = {
     ),
     "scenario.transformers.gemma-4-f32": Run(
         "transformers_engine.py gemma-4 f32", f"{TRANSFORMERS} --fail-fast", True
+    ),
+    "scenario.transformers.lookup-f32": Run(
+        "transformers_engine.py lookup f32", TRANSFORMERS, slow=True
     ),
     "scenario.transformers.batching-f32": Run("transformers_batching.py", TRANSFORMERS, slow=True),
     "scenario.sglang-f32": Run("sglang_engine.py f32", SGLANG, rejected=True, slow=True),

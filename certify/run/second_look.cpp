@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "harness/generate/steps.h"
+#include "harness/judge/request_check.h"
 #include "harness/judge/step_judge.h"
 #include "harness/judge/streams.h"
 
@@ -31,6 +32,18 @@ bool can_be_enlarged(const Case& request, const Terms& terms) {
   return !terms.subject.row_ops().has_any(kOneRowOps) && draws_from_one_distribution(request);
 }
 
+// How many tokens would show that only the best one comes, or 0 if that takes too many. A count
+// fails at a chance of e^-52 at most, and this leaves room for the tolerance.
+std::size_t tokens_to_show_greed(const Case& request, const Terms& terms) {
+  constexpr double kSurprise = 64;
+  constexpr double kMostTokens = 4096;
+  const StepJudge judge(request.rows.front(), request.settings, request.dtype, terms);
+  const Reading& reading = judge.readings().front();
+  const std::vector<Mass>& sums = reading.basis().for_draw->sums;
+  const double each = std::log(static_cast<double>(sums[reading.sizes().least] / sums[1]));
+  return each * kMostTokens > kSurprise ? static_cast<std::size_t>(kSurprise / each) + 1 : 0;
+}
+
 }  // namespace
 
 bool needs_second_look(const Trial& trial, std::span<const Reply> replies, const Terms& terms) {
@@ -50,9 +63,20 @@ bool needs_second_look(const Trial& trial, std::span<const Reply> replies, const
   return std::pow(share, static_cast<double>(request.tokens_due())) < look.suspicious_chance;
 }
 
+bool may_have_skipped_its_draw(const Trial& trial, std::span<const Reply> replies,
+                               const Terms& terms) {
+  const Case& request = trial.front();
+  const std::vector<Id>& tokens = replies.front().tokens;
+  return trial.size() == 1 && request.op == Op::kSampleSeeded && request.longest_row() < kLongRow &&
+         !tokens.empty() && !refusal_of(request) &&
+         std::ranges::count(tokens, tokens.front()) == std::ssize(tokens) &&
+         tokens_to_show_greed(request, terms) > tokens.size();
+}
+
 Trial enlarged(Trial trial, const Terms& terms) {
   Case& request = trial.front();
-  const std::size_t tokens = second_look_at(request).tokens;
+  const std::size_t tokens = request.longest_row() < kLongRow ? tokens_to_show_greed(request, terms)
+                                                              : second_look_at(request).tokens;
   if (request.generates()) {
     request.rows.resize(tokens, Values(request.rows.front()));
     request.max_new_tokens = static_cast<std::int64_t>(tokens);

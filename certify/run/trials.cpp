@@ -103,7 +103,8 @@ class TrialRunner {
         return try_planned({.index = at.index, .unwatched = true}, counted, *counted.trial);
     }
     if (assessment.failures.empty() && planned.source != Source::kStored && !lost_ &&
-        needs_second_look(trial, replies_, plan_.terms())) {
+        (needs_second_look(trial, replies_, plan_.terms()) ||
+         (at.unwatched && may_have_skipped_its_draw(trial, replies_, plan_.terms())))) {
       at.enlarged = true;
       assessment = try_trial(at, enlarged(trial, plan_.terms()));
     }

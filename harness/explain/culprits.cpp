@@ -38,6 +38,8 @@ class Guesser {
 
   // The guesses under which the token would be right. A neighbour's state comes first.
   std::vector<std::string> culprits(bool neighbours, const Terms& terms) {
+    // The fault is then not in this token, and a guess that changes nothing would fit it.
+    if (choices_if_it_fits(truth_, terms)) return {};
     for (std::size_t other = 0; neighbours && other < scenario_.requests.size(); ++other) {
       if (other != seen_.failure.row_index) guess_at_neighbour(other);
     }
