@@ -57,6 +57,12 @@ def with_a_temperature_of(temperature):
     return adapter
 
 
+def scans_one_too_many(logits, top_p, rng):
+    kept = np.sort(keeps_one_more(logits, top_p))
+    weights = np.exp(logits[kept] - logits.max())
+    return rng.choice(kept, p=weights / weights.sum())
+
+
 def never_stops(model, request):
     return [int(model(request.prompt_tokens[-1]).argmax())] * request.max_new_tokens
 
@@ -66,7 +72,8 @@ def never_stops(model, request):
     [
         (keeps_one_more, {}, "returns: [0 1"),
         (with_a_temperature_of(1.0), {"returns": "ids"}, "returns: [0 1"),
-        (draws_evenly, {"returns": "token", "batched": "per-row"}, "Shares of"),
+        (draws_evenly, {"returns": "token", "batched": "per-row"}, "Shares of 4000 calls: {"),
+        (scans_one_too_many, {"scan": "id"}, "Call 1 returns: 2"),
         (never_stops, {"style": "generate"}, "Its tokens, by request: {0: ["),
     ],
 )

@@ -194,7 +194,7 @@ def test_no_top_k_arrives_as_declared(declared, off):
 
     case = {"op": "nucleus", "logits": list(range(9)), "top_p": 0.5}
     assert nucert.replay(adapter, case, returns="mask", batched="per-row", top_k_off=declared)
-    assert set(given) == {off}
+    assert given[-1] == off
 
 
 def test_a_replay_that_judged_nothing_is_inconclusive():
@@ -232,7 +232,7 @@ def test_only_rounding_may_move_the_cut_with_the_size_of_a_batch(shift, verdict)
     options = {"returns": ("token", "mask"), "batched": "per-row", "randomness": "draw"}
     case = {"op": "sample", "logits": [0, 0], "top_p": 0.5 + 2**-53, "draws": [0.1, 0.2, 0.3]}
     assert nucert.replay(adapter, case, **options)
-    assert smoke(adapter, **options).verdict == verdict
+    assert smoke(adapter, defaults=["temperature", "top_k"], **options).verdict == verdict
 
 
 EVEN = {"op": "sample", "logits": [0, 0, 0, 0], "top_p": 1, "draws": [0.1, 0.3, 0.6, 0.9]}

@@ -247,7 +247,11 @@ def first_rows_top_p(logits, top_p):
         (pops_draws, {}, "no-input-mutation"),
         (wastes_a_draw, {}, "one-draw-per-token"),
         (first_rows_top_p, {"batched": "per-row"}, "batch-invariance"),
-        (lambda logits, top_p, temperature: masked(logits, top_p), {}, "temperature"),
+        (
+            lambda logits, top_p, temperature: masked(logits, top_p),
+            {"ranges": {"temperature": (1e-9, 1e9)}},
+            "temperature",
+        ),
         (
             lambda logits, top_p, rng: nucert.sample(logits, top_p, rng.random() ** 1.2),
             {"level": "distribution"},
@@ -454,7 +458,7 @@ def test_pytest_shows_the_case_and_a_regression_test_that_works(tmp_path, clean_
     test = "def test_it():\n    assert nucert.certify(my_filter, effort='quick', dtype='f32')\n"
     output = run("!", -1, test)
     assert re.search(r'tie-order: .*\n +case .*"logits":\[[^]]{7,30}\]', output)
-    pasted = output.split("Regression tests to paste:\n")[1].split("\n===")[0]
+    pasted = "def test_tie_break_order():\n    " + re.search(r"replay +(.*)", output)[1]
     assert "test_tie_break_order" in run("!", -1, pasted)
     assert "1 passed" in run("", 1, pasted)
 
@@ -466,7 +470,7 @@ def test_serve_puts_a_function_behind_the_command(tmp_path, certify):
 
 
 def test_the_wheel_stands_alone(clean_venv, tmp_path):
-    output = shell(f"'{clean_venv}/nucert' certify --effort quick", tmp_path)
+    output = shell(f"'{clean_venv}/nucert' certify --effort quick --verbose", tmp_path)
     assert "real-logits" in output
     (package,) = clean_venv.parent.glob("lib/*/site-packages/nucert")
     assert (package / "share/nucert/corpus/real/gpt2.npy").exists()

@@ -32,9 +32,9 @@ def test_a_certificate_states_its_scope_in_every_format(certify, tmp_path):
         "Links checked: top_k, top_p (only from 0.05 to 1).",
         "temperature, min_p",
         "1 to 60 tokens",
-        "Batches were not checked",
+        "the stop at EOS, batches",
         "would have passed",
-        "not checked: typical_p",
+        "left at its default (typical_p)",
     ):
         assert all(
             words in text for text in (scope, outcome.text, html.read_text(), xml.read_text())

@@ -4,9 +4,15 @@ import hashlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._result import Result
+
+
+class _Outcome(NamedTuple):
+    report: dict[str, Any]
+    text: str
+    key: str | None
 
 
 @dataclass
@@ -17,7 +23,8 @@ class Gate:
     reports: Path | None
     cache: Any  # pytest's, or None if that is turned off.
     _runs: int = 0
-    _results: list[tuple[Result, str | None]] = field(default_factory=list)
+    # Results themselves are not kept, since one that nothing looked at warns as it is freed.
+    _outcomes: list[_Outcome] = field(default_factory=list)
 
     def begin_run(self) -> list[str]:
         """The flags that write its reports."""
@@ -39,19 +46,19 @@ class Gate:
 
     def add(self, result: Result, key: str | None) -> None:
         result._is_shown_elsewhere = True
-        self._results.append((result, key))
+        self._outcomes.append(_Outcome(result._report, result._text, key))
 
     def end_phase(self, failed: bool) -> str | None:
         """Saves the counterexamples of a test that failed, and returns the verdict to show."""
-        results, self._results = self._results, []
+        outcomes, self._outcomes = self._outcomes, []
         # An earlier rejection did not end the test, so the test expected it.
-        uncertified = [one for one, _ in results if one._report["verdict"] != "certified"]
-        cause = (uncertified or [results[-1][0]])[-1] if failed and results else None
-        for result, key in results:
-            is_due = result is cause and result._report["verdict"] == "rejected"
-            if key and self.cache and (is_due or self.saved_report(key)):
-                self.cache.set(key, result._report if is_due else None)
-        return None if cause is None else str(cause)
+        uncertified = [one for one in outcomes if one.report["verdict"] != "certified"]
+        cause = (uncertified or outcomes)[-1] if failed and outcomes else None
+        for one in outcomes:
+            is_due = one is cause and one.report["verdict"] == "rejected"
+            if one.key and self.cache and (is_due or self.saved_report(one.key)):
+                self.cache.set(one.key, one.report if is_due else None)
+        return cause.text if cause else None
 
 
 current: Gate | None = None

@@ -49,6 +49,18 @@ def count(call, request, calls):
         tokens[str(answer.tolist() if hasattr(answer, "tolist") else answer)] += 1
     return {{token: times / calls for token, times in tokens.most_common(24)}}
 """
+_CHOSEN = """
+class Chosen(np.random.Generator):
+    def __init__(self, draw):
+        super().__init__(np.random.PCG64(0))
+        self.draw = draw
+
+    def random(self, size=None, dtype=np.float64):
+        return np.full(size or (), self.draw, dtype)[()]
+
+    def uniform(self, low=0.0, high=1.0, size=None):
+        return low + (high - low) * self.random(size)
+"""
 _MODEL = """
 class Model:
     def __init__(self, rows, draft_rows, draft_tokens):
@@ -145,6 +157,8 @@ def _attribute(request: Request, name: str) -> str:
     """Its source, in a function whose argument `n` changes every seed."""
     form, seeds = request._form, request._seeds
     _, _, generator, generators = _SPELLINGS[form.arrays.name]
+    if name == "generator" and request.cases[0]["op"] == "sample":
+        return f"Chosen({request.cases[0]['draws'][0]})"
     if name in ("seed", "generator", "key") and seeds is not None:
         if isinstance(seeds, int):
             return f"{seeds} + n" if name == "seed" else generator.format(f"{seeds} + n")
@@ -191,13 +205,16 @@ def _row_lines(
     if options.get("style") == "stepped":
         name = f"lambda r: [step(r) for step in [{name}(r)] for r.step in range(8)]"
     yield f"\ncall = {name}"
-    is_random = "token" in parts and options.get("randomness") != "draw"
+    is_chosen = "chosen" in options.get("draws", ()) and cases[0]["op"] == "sample"
+    yield _CHOSEN * is_chosen
+    is_random = "token" in parts and options.get("randomness") != "draw" and not is_chosen
     if counts := is_random and options.get("style") != "stepped":
         yield _COUNT.format(place=parts.index("token") if len(parts) > 1 else None)
     subject = Subject(adapter, options)
     for number, request in enumerate(subject.requests_for(cases), 1):
         # A later step, or another seed, may read what the first call did not.
         names = sorted({*request._form.read, *([] if is_thin else ("vocab", "step", "count"))})
+        names += ["generator"] * (options.get("randomness") == "generator")
         names += ["key"] * ("generator" in names and request._form.arrays.chance == "key")
         yield f"\ndef request_{number}(n):"
         if options.get("randomness") == "global":

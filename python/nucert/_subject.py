@@ -13,7 +13,7 @@ import numpy as np
 
 from ._arrays import check_device
 from ._calls import Caller, with_nan
-from ._declarations import Declarations, describe, title
+from ._declarations import Declarations, describe, row_lengths, title
 from ._protocol import OFF, Case, Crash, Malformed, Reply, Unsupported, is_spoiled, read_case
 from ._request import LAYOUTS, Form, Request
 from ._survey import easy_case, with_links_read
@@ -45,7 +45,7 @@ class Subject:
         shows_only_tokens = self._ops() in (["sample_seeded"], ["sample_seeded", "batch"])
         if shows_only_tokens and declared.get("watch", True) and caller.sizes[:1] in ([], [1]):
             with suppress(Exception), np.errstate(all="ignore"):
-                self._watcher = Watcher(partial(self._token_for, easy))
+                self._watcher = Watcher(partial(self._token_for, easy), row_lengths(declared)[0])
         description = describe(declared, name=self._name, ops=self._ops(), dtype=form.dtypes)
         description["greedy_optional"] = True
         return description | ({"watched": True} if self._watcher else {})

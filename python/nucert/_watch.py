@@ -31,9 +31,12 @@ _RARE = 2.0**-32
 _LEVELS = 2.0 ** np.arange(3, -22, -2)
 # Its scores must follow them this closely: in proportion, and to half a step of a float32 uniform.
 _MISFIT, _NOISE_STEP = 1e-4, 2.0**-25
-# Each steered call costs as much as the first, so long rows get few.
+# Each steered call costs as much as the first, so a sampler that takes only long rows gets few.
 _LONG_ROW = 4096
+# Up to so many outcomes are all steered to. Of more, the heaviest, the lightest and a few others are.
 _MOST_STEERED, _MOST_STEERED_ON_TINY_ROWS, _TINY_ROW = 4, 12, 16
+_FURTHER_STEERED = 4
+_HEAVY_OUTCOMES = 48  # No later one can hold more than a fiftieth of the mass.
 
 
 class Unwatchable(Exception):
@@ -103,8 +106,9 @@ class _Session:
 class Watcher:
     """Knows one sampler's kind of draw."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, shortest_row: int) -> None:
         """Learns it from an easy case, or raises Unwatchable."""
+        self._further = 1 if shortest_row > _LONG_ROW else _FURTHER_STEERED
         session = _Session(call, 0)
         # A sampler that keeps noise for later calls must never be given steered noise.
         for tap in (Tap(), Tap()):
@@ -145,7 +149,10 @@ class Watcher:
         if live.size > (_MOST_STEERED if length > _TINY_ROW else _MOST_STEERED_ON_TINY_ROWS):
             ranked = live[np.argsort(shares[live], kind="stable")]
             wanted = {ranked[0], ranked[-1]}
-            wanted |= {live[mark % live.size]} if length <= _LONG_ROW or mark % 2 else set()
+            # A fault in what follows the draw may hit one heavy outcome, or many light ones.
+            for number in np.random.default_rng(mark).integers(2**31, size=self._further):
+                among = min(live.size, _HEAVY_OUTCOMES) if number % 3 else live.size
+                wanted.add(ranked[-1 - number // 3 % among])
             wanted |= {*live[[0, -2, -1]]} if draw.leftover is not None else set()
             wanted |= draw.tokens.keys() & {*live.tolist()} if draw.tokens else set()
         steered: dict[int, float] = {}
