@@ -1,5 +1,8 @@
 """What an adapter is sent without asking: the links that it reads, and production's shapes."""
 
+import shlex
+import sys
+
 import numpy as np
 import pytest
 
@@ -153,3 +156,9 @@ def test_the_verdict_lists_the_lines_that_no_case_ran():
     result = nucert.certify(adapter, returns="ids", **SHORT)
     assert result.unrun_lines == {__file__: [line]}
     assert f"test_python_shapes.py {line}." in str(result)
+
+
+def test_a_crash_while_an_adapter_is_surveyed_is_a_finding(certify):
+    program = "import os, nucert; nucert.serve(lambda r: os.abort(), returns='ids')"
+    outcome = certify("--cmd", shlex.join([sys.executable, "-c", program]), "--jobs", 1)
+    assert (outcome.code, list(outcome.status("failed"))) == (1, ["no-crash"])

@@ -5,7 +5,8 @@ import pytest
 
 import nucert
 
-SHORT = {"vocab": (1, 300), "effort": "quick", "progress": False}
+# These filters divide by the temperature, so it is never 0.
+SHORT = {"vocab": (1, 300), "effort": "quick", "ranges": {"temperature": (1e-30, 1e30)}}
 
 
 def softmax(logits):

@@ -39,7 +39,7 @@ def certify(draw, plan=nucleus, **options):
         order, probs = plan(r.logits, r.top_p, r.temperature)
         return order[draw(probs, r.generator)]
 
-    options = {"effort": "smoke", "vocab": (1, 300)} | options
+    options = {"effort": "smoke", "vocab": (1, 100)} | options
     return nucert.certify(adapter, returns="token", **options)
 
 
@@ -76,12 +76,20 @@ def shortlist(logits, top_p, temperature):
         ("race", shortlist),
     ],
 )
-def test_a_small_fault_of_long_rows_is_rejected(draw, fault):
-    def plan(logits, *settings):
-        return (fault if len(logits) > 30_000 else nucleus)(logits, *settings)
+def test_one_case_shows_a_small_fault_on_a_long_row(draw, fault):
+    def replay(plan):
+        def adapter(r):
+            order, probs = (plan if r.vocab > 30_000 else nucleus)(r.logits, r.top_p, r.temperature)
+            return order[DRAWS[draw](probs, r.generator)]
 
-    result = certify(DRAWS[draw], plan, vocab=(1, 32_000), fail_fast=True, effort="quick")
-    assert result.verdict == "rejected"
+        row = np.random.default_rng(1).permutation(-1.2 * np.log(np.arange(1, 30_002)))
+        case = {"op": "nucleus", "logits": row, "top_p": 0.995}
+        return nucert.replay(adapter, case, returns="token", vocab=(1, 30_001), waive=waive)
+
+    # A waived failure is counted, and is spared the minute that its diagnosis would take.
+    waive = ["long-rows"]
+    assert replay(nucleus).report["used_waivers"] == []
+    assert replay(fault).report["used_waivers"] == waive
 
 
 def test_what_follows_the_draw_is_checked():

@@ -14,6 +14,9 @@ class HostedCampaign {
       : report_(report), host_(host), inputs_(report.setup.terms, {}) {}
 
   void run() {
+    // A host that is lost can suggest no input, so any that makes a case will do.
+    for (std::uint8_t size = 1; size != 0 && host_.has_failed(); ++size)
+      try_input(fuzz::Bytes(size));
     for (Json request = {{"op", "next"}}; report_.ledger.failures == 0 && report_.gaps.empty();) {
       const Json reply = ask_host(request);
       request.erase("child");

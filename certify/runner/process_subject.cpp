@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
+#include "certify/formats/protocol_json.h"
 #include "certify/runner/interrupt.h"
 #include "harness/model/text.h"
 
@@ -21,6 +23,7 @@ constexpr std::size_t kReplySlackBytes = std::size_t{16} << 20;
 constexpr double kHurriedSeconds = 1;
 // A request gets the timeout, and this many times what the subject's pace says that it will take.
 constexpr double kPaceAllowance = 4;
+constexpr double kTimeoutsForSurvey = 10;
 // The longest that a signal is waited for, after a host has closed its pipe.
 constexpr int kSignalGraceMilliseconds = 1000;
 // A leak check at exit takes a few seconds.
@@ -35,6 +38,12 @@ std::optional<std::string> sanitizer_line(const std::string& errors) {
     return errors.substr(start, std::min<std::size_t>(errors.find('\n', at) - start, 300));
   }
   return std::nullopt;
+}
+
+Reply::Kind failure_at(End end) {
+  return end == End::kClosed    ? Reply::Kind::kCrash
+         : end == End::kUnasked ? Reply::Kind::kMalformed
+                                : Reply::Kind::kHang;
 }
 
 std::size_t longest_reply(const Case& request) {
@@ -85,7 +94,7 @@ Description ProcessSubject::start() {
       throw InputError(
           why_no_reply(result, launch_.startup_timeout) +
           (result.end == End::kTimeout ? "; does it flush its output after each line?" : ""));
-    Description description = read_description(result.line);
+    Description description = read_description(surveyed(result.line));
     if (description.name.empty()) description.name = launch_.name;
     return description;
   } catch (const InputError& error) {
@@ -93,6 +102,24 @@ Description ProcessSubject::start() {
     throw InputError("the subject did not describe itself: " + std::string(error.what()) +
                      (errors.empty() ? "" : "\nIts standard error ends:\n" + errors));
   }
+}
+
+// A survey makes some tens of calls. One that crashes or hangs is charged to the next case, and is
+// not asked for again.
+std::string ProcessSubject::surveyed(const std::string& description) {
+  if (survey_failed_ || !optional_flag(parse_json(description), "provisional").value_or(false))
+    return description;
+  const double seconds =
+      std::clamp(launch_.startup_timeout, launch_.timeout, kTimeoutsForSurvey * launch_.timeout);
+  const LineChannel::Result result =
+      channel_->exchange(kDescribeRequest, seconds, kReplySlackBytes);
+  if (result.end == End::kReply) return result.line;
+  survey_failed_ = true;
+  unreported_ = Reply::failure(failure_at(result.end),
+                               why_no_reply(result, seconds) + ", on an easy row before this case");
+  unreported_->error_output = channel_->error_tail();
+  unreported_->out_of_step = true;
+  return description;
 }
 
 void ProcessSubject::start_again() {
@@ -127,6 +154,10 @@ std::string ProcessSubject::why_no_reply(const LineChannel::Result& result, doub
 
 Reply ProcessSubject::answer(const Case& request) {
   if (!channel_) start_again();
+  if (unreported_) {
+    stop();
+    return *std::exchange(unreported_, std::nullopt);
+  }
   // A host that is given up on cannot be started again.
   const double seconds =
       (hurried_ && !launch_.descriptors ? std::min(launch_.timeout, kHurriedSeconds)
@@ -139,11 +170,9 @@ Reply ProcessSubject::answer(const Case& request) {
   if (result.end == End::kReply)
     pace_.note(request,
                std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-  const Reply::Kind kind = result.end == End::kClosed    ? Reply::Kind::kCrash
-                           : result.end == End::kUnasked ? Reply::Kind::kMalformed
-                                                         : Reply::Kind::kHang;
-  Reply reply = result.end == End::kReply ? read_reply(result.line, request)
-                                          : Reply::failure(kind, why_no_reply(result, seconds));
+  Reply reply = result.end == End::kReply
+                    ? read_reply(result.line, request)
+                    : Reply::failure(failure_at(result.end), why_no_reply(result, seconds));
   reply.error_output = channel_->error_tail();
   reply.out_of_step = result.end != End::kReply;
   if (!reply.out_of_step && !sanitizer_report_)
@@ -154,6 +183,7 @@ Reply ProcessSubject::answer(const Case& request) {
 
 std::string ProcessSubject::converse(std::string_view request) {
   if (!channel_) start_again();
+  if (unreported_) throw SubjectLost("the subject was lost: " + unreported_->why);
   const LineChannel::Result result =
       channel_->exchange(request, launch_.startup_timeout, kReplySlackBytes);
   if (result.end == End::kReply) return result.line;

@@ -39,8 +39,12 @@ class ProcessSubject : public Subject {
   // For a request that is no case. Throws SubjectLost if there is no reply.
   std::string converse(std::string_view request);
 
+  // Whether it has crashed or hung already, which the next case will be told.
+  bool has_failed() const { return unreported_.has_value(); }
+
  private:
   Description start();
+  std::string surveyed(const std::string& description);
   void start_again();
   std::string why_no_reply(const LineChannel::Result& result, double seconds);
   void stop();
@@ -48,6 +52,8 @@ class ProcessSubject : public Subject {
   Launch launch_;
   std::unique_ptr<ChildProcess> child_;
   std::optional<LineChannel> channel_;
+  bool survey_failed_ = false;
+  std::optional<Reply> unreported_;  // How it failed.
   Description description_;
   Pace pace_;
   std::optional<std::string> sanitizer_report_;

@@ -3,7 +3,6 @@
 import json
 import zlib
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ._protocol import Case, Malformed, Reply, read_case
 from ._request import Form
 from ._scenario import TableModel, request_at
 from ._subject import refusal_for
-from ._survey import with_links_read
+from ._survey import descriptions, with_links_read
 
 STYLES = ("scenario", "generate")
 _OF_SAMPLERS = "returns randomness draws batched batch_sizes input scan layouts padded_to watch"
@@ -36,10 +35,12 @@ class ScenarioSubject:
         self._can_preempt = not self._is_loop and hasattr(self._trial_engine(), "preempt")
         if "preemption" in declared.get("features", ()) and not self._can_preempt:
             raise ValueError("the feature preemption needs an engine with a method preempt")
+        self._descriptions = descriptions(self._describe(declared), self._survey)
 
-    @cached_property
-    def _description(self) -> Reply:
-        declared = with_links_read(self._declared, self._form, self._try)
+    def _survey(self) -> Reply:
+        return self._describe(with_links_read(self._declared, self._form, self._try))
+
+    def _describe(self, declared: Declarations) -> Reply:
         name = title(self._function, declared)
         description = describe(declared, name=name, ops=["scenario"], dtype=self._form.dtypes)
         features = description["features"]
@@ -71,7 +72,7 @@ class ScenarioSubject:
         case = read_case(line)
         # An engine that draws from a global generator then answers a case alike each time.
         seed_globals(zlib.crc32(line) >> 1)
-        reply = self._description if case["op"] == "describe" else self._answer(case)
+        reply = next(self._descriptions) if case["op"] == "describe" else self._answer(case)
         return json.dumps(reply).encode() + b"\n"
 
     def _answer(self, scenario: Case) -> Reply:

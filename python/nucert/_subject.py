@@ -5,7 +5,7 @@ import traceback
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -16,7 +16,7 @@ from ._calls import Caller, with_nan
 from ._declarations import Declarations, describe, row_lengths, title
 from ._protocol import OFF, Case, Crash, Malformed, Reply, Unsupported, is_spoiled, read_case
 from ._request import LAYOUTS, Form, Request
-from ._survey import easy_case, with_links_read
+from ._survey import descriptions, easy_case, with_links_read
 from ._watch import Unwatchable, Watcher
 
 
@@ -25,13 +25,12 @@ class Subject:
         self._caller, self._declared = Caller(adapter, declared), declared
         self._name, self.lines = title(adapter, declared), self._caller.lines
         self._watcher: Watcher | None = None
+        self._descriptions = descriptions(self._describe(declared), self._survey)
         # A device may refuse by an assert that ends the process, which must not be provoked.
         self._spares_device = str(declared.get("device", "cpu")) != "cpu"
         self._spares_device &= "validation" not in declared.get("features", ())
 
-    @cached_property
-    def _description(self) -> Reply:
-        """The calls that it takes wait for the engine, which breaks off one that hangs."""
+    def _survey(self) -> Reply:
         caller, form = self._caller, self._caller.form
         declared = with_links_read(self._declared, form, lambda case: self._try([case]))
         easy = easy_case(declared, form, set())
@@ -46,9 +45,12 @@ class Subject:
         if shows_only_tokens and declared.get("watch", True) and caller.sizes[:1] in ([], [1]):
             with suppress(Exception), np.errstate(all="ignore"):
                 self._watcher = Watcher(partial(self._token_for, easy), row_lengths(declared)[0])
-        description = describe(declared, name=self._name, ops=self._ops(), dtype=form.dtypes)
-        description["greedy_optional"] = True
-        return description | ({"watched": True} if self._watcher else {})
+        return self._describe(declared)
+
+    def _describe(self, declared: Declarations) -> Reply:
+        found = {"greedy_optional": True, "watched": self._watcher is not None}
+        dtypes = self._caller.form.dtypes
+        return describe(declared, name=self._name, ops=self._ops(), dtype=dtypes, **found)
 
     def _try(self, cases: list[Case]) -> None:
         self._caller.begin_case()
@@ -80,8 +82,7 @@ class Subject:
     def answer_line(self, line: bytes) -> bytes:
         """Raises Crash if this process can answer no more."""
         case = read_case(line)
-        description = self._description
-        reply = description if case["op"] == "describe" else self._answer(case)
+        reply = next(self._descriptions) if case["op"] == "describe" else self._answer(case)
         return json.dumps(reply).encode() + b"\n"
 
     def requests_for(self, cases: Sequence[Case]) -> Iterator[Request]:

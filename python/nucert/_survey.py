@@ -1,13 +1,14 @@
 """Finds out, by calls on an easy case, what an adapter needs no declaration for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from ._declarations import links_of, row_lengths
-from ._protocol import OFF, Case
+from ._protocol import OFF, Case, Reply
 from ._request import Form
 
 _USUAL_CHAIN = [
@@ -23,6 +24,12 @@ _MILD = {
     "presence_penalty": 0.25,
     "frequency_penalty": 0.25,
 }
+
+
+def descriptions(declared: Reply, survey: Callable[[], Reply]) -> Iterator[Reply]:
+    """The replies to `describe`. The first makes no call, so a crash or a hang has a subject."""
+    yield declared | {"provisional": True}
+    yield from repeat(survey())
 
 
 def easy_case(declared: Mapping[str, Any], form: Form, links: set[str]) -> Case:
