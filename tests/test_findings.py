@@ -1,17 +1,32 @@
 """The short verdict, and the report and script that a finding gives to send upstream."""
 
+import json
+import re
+import runpy
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from conftest import ROOT, catalogue, run
+from conftest import BUILD, ROOT, catalogue, run
 
 import nucert
 
 SHORT = {"effort": "smoke", "vocab": (1, 100)}
 DROPS = ("--cmd", catalogue("drops-crossing-token/nucleus/f32"), "--effort", "smoke")
 SPARE = 1
+PENALISED = {"op": "sample", "dtype": "f32", "scan": "rank", "logits": [2, 1, 0.5], "top_p": 1}
+PENALISED |= {
+    "draws": [0.1, 0.6],
+    "presence_penalty": 2,
+    "output_tokens": [0],
+    "logit_bias": [[2, 1]],
+}
+ONE_REQUEST = {
+    "rows": [[0, 1], [1, 0]],
+    "requests": [{"prompt_tokens": [0], "top_p": 0.5, "seed": 1, "max_new_tokens": 3}],
+    "script": [{"add": 0}, {"step": 1}],
+}
 
 
 def test_a_verdict_is_short_unless_it_is_verbose():
@@ -103,3 +118,31 @@ def test_only_earlier_findings_are_replaced(tmp_path):
     (tmp_path / "finding-1.md").write_text("mine")
     assert "is not a finding" in run("certify", *DROPS, "--findings", tmp_path).stderr
     assert (tmp_path / "finding-1.md").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("plugin", "case"),
+    [
+        ("plugin", {"op": "nucleus", "logits": [0, 2, 1], "top_p": 0.8}),
+        ("chain_plugin", {"op": "batch", "requests": [PENALISED, PENALISED | {"top_k": 1}]}),
+        ("engine_plugin", {"op": "scenario", "dtype": "f64", **ONE_REQUEST}),
+    ],
+)
+def test_the_script_for_a_plugin_calls_it_as_nucert_does(plugin, case, capsys):
+    path, case = BUILD / f"plugins/example_{plugin}.so", {"dtype": "f32"} | case
+    reply = json.loads(run("serve", "--plugin", path, stdin=json.dumps(case) + "\n").stdout)
+    runpy.run_path(str(ROOT / "certify/commands/call_plugin.py"))["main"](
+        str(path), json.dumps([case]), ""
+    )
+    shown = capsys.readouterr().out
+    key = "ids" if case["op"] == "nucleus" else "tokens"
+    assert all(f"'{key}': {one[key]}" in shown for one in reply.get("replies", [reply]))
+
+
+def test_the_script_for_a_plugin_shows_both_answers(tmp_path):
+    plugin = ("--plugin", BUILD / "plugins/example_chain_plugin.so", "--effort", "smoke")
+    result = run("certify", *plugin, "--declare", '{"scan": "id"}', "--findings", tmp_path)
+    assert "wrong-scan-order" in result.stdout
+    text = subprocess.check_output([sys.executable, "-I", tmp_path / "finding-1.py"], text=True)
+    assert re.search(r"allowed +(.*)", result.stdout)[1] in text
+    assert "'tokens': " + re.search(r"got +tokens (\[.*?\])", result.stdout)[1] in text

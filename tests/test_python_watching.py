@@ -137,7 +137,7 @@ def by_rejection(probs, rng):
 
 
 def in_two_stages(probs, rng):
-    """The first stage takes a random number that no tap sees."""
+    """The first stage takes its random number in a way that cannot be steered."""
     if not probs[1:].any() or random.Random(int(rng.integers(2**62))).random() < probs[0]:
         return rng.choice(len(probs), p=np.arange(len(probs)) == 0)
     return rng.choice(len(probs), p=np.append(0, probs[1:]) / probs[1:].sum())

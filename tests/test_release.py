@@ -131,7 +131,14 @@ def test_shards_merge_to_the_released_verdict(judge, stem, whole):
 
 NOT_CHECKED_THEN = [
     [id, "not-checked"]
-    for id in ("returned-values", "request-independence", "mask-obedience", "lossless-speculation")
+    for id in (
+        "returned-values",
+        "request-independence",
+        "mask-obedience",
+        "lossless-speculation",
+        "views",
+        "extreme-noise",
+    )
 ]
 
 

@@ -30,7 +30,7 @@ def test_rejection_names_the_departure_and_its_replay_command_works(certify):
     assert (outcome.code, outcome.report["would_certify_with"]) == (1, ["any-tie"])
     command = re.search(r"replay +(.*)", outcome.text)[1]
     again = subprocess.run(command, shell=True, capture_output=True, text=True)
-    assert (again.returncode, "tie-break-order failed" in again.stdout) == (1, True)
+    assert (again.returncode, "Failed: tie-break-order" in again.stdout) == (1, True)
     assert run("replay", outcome.path).returncode == 0
 
     allowed = certify(*TIES, "--allow", "any-tie")

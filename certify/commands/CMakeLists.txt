@@ -3,6 +3,7 @@ nucert_program(nucert
     main.cpp outputs.cpp publish.cpp sample.cpp step_flags.cpp step_input.cpp
   LINK Boost::headers nucert::campaign nucert::plugin_subject nucert::production_subject nucert::server
     CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+nucert_embed(nucert call_plugin.py)
 target_compile_definitions(nucert PRIVATE NUCERT_VERSION="${nucert_VERSION}")
 add_executable(nucert::nucert ALIAS nucert)
 

@@ -7,6 +7,7 @@
 #include "certify/formats/file_bytes.h"
 #include "certify/formats/input_error.h"
 #include "certify/formats/protocol.h"
+#include "certify/formats/protocol_json.h"
 #include "certify/reports/safe_text.h"
 #include "certify/reports/writers.h"
 #include "certify/runner/output_file.h"
@@ -44,6 +45,19 @@ std::string script_for_command(const Finding& finding, const Report& report) {
          fmt::format("\n# {}{}.\n", kSignature, printable(report.setup.version));
 }
 
+constexpr std::string_view kCallPlugin =
+#include "call_plugin.py.inc"
+    ;
+
+// A JSON string is a Python one too, if it escapes only what it must.
+std::string script_for_plugin(const Finding& finding, const Report& report) {
+  return fmt::format("{}\n\nmain({}, {}, {})\n# {}{}.\n", kCallPlugin,
+                     json_text(fs::absolute(report.subject_arguments.back()).string()),
+                     json_text(json_text(from_trial(finding.counterexample))),
+                     json_text(printable(finding.failure.allowed)), kSignature,
+                     printable(report.setup.version));
+}
+
 }  // namespace
 
 void write_findings(const Report& report, const std::string& folder) {
@@ -55,18 +69,19 @@ void write_findings(const Report& report, const std::string& folder) {
   } catch (const fs::filesystem_error& error) {
     throw InputError("cannot write findings in " + folder + ": " + error.code().message());
   }
-  const bool by_command =
-      !report.subject_arguments.empty() && report.subject_arguments.front() == "--cmd";
+  const std::string route =
+      report.subject_arguments.empty() ? "" : report.subject_arguments.front();
   for (std::size_t index = 0; index < report.mistakes.size(); ++index) {
     const MistakeFinding& mistake = report.mistakes[index];
     const std::string name = fmt::format("finding-{}", index + 1);
-    // Only the Python package knows the function, so it writes that script itself.
-    const std::string script = by_command                        ? name + ".sh"
-                               : report.python_arguments.empty() ? ""
-                                                                 : name + ".py";
+    // Only the Python package knows its function, so it writes that script itself.
+    const bool in_python = route == "--plugin" || !report.python_arguments.empty();
+    const std::string script = route == "--cmd" ? name + ".sh" : in_python ? name + ".py" : "";
     write_new(fs::path(folder) / (name + ".md"), write_markdown_report(mistake, report, script));
-    if (by_command)
+    if (route == "--cmd")
       write_new(fs::path(folder) / script, script_for_command(mistake.example, report));
+    if (route == "--plugin")
+      write_new(fs::path(folder) / script, script_for_plugin(mistake.example, report));
   }
 }
 

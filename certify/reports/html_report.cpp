@@ -35,6 +35,9 @@ th { color: var(--faint); font-weight: normal; white-space: nowrap; width: 1%; }
 section > p { margin: 0 0 .6rem; font-size: 1.05rem; } ul { margin: 0; padding-left: 1.2rem; }
 summary { cursor: pointer; margin: .6rem 0 .2rem; break-after: avoid; }
 @media print { body { margin: 0; font-size: 13px; } details::details-content { content-visibility: visible; } }
+@media screen and (max-width: 32rem) {
+  tr, th, td, .properties tr > * { display: block; width: auto; } tr { border-top: 1px solid var(--rule); padding: .2rem 0; }
+  th, td { border: 0; padding: 0; } .properties tr:first-child { display: none; } }
 code { font: 13px/1.5 ui-monospace, monospace; white-space: pre-wrap; }
 .certified, .passed { color: var(--good); } .rejected, .failed { color: var(--bad); }
 .inconclusive, .waived, .not-checked { color: var(--unsure); }

@@ -92,10 +92,11 @@ bool runs(const Family& family, Property property, const Terms& terms) {
 }
 
 // For a run that counts few tokens. A stream of 64 shows noise that is constant, or that ignores
-// its seed. Each watched case says so much that a third of them are enough.
+// its seed. Each watched case says so much that a quarter of them are enough, if most are
+// watched.
 constexpr std::uint32_t kMostTokensIfFew = 64;
 constexpr std::uint64_t kStrideOfCounts = 8;
-constexpr std::uint64_t kStrideOfWatched = 3;
+constexpr std::uint64_t kStrideOfWatched = 4;
 
 std::uint64_t size_of(const Family& family, Property property, const Terms& terms, Effort effort) {
   const auto level = static_cast<std::size_t>(effort);
@@ -138,7 +139,13 @@ Recipe family_recipe(const Family& family, std::uint64_t ordinal, std::uint64_t 
                      const Terms& terms) {
   Recipe recipe = draw_recipe(family.name, ordinal, seed);
   family.focus({recipe, ordinal, effort, terms});
-  if (counts_few_tokens(terms, effort)) recipe.draws = std::min(recipe.draws, kMostTokensIfFew);
+  if (counts_few_tokens(terms, effort)) {
+    recipe.draws = std::min(recipe.draws, kMostTokensIfFew);
+    const bool free = !recipe.op && (recipe.structure == Structure::kStep ||
+                                     recipe.structure == Structure::kEveryday);
+    if (free && ordinal % kStrideOfWatched != 0) recipe.op = Op::kNucleus;
+    if (free && recipe.given_temperature == 0) recipe.op = Op::kSampleSeeded;
+  }
   if (recipe.structure == Structure::kScenario)
     recipe.scenario.commands = draw_commands(recipe.seed);
   return recipe;

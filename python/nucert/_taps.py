@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Law = Literal["uniform", "exponential", "gumbel", "choice"]
+Law = Literal["uniform", "exponential", "gumbel", "choice", "other"]
 
 
 @dataclass
@@ -30,6 +30,9 @@ class Tap:
         given = self.steer(law, real) if self.steer and not self.draws else real
         self.draws.append((law, given))
         return given
+
+    def other_draw(self) -> None:
+        self.draws.append(("other", np.empty(0)))
 
     def choose(self, weights: Array) -> int | None:
         self.draws.append(("choice", weights))
@@ -157,12 +160,18 @@ class _Generator(_Draws, np.random.Generator):  # type: ignore[misc]
         self._real = _REAL_DEFAULT_RNG(seed)
         np.random.Generator.__init__(self, self._real.bit_generator)
 
+    def __getattribute__(self, name: str) -> Any:
+        if _tap and name in _OTHER_DRAWS:
+            _tap.other_draw()
+        return super().__getattribute__(name)
+
 
 class _Globals(_Draws):
     _real = np.random.mtrand._rand
 
 
 _REAL_DEFAULT_RNG = np.random.default_rng
+_OTHER_DRAWS = {name for name in vars(np.random.Generator) if name[0] != "_"} - {*vars(_Draws)}
 _GLOBAL_DRAWS: dict[str, Callable[..., Any]] = {
     **{name: getattr(_Globals(), name) for name in vars(_Draws) if not name.startswith("_")},
     "random_sample": _Globals().random,

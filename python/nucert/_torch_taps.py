@@ -63,6 +63,8 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc, unused-ignore]
             and not picked.is_floating_point()
         ):
             index = tap.pick(_PICKS[name] * _values(given[0]))
+        elif torch.Tag.nondeterministic_seeded in op.tags:
+            tap.other_draw()
         if index is not None:
             picked.fill_(index)
         return result

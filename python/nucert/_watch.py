@@ -31,9 +31,12 @@ _RARE = 2.0**-32
 _LEVELS = 2.0 ** np.arange(3, -22, -2)
 # Its scores must follow them this closely: in proportion, and to half a step of a float32 uniform.
 _MISFIT, _NOISE_STEP = 1e-4, 2.0**-25
+# Randomness that no tap sees may choose the heaviest token of the easy row, which has a tenth of
+# the mass. So many more readings show that 96 times in 100.
+_REPEATS = 30
 # Each steered call costs as much as the first, so a sampler that takes only long rows gets few.
 _LONG_ROW = 4096
-# Up to so many outcomes are all steered to. Of more, the heaviest, the lightest and a few others are.
+# So many outcomes are all steered to. Of more, the heaviest, the lightest and a few others are.
 _MOST_STEERED, _MOST_STEERED_ON_TINY_ROWS, _TINY_ROW = 4, 12, 16
 _FURTHER_STEERED = 4
 _HEAVY_OUTCOMES = 48  # No later one can hold more than a fiftieth of the mass.
@@ -99,6 +102,7 @@ class _Session:
     def drawn(self, tap: Tap) -> int:
         token = self.run(tap)
         _require(len(tap.draws) == 1, f"it drew {len(tap.draws)} times, and not once")
+        _require(tap.draws[0][0] != "other", "it draws in a way that is not known")
         _require(tap.draws[0][1].itemsize >= 4, "it draws in a 16-bit type")
         return token
 
@@ -120,6 +124,10 @@ class Watcher:
         else:
             self._learn_race(session)
         draw = self._read(session, 1.0)
+        for _ in range(_REPEATS):
+            _require(
+                np.array_equal(self._read(session, 1.0).shares, draw.shares), "its shares vary"
+            )
         _require(draw.leftover is None, "its running sum does not end at 1")
         steered, others = self._outcomes(draw, _LONG_ROW, 0)
         _require(len(steered) + len(others) > 2, "it has too few outcomes to learn from")
