@@ -1,6 +1,7 @@
 #include "certify/explain/findings.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
@@ -23,6 +24,8 @@ const ShrinkBudget kExampleBudget = {
     .calls = 40, .time = std::chrono::seconds(5), .keeps_rows = true};
 const ShrinkBudget kKnownCauseBudget = {.calls = 400, .time = std::chrono::seconds(5)};
 constexpr double kLeastSecondsForConditions = 60;
+// A symptom is common if it has this share of the unexplained failures, as one in so many.
+constexpr std::size_t kMostSymptoms = 4;
 // A mistake is tried on each, at the cost of a few sorts.
 constexpr std::size_t kRowsForImpact = 16;
 
@@ -170,14 +173,32 @@ class Investigator {
     finding.property = likeliest(charge.common & finding.failure.suspects);
   }
 
-  // A sentence on when a finding's own symptom comes, or none.
-  std::string conditions_for(const Finding& finding) {
-    const Terms& terms = inquiry_.plan.terms();
-    const Case& example = finding.counterexample.front();
-    if (finding.counterexample.size() > 1 || !kOneRowOps.has(example.op) || refusal_of(example) ||
-        finding.failure.symptom == Reply::Kind::kCrash ||
+  // A sentence on when the finding's own symptom comes, and one for each other common symptom.
+  std::string conditions_for(const Finding& finding, const std::vector<Examined*>& unexplained) {
+    if (finding.failure.symptom == Reply::Kind::kCrash ||
         finding.failure.symptom == Reply::Kind::kHang)
       return "";
+    std::set<std::string> described;
+    std::string text = conditions_for(finding.counterexample, described);
+    std::map<std::string, std::vector<const Examined*>> by_symptom;
+    for (const Examined* one : unexplained) {
+      if (one->failure.symptom == Reply::Kind::kAnswer)
+        by_symptom[one->symptom.text].push_back(one);
+    }
+    for (const auto& [symptom, failures] : by_symptom) {
+      if (described.contains(symptom) || failures.size() * kMostSymptoms < unexplained.size())
+        continue;
+      const auto size = [](const Examined* one) { return one->trial.values; };
+      text +=
+          conditions_for(inquiry_.trial(std::ranges::min(failures, {}, size)->trial), described);
+    }
+    return text;
+  }
+
+  std::string conditions_for(const Trial& failing, std::set<std::string>& described) {
+    const Terms& terms = inquiry_.plan.terms();
+    const Case& example = failing.front();
+    if (failing.size() > 1 || !kOneRowOps.has(example.op) || refusal_of(example)) return "";
     diagnose::Budgeted subject(inquiry_.subject,
                                std::max(kLeastSecondsForConditions, inquiry_.costs.run_seconds), 0);
     std::string wanted;
@@ -196,7 +217,7 @@ class Investigator {
       return passed ? std::optional(false) : std::nullopt;
     };
     try {
-      if (fails(example) != true) return "";
+      if (fails(example) != true || !described.insert(wanted).second) return "";
     } catch (const diagnose::OutOfBudget&) {
       return "";
     }
@@ -225,7 +246,7 @@ class Investigator {
     }
     if (symptoms.empty()) symptoms.push_back({diagnose::symptom_text(finding.failure)});
     Cause cause{kUnknownCause, diagnose::summary_of(symptoms)};
-    if (finished) unless_stopped([&] { cause.text += conditions_for(finding); });
+    if (finished) unless_stopped([&] { cause.text += conditions_for(finding, unexplained); });
     cause.text += !finished             ? " The diagnosis was cut short."
                   : unexplained.empty() ? ""
                                         : " No known mistake reproduces that.";

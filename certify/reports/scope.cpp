@@ -54,7 +54,9 @@ class Scope {
   std::string unchecked() const {
     std::vector<std::string> left;
     for (const Link link : Chain()) {
-      if (!checked_.has(property_of(link))) left.emplace_back(name_of(link));
+      if (!checked_.has(property_of(link)) &&
+          std::ranges::count(subject_.defaults, name_of(link)) == 0)
+        left.emplace_back(name_of(link));
     }
     const auto unless = [&](bool checked, const char* words) {
       if (!checked) left.emplace_back(words);
