@@ -25,7 +25,7 @@ const ShrinkBudget kExampleBudget = {
 const ShrinkBudget kKnownCauseBudget = {.calls = 400, .time = std::chrono::seconds(5)};
 constexpr double kLeastSecondsForConditions = 60;
 // A symptom is common if it has this share of the unexplained failures, as one in so many.
-constexpr std::size_t kMostSymptoms = 4;
+constexpr std::size_t kMostSymptoms = 8;
 // A mistake is tried on each, at the cost of a few sorts.
 constexpr std::size_t kRowsForImpact = 16;
 

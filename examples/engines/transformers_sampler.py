@@ -29,6 +29,8 @@ def options(r: nucert.Request) -> dict[str, Any]:
 
 
 def warp(r: nucert.Request) -> Any:
+    if r.temperature == 0:
+        raise ValueError("greedy decoding is in the loop, and not among the processors")
     config = transformers.GenerationConfig(**options(r))
     model._prepare_special_tokens(config, device=DEVICE)
     history = torch.tensor([r.prompt_tokens + r.output_tokens], dtype=torch.long, device=DEVICE)
