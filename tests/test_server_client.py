@@ -24,6 +24,7 @@ def replay(tmp_path):
 
     def replay(url, *words, **environment):
         words = "replay", "-", "--url", url, "--like", "vllm", "--json", tmp_path / "r.json", *words
+        words += ("--verbose",)
         return run(*words, stdin=json.dumps(CASE), env={**os.environ, **environment})
 
     return replay

@@ -77,11 +77,18 @@ def draw_seeded(r: nucert.Request) -> Any:
 
 
 CHAIN = {"links": ALL_LINKS, "ranges": RANGES}
-DRAWS = {"returns": "token", "randomness": "global", "links": ["temperature", "top_k"]}
+# SamplingParams turns a temperature of 0 into a top-k of 1, so these functions never get it.
+WARM = {"temperature": (1e-30, 1e30)}
+DRAWS = {
+    "returns": "token",
+    "randomness": "global",
+    "links": ["temperature", "top_k"],
+    "ranges": WARM,
+}
 ROUTES: dict[str, tuple[Any, dict[str, Any]]] = {
     "filter": (kept, CHAIN | {"returns": "weights"}),
     "sampler": (draw, DRAWS | {"returns": ["token", "row_logprobs"], "logprobs": "temperature"}),
-    "top-k": (draw_from_the_top_k, DRAWS | {"ranges": {"top_k": (1, 100)}}),
+    "top-k": (draw_from_the_top_k, DRAWS | {"ranges": WARM | {"top_k": (1, 100)}}),
     "uncut": (draw_uncut, DRAWS | {"links": ["temperature"], "chain": ["temperature"]}),
     "seeded": (draw_seeded, DRAWS | {"randomness": "seed", "style": "stepped"}),
 }
