@@ -162,3 +162,28 @@ def test_a_crash_while_an_adapter_is_surveyed_is_a_finding(certify):
     program = "import os, nucert; nucert.serve(lambda r: os.abort(), returns='ids')"
     outcome = certify("--cmd", shlex.join([sys.executable, "-c", program]), "--jobs", 1)
     assert (outcome.code, list(outcome.status("failed"))) == (1, ["no-crash"])
+
+
+def noise_goes_by_rank_beside_a_cut(r):
+    scan = "rank" if (r.top_p < 1).any() else "id"
+    return nucert.sample_batch(r.logits, r.top_p, [rng.random() for rng in r.generator], scan=scan)
+
+
+def top_k_is_greedy(r):
+    draws = [rng.random() for rng in r.generator]
+    return nucert.sample_batch(r.logits, r.top_p, draws, top_k=r.top_k.clip(max=1))
+
+
+def histories_are_padded_with_token_0(r):
+    longest = max(map(len, r.output_tokens))
+    padded = [tokens + [0] * (longest - len(tokens)) for tokens in r.output_tokens]
+    penalty = {"frequency_penalty": r.frequency_penalty, "output_tokens": padded}
+    return nucert.sample_batch(r.logits, r.top_p, [rng.random() for rng in r.generator], **penalty)
+
+
+@pytest.mark.parametrize(
+    "adapter", [noise_goes_by_rank_beside_a_cut, top_k_is_greedy, histories_are_padded_with_token_0]
+)
+def test_a_fault_from_a_public_report_is_rejected(adapter):
+    options = {"effort": "quick", "vocab": (1, 12), "fail_fast": True}
+    assert nucert.certify(adapter, returns="token", batched="per-row", **options).failures
