@@ -28,7 +28,8 @@ Reply reply_from(WatchedDraw draw, const Case& request) {
     // Any weights that are left must be those of masked tokens.
     for (Id token = 0; token < std::ssize(row); ++token) give(token);
   }
-  return {.tokens = seen.kept(), .returned = std::move(seen), .ties_unseen = inferred};
+  std::vector<Id> kept = seen.kept();
+  return {.tokens = std::move(kept), .returned = std::move(seen), .ties_unseen = inferred};
 }
 
 }  // namespace nucert::harness
