@@ -50,8 +50,9 @@ def test_an_unnamed_mistake_is_described_by_what_sets_it_off():
         return nucert.nucleus(r.logits, 1 if finite.max() - finite.min() >= 30 else r.top_p)
 
     text = nucert.certify(adapter, returns="ids", **SHORT).mistakes["unknown"].text
-    assert "kept every token whenever" in text
-    assert "30" in text
+    # The limit lies somewhere between the last experiment that passed and the first that failed.
+    limit = re.search(r"kept every token whenever some logit is (\d+) or more below the best", text)
+    assert 25 <= int(limit[1]) <= 35
 
 
 def keeps_one_more(logits, top_p):
@@ -88,7 +89,7 @@ def never_stops(model, request):
         (keeps_one_more, {}, "returns: [0 1"),
         (with_a_temperature_of(1.0), {"returns": "ids"}, "returns: [0 1"),
         (draws_evenly, {"returns": "token", "batched": "per-row"}, "Shares of 4000 calls: {"),
-        (scans_one_too_many, {"scan": "id"}, "Call 1 returns: 2"),
+        (scans_one_too_many, {"scan": "id"}, "What was found: tokens [1]\nCall 1 returns: 1"),
         (never_stops, {"style": "generate"}, "Its tokens, by request: {0: ["),
     ],
 )

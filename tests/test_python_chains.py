@@ -76,6 +76,7 @@ OPTIONS = {
     "logprobs": "final",
     "top_k_off": "length",
     "chain": CHAIN,
+    "ranges": {"temperature": (1e-30, 1e30)},  # The sampler divides by it.
     "vocab": (1, 300),
 }
 
@@ -95,9 +96,7 @@ def test_every_link_is_checked():
         (Sampler, {"chain": [*EDITS, "top_k", "top_p", "min_p", "temperature"]}, "link-order"),
     ],
 )
-def test_a_fault_is_rejected_and_its_pasted_test_carries_the_terms(
-    sampler, changes, failure, capsys
-):
+def test_a_fault_is_rejected_and_its_pasted_test_carries_the_terms(sampler, changes, failure):
     found = smoke(sampler(), **OPTIONS | changes, timeout=77).failures[failure]
     assert "timeout=77" in found.regression_test
 
@@ -106,10 +105,9 @@ def test_a_fault_is_rejected_and_its_pasted_test_carries_the_terms(
         exec(found.regression_test, names)
         names["test_" + failure.replace("-", "_")]()
 
-    capsys.readouterr()
     with pytest.raises(AssertionError):
         run_pasted(sampler())
-    assert "Rejected" in capsys.readouterr().out
+    assert nucert.replay(sampler(), found.cases, **OPTIONS | changes).verdict == "rejected"
     if not changes:
         run_pasted(Sampler())
 
