@@ -62,8 +62,8 @@ std::string properties_text(const Report& report, const Decision& decision) {
 
 std::string closing_line(const Report& report, const Decision& decision) {
   const bool python = !report.python_arguments.empty();
-  const std::string more = fmt::format("{} says more of {}.", python ? "verbose=True" : "--verbose",
-                                       report.setup.terms.subject.name);
+  std::string more = fmt::format("{} says more of {}.", python ? "verbose=True" : "--verbose",
+                                 report.setup.terms.subject.name);
   if (decision.verdict != Verdict::kRejected) return more;
   return fmt::format(
       "Next, mend it until its replay passes. {} writes a report to send upstream, and {}",
