@@ -234,6 +234,10 @@ def _flags(options: Mapping[str, Any]) -> list[str]:
     return words
 
 
+def _for_a_replay(options: Options) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if key not in _OF_ONE_RUN}
+
+
 def _run(
     function: Callable[..., Any],
     words: list[str],
@@ -243,7 +247,7 @@ def _run(
 ) -> Result:
     """Under pytest, what failed the test last time goes first. Only a rejection ends it there."""
     options = literals(given, Options.__annotations__)
-    repeated = {key: value for key, value in options.items() if key not in _OF_ONE_RUN}
+    repeated = _for_a_replay(options)
     shared = [f"--python-arguments={arguments_of(function, repeated)}"]
     if (gate := _gate.current) is None:
         return _judge(function, words + shared, options, folder, guide)
@@ -291,5 +295,4 @@ def _judge(
     if unrun and code != 1:
         most = None if options.get("verbose") else _MOST_RUNS_OF_LINES
         text += f"Lines that no case was seen to run: {lines_text(unrun, most)}.\n"
-    repeated = {key: value for key, value in options.items() if key not in _OF_ONE_RUN}
-    return Result(report, text, arguments_of(function, repeated), unrun)
+    return Result(report, text, arguments_of(function, _for_a_replay(options)), unrun)

@@ -7,14 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ._core import LINKS
 from ._declarations import links_of, row_lengths
 from ._protocol import OFF, Case, Reply
 from ._request import Form
 
-_USUAL_CHAIN = [
-    *("logit_bias", "repetition_penalty", "presence_penalty", "frequency_penalty"),
-    *("temperature", "top_k", "top_p", "min_p"),
-]
 _MILD = {
     "top_p": 0.8,
     "temperature": 0.75,
@@ -54,7 +51,7 @@ def easy_case(declared: Mapping[str, Any], form: Form, links: set[str]) -> Case:
 
 def with_links_read(declared: Any, form: Form, call: Callable[[Case], object]) -> Any:
     """The declarations, with every link that the adapter reads and that `defaults` leaves in."""
-    allowed = {"top_k", "min_p"} if declared.get("input") == "probs" else set(_USUAL_CHAIN)
+    allowed = {"top_k", "min_p"} if declared.get("input") == "probs" else set(LINKS)
     allowed -= {"top_p", *declared.get("defaults", ())}
     # An adapter may read one link only while another is on, or off.
     links: set[str] = set()
@@ -66,13 +63,13 @@ def with_links_read(declared: Any, form: Form, call: Callable[[Case], object]) -
             break
         links = read
     known = {*links_of(declared), *declared.get("features", ())}
-    if not (new := [link for link in _USUAL_CHAIN if link in links - known]):
+    if not (new := [link for link in LINKS if link in links - known]):
         return declared
     found = {"links": [*links_of(declared), *new]}
     if "chain" in declared:
         chain = found["chain"] = list(declared["chain"])
         for link in (link for link in new if link not in chain):
-            before = _USUAL_CHAIN[: _USUAL_CHAIN.index(link)]
+            before = LINKS[: LINKS.index(link)]
             chain.insert(
                 max((at + 1 for at, one in enumerate(chain) if one in before), default=0), link
             )
