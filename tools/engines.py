@@ -141,7 +141,8 @@ def error_cells(report: Report) -> list[str]:
 
 def real_rows_cell(name: str, report: Report, words: list[str], runs: Runs) -> str:
     subject = report["subject"]
-    if RUNS[name].slow or "nucleus" not in subject["ops"] or subject["vocab"][1] < LENGTHS[-1]:
+    shows_sets = "nucleus" in subject["ops"] and not subject.get("watched")
+    if RUNS[name].slow or not shows_sets or subject["vocab"][1] < LENGTHS[-1]:
         return ""
     dtype = subject["dtype"][0]
     return runs.remember(f"{name}.real", lambda: real_row_differences(words, dtype))
