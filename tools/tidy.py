@@ -36,6 +36,8 @@ def units_for(sources: set[str]) -> tuple[list[dict[str, str]], list[str]]:
                 continue
             # Clang has no such flags.
             entry["command"] = re.sub(r" -fsched\S+", "", entry["command"])
+            # nanobind's macro for a package's name would be taken for a subtraction.
+            entry["command"] = entry["command"].replace("=nanobind-backend", "=nanobind_backend")
             left -= set(held)
             if is_unity:
                 # The analyzer looks into included sources only if the file has this name.
@@ -58,7 +60,7 @@ def is_clean(unit: str) -> bool:
     command = ["clang-tidy", "--quiet", "-p", str(WORK), *extra, unit]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode != 0:
-        print(result.stdout, result.stderr, flush=True)
+        print(f"In {unit}:", result.stdout, result.stderr, sep="\n", flush=True)
     return result.returncode == 0
 
 
