@@ -106,6 +106,10 @@ bool Reproducer::demonstrate(Finding& finding, const std::vector<Trial>& trials,
     std::optional<Trial> trial = given;
     for (int growths = 0; trial && growths < 3; ++growths) {
       if (std::optional<Failure> failure = show(*trial, Start::kAfreshIfCheap)) {
+        // An error that comes by chance fits any mistake that predicts one.
+        if (failure->symptom == Reply::Kind::kError &&
+            failures_in_reruns(*trial, kReruns) < kReruns)
+          break;
         finding.counterexample = std::move(*trial);
         finding.failure = std::move(*failure);
         symptom_ = finding.failure.symptom;
