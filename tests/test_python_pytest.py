@@ -28,6 +28,7 @@ def run_pytest(tmp_path, monkeypatch):
         (tmp_path / "test_it.py").write_text(test)
         (tmp_path / "calls").write_text("")
         monkeypatch.setenv("FAULT", fault)
+        monkeypatch.setenv("CI", "true")  # pytest then repeats each failure's whole message.
         words = [sys.executable, "-B", "-m", "pytest", *flags]
         result = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
         return result.returncode, result.stdout, len((tmp_path / "calls").read_text())

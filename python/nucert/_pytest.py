@@ -49,10 +49,13 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     report = (yield).get_result()
     gate = item.stash.get(_GATE, None)
     text = gate.end_phase(report.failed) if gate else None
-    # Result.check has put it in the exception already.
-    if not text or all(line in report.longreprtext for line in text.splitlines()[:3]):
+    if not text:
         return
-    if hasattr(report.longrepr, "addsection"):
+    if all(line in report.longreprtext for line in text.splitlines()[:3]):
+        # Result.check has put it in the exception, whose whole message pytest repeats in CI.
+        if crash := getattr(report.longrepr, "reprcrash", None):
+            crash.message = crash.message.partition("\n")[0]
+    elif hasattr(report.longrepr, "addsection"):
         report.longrepr.addsection("nucert", text)
     else:
         report.sections.append(("nucert", text))
