@@ -72,10 +72,11 @@ function(nucert_plugin name source)
   set_target_properties(${name} PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/plugins")
 endfunction()
 
-# The script becomes a string that the target includes as SCRIPT.inc, so no file need lie beside it.
+# The file becomes a string that the target includes as NAME.inc, so no file need lie beside it.
 function(nucert_embed target script)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
   file(READ ${script} text)
-  file(CONFIGURE OUTPUT ${script}.inc CONTENT [[R"script(@text@)script"]] @ONLY)
+  cmake_path(GET script FILENAME name)
+  file(CONFIGURE OUTPUT ${name}.inc CONTENT [[R"script(@text@)script"]] @ONLY)
   target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 endfunction()

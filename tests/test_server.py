@@ -1,5 +1,6 @@
 """`nucert certify --url` against a real llama-server, alone and behind proxies that break it."""
 
+import gzip
 import json
 import os
 import socket
@@ -53,8 +54,8 @@ def port(models):
         yield port
 
 
-def like_llama(port):
-    return "--url", f"http://127.0.0.1:{port}/v1", "--like", "llama.cpp"
+def at(port):
+    return "--url", f"http://127.0.0.1:{port}/v1"
 
 
 def test_both_formats_hold_the_same_model(models):
@@ -62,41 +63,56 @@ def test_both_formats_hold_the_same_model(models):
     file = {tensor.name: tensor.data for tensor in gguf.GGUFReader(models / "tiny.gguf").tensors}
     assert len(folder) == len(file)
     assert np.array_equal(folder["lm_head.weight"], file["output.weight"])
-    assert np.ptp(folder["model.embed_tokens.weight"]) == 0
+    assert np.array_equal(folder["model.embed_tokens.weight"], file["token_embd.weight"])
     tokenizer = tokenizers.Tokenizer.from_file(str(models / "tiny/tokenizer.json")).compile()
     assert tokenizer.get_vocab_size() == len(folder["lm_head.weight"])
     assert tokenizer.decode(tokenizer.encode("Any ASCII text.\n").ids) == "Any ASCII text.\n"
+    words = list(range(130, 3008))
+    assert tokenizer.encode(tokenizer.decode(words)).ids == words
 
 
 def test_llama_server_is_certified(port, certify):
-    outcome = certify(*like_llama(port))
+    outcome = certify(*at(port))
     assert outcome.code == 0, outcome.text
     links = "nucleus-minimality temperature greedy top-k min-p link-order logit-bias"
     penalties = "repetition-penalty presence-penalty frequency-penalty"
     rest = "seeding batch-invariance batch-independence log-probability eos-stop length-limit"
+    rest += " request-independence"
     assert set(outcome.status("passed")) >= set(f"{links} {penalties} {rest}".split())
     assert {"tie-break-order", "long-rows"} <= set(outcome.status("not-checked"))
     scope = " ".join(outcome.report["scope"])
     assert "top_k 40; top_p about 0.95; min_p about 0.05" in scope
     assert "cannot show exact ties" in scope
+    assert "says that it is llama.cpp" in scope
 
 
-def test_diagnosis_stays_within_the_context(port):
-    """Without --like, the penalty is held to the whole history, and this server reads 64 tokens."""
+def test_a_model_of_the_first_version_is_judged_as_fully(judge, tmp_path):
+    packed = ROOT / "tests/release/stored/tiny-1.gguf.gz"
+    (tmp_path / "tiny.gguf").write_bytes(gzip.decompress(packed.read_bytes()))
+    with llama_server("--model", tmp_path / "tiny.gguf") as port:
+        outcome = judge("certify", *at(port), "--effort", "quick")
+    assert outcome.code == 0, outcome.text
+    assert {"repetition-penalty", "eos-stop", "log-probability"} <= set(outcome.status("passed"))
+
+
+def test_diagnosis_stays_within_the_context(models):
+    """The penalty is held to the whole history, and this server reads 64 tokens."""
     case = {"logits": [2, 1.9, -2], "top_p": 0.3, "seed": 1, "count": 4, "repetition_penalty": 2}
-    declared = json.dumps({"chain": ["logit_bias", "repetition_penalty", "top_p"]})
+    declared = json.dumps({"chain": ["logit_bias", "repetition_penalty", "top_p"], "history": {}})
     case.update(json.loads(declared), prompt_tokens=[0] + [2] * 70)
-    with serving(forward_to(port)) as proxy:
-        words = "--url", proxy.url, "--declare", declared
-        assert run("replay", "-", *words, stdin=json.dumps(case)).returncode == 1
-    assert max(len(body["prompt"]) + body["max_tokens"] for body in proxy.requests if body) < 2048
-    assert isinstance(forward_to(port)(None), dict)
+    with llama_server("--model", models / "tiny.gguf", "--ctx-size", "512") as port:
+        with serving(forward_to(port)) as proxy:
+            words = "--url", proxy.url, "--declare", declared
+            assert run("replay", "-", *words, stdin=json.dumps(case)).returncode == 1
+        assert isinstance(forward_to(port)(None), dict)
+    sizes = [len(body["prompt"]) // 3 + body["max_tokens"] for body in proxy.requests if body]
+    assert max(sizes) < 512
 
 
 def test_speculation_leaves_the_distribution_alone(models, judge):
     draft = "--model-draft", models / "draft.gguf", "--spec-type", "draft-simple"
     with llama_server("--model", models / "tiny.gguf", *draft, "--spec-draft-n-max", "2") as port:
-        outcome = judge("certify", *like_llama(port), "--effort", "smoke")
+        outcome = judge("certify", *at(port), "--effort", "smoke")
     assert "decoded speculatively" in outcome.text
     assert ", and 0 accepted" not in outcome.text
     # This build gives a log-probability of 0 to each token that comes from verifying a draft.
@@ -115,14 +131,15 @@ PROXIES = {
 }
 
 
+@pytest.mark.parametrize("api", ["completions", "chat"])
 @pytest.mark.parametrize(("edit", "mistake", "value"), PROXIES.values(), ids=PROXIES)
-def test_a_proxy_is_rejected_with_its_mistake(port, judge, tmp_path, edit, mistake, value):
+def test_a_proxy_is_rejected_with_its_mistake(port, judge, tmp_path, edit, mistake, value, api):
     with serving(rewriting(forward_to(port), edit)) as proxy:
-        outcome = judge("certify", "--url", proxy.url, "--like", "llama.cpp", "--effort", "smoke")
+        outcome = judge("certify", "--url", proxy.url, "--api", api, "--effort", "smoke")
         assert outcome.code == 1, outcome.text
         named = {found["id"]: found.get("value") for found in outcome.report["mistakes"]}
         assert mistake in named, outcome.text
         assert value is None or named[mistake] == value
         replay = next(line for line in outcome.text.splitlines() if line.startswith("  replay "))
         assert "Rejected" in shell(f"! {replay.split(maxsplit=1)[1]}", tmp_path)
-    assert judge("replay", outcome.path, *like_llama(port), name="direct.json").code == 0
+    assert judge("replay", outcome.path, *at(port), name="direct.json").code == 0

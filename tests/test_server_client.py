@@ -11,7 +11,8 @@ import urllib.parse
 
 import pytest
 from conftest import run, shell
-from servers import MockEngine, Raw, error, rewriting, serving
+from mock_engines import MockEngine
+from servers import Raw, error, rewriting, serving
 
 CASE = {"op": "sample_seeded", "logits": [2, 1, 0], "top_p": 0.75, "seed": 5, "count": 40}
 PENALTY_READS_PROMPT = {"history": {"presence_penalty": "all"}}
@@ -145,7 +146,7 @@ MISSING = {
     "returns no log-probabilities": changing_choices(lambda choice: choice.update(logprobs=None)),
     "are wrong or too coarse": changing_choices(in_base_10),
     "between requests, so no row can be forced": MockEngine(noise=0.5),
-    "refused a plain request to /completions": refusing("prompt"),
+    "refused a plain request to /completions": refusing("max_tokens"),
 }
 
 
@@ -310,7 +311,7 @@ def test_diagnosis_stays_within_the_context(entry, most):
     case = {**CASE, **PENALTY_READS_PROMPT, "presence_penalty": 2, "prompt_tokens": [0, 1, 1, 1]}
     case.update(logits=[2, 1.5, 1], top_p=0.3)
     with serving(lambda body: engine(body) if body else models) as server:
-        words = "--url", server.url, "--declare", json.dumps(PENALTY_READS_PROMPT)
+        words = "--url", server.url, "--like", "vllm", "--declare", json.dumps(PENALTY_READS_PROMPT)
         result = run("replay", "-", *words, stdin=json.dumps(case))
     assert result.returncode == 1
     assert max(map(context_needed, filter(None, server.requests))) < most
@@ -373,6 +374,7 @@ def test_one_of_several_models_must_be_named(replay):
         (["--url", "{url}", "--api-key-env", "sk-secret"], "name of an environment variable"),
         (["--url", "{url}", "--api-key-env", "TWO_LINES"], "a line break"),
         (["--url", "{url}", "--level", "exact"], "only the level distribution"),
+        (["--url", "{url}", "--api", "chta"], "chat"),
         (["--url", "{url}", "--shard", "1/2"], "excludes --shard"),
         (["--url", "{url}", "--cmd", "true"], "excludes"),
         (["--url", "{url}", "--declare", '{{"chian": []}}'], "chain"),

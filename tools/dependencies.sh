@@ -25,6 +25,7 @@ test llvm llvm-cov
 test python3-venv python3
 test python3-dev python3
 test pkg-config pkg-config
+test curl curl
 lint git git
 lint ccache ccache
 lint ninja-build ninja

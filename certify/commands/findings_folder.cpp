@@ -33,16 +33,20 @@ void write_new(const fs::path& path, const std::string& text) {
   write_atomically(path, text);
 }
 
-std::string script_for_command(const Finding& finding, const Report& report) {
-  const RowEncoding encoding =
-      report.setup.terms.subject.binary_rows ? RowEncoding::kBinary : RowEncoding::kNumbers;
-  std::string script = "#!/bin/sh\necho 'The sampler answers:'\n" +
-                       posix_words({"sh", "-c", report.subject_arguments.back()}) + " <<'CASES'\n";
-  for (const Case& request : finding.counterexample)
-    script += write_request(request, encoding) + "\n";
-  return script + "CASES\n" +
+std::string shell_script(const std::string& questions, const Finding& finding,
+                         const Report& report) {
+  return "#!/bin/sh\necho 'The sampler answers:'\n" + questions +
          posix_words({"printf", "%s\\n", "The right answer:", printable(finding.failure.allowed)}) +
          fmt::format("\n# {}{}.\n", kSignature, printable(report.setup.version));
+}
+
+std::string cases_for_command(const Finding& finding, const Report& report) {
+  const RowEncoding encoding =
+      report.setup.terms.subject.binary_rows ? RowEncoding::kBinary : RowEncoding::kNumbers;
+  std::string script = posix_words({"sh", "-c", report.subject_arguments.back()}) + " <<'CASES'\n";
+  for (const Case& request : finding.counterexample)
+    script += write_request(request, encoding) + "\n";
+  return script + "CASES\n";
 }
 
 constexpr std::string_view kCallPlugin =
@@ -76,10 +80,12 @@ void write_findings(const Report& report, const std::string& folder) {
     const std::string name = fmt::format("finding-{}", index + 1);
     // Only the Python package knows its function, so it writes that script itself.
     const bool in_python = route == "--plugin" || !report.python_arguments.empty();
-    const std::string script = route == "--cmd" ? name + ".sh" : in_python ? name + ".py" : "";
+    const std::string questions =
+        route == "--cmd" ? cases_for_command(mistake.example, report) : mistake.requests;
+    const std::string script = !questions.empty() ? name + ".sh" : in_python ? name + ".py" : "";
     write_new(fs::path(folder) / (name + ".md"), write_markdown_report(mistake, report, script));
-    if (route == "--cmd")
-      write_new(fs::path(folder) / script, script_for_command(mistake.example, report));
+    if (!questions.empty())
+      write_new(fs::path(folder) / script, shell_script(questions, mistake.example, report));
     if (route == "--plugin")
       write_new(fs::path(folder) / script, script_for_plugin(mistake.example, report));
   }

@@ -139,11 +139,12 @@ void run_plan(Report& report, const JudgeFlags& flags, unsigned jobs, const Plan
 }
 
 void judge_at_url(Report& report, const JudgeFlags& flags, unsigned jobs,
-                  const std::function<Plan(const Terms&)>& make_plan) {
+                  const std::function<Plan(const Terms&)>& make_plan, std::size_t longest_row) {
   judge_server(
       {.flags = flags.subject.server,
        .in_flight = jobs > 0 ? jobs : kDefaultRequestsAtATime,
        .timeout = report.subject_setup.timeout.value_or(kDefaultTimeout),
+       .longest_stored_row = longest_row,
        .make_plan = make_plan,
        .run_plan = [&](const Plan& plan,
                        Subject& subject) { run_plan(report, flags, 1, plan, subject); },
@@ -154,11 +155,11 @@ void judge_at_url(Report& report, const JudgeFlags& flags, unsigned jobs,
 
 // With 0 jobs, it chooses how many. With no plan, the subject's own fuzzer chooses the cases.
 int judge(Report report, const JudgeFlags& flags, unsigned jobs,
-          const std::function<Plan(const Terms&)>& make_plan) {
+          const std::function<Plan(const Terms&)>& make_plan, std::size_t longest_stored_row = 0) {
   const Clock::time_point start = Clock::now();
   try {
     if (flags.subject.server.url) {
-      judge_at_url(report, flags, jobs, make_plan);
+      judge_at_url(report, flags, jobs, make_plan, longest_stored_row);
     } else {
       const std::unique_ptr<Subject> subject = start_subject(flags.subject, report.subject_setup);
       const double start_seconds = seconds_since(start);
@@ -214,6 +215,7 @@ int replay_command(const JudgeFlags& judge_flags, const std::vector<std::string>
   std::vector<Trial> trials;
   std::vector<std::string> names;
   CaseFile inherited;
+  std::size_t longest_row = 0;
   for (const std::string& path : files) {
     const FileBytes bytes = open_file(path);
     const CaseFile file = read_case_file(bytes);
@@ -225,6 +227,7 @@ int replay_command(const JudgeFlags& judge_flags, const std::vector<std::string>
                                         : fmt::format("the trial of cases {} to {} of {}", first,
                                                       first + trial.size() - 1, bytes.name));
       first += trial.size();
+      for (const Case& request : trial) longest_row = std::max(longest_row, request.longest_row());
       trials.push_back(std::move(trial));
     }
   }
@@ -238,7 +241,8 @@ int replay_command(const JudgeFlags& judge_flags, const std::vector<std::string>
   catch_interrupts();
   return judge(
       blank_report(judge_flags, inherited), judge_flags, judge_flags.subject.server.url ? 0 : 1,
-      [&](const Terms& terms) { return Plan(terms, std::move(trials), std::move(names)); });
+      [&](const Terms& terms) { return Plan(terms, std::move(trials), std::move(names)); },
+      longest_row);
 }
 
 int hosted_fuzz_command(const JudgeFlags& flags) {

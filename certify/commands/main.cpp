@@ -73,6 +73,10 @@ CLI::Option* add_server_flags(CLI::App& command, ServerFlags& flags) {
   option(command, "--model", "NAME", "Which of the server's models", [&](Text, Text text) {
     flags.model = text;
   })->needs(url);
+  option(command, "--api", "completions|chat",
+         "Which route to certify; by default the first of these that answers",
+         [&](Text flag, Text text) { flags.api = choice<Api, InputError>(flag, text); })
+      ->needs(url);
   option(command, "--api-key-env", "VARIABLE",
          "The environment variable that holds the server's key",
          [&](Text, Text text) { flags.key_variable = text; })

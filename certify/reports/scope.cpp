@@ -64,6 +64,8 @@ class Scope {
     const EnumSet<Feature> sent = ledger_.sent.scenario_features;
     unless(checked_.has(Property::kGreedy) || !checked_.has(Property::kTemperature),
            "a temperature of 0");
+    // A watched run on long rows counts too few tokens for these.
+    unless(checked_.has(Property::kFrequencies) || !subject_.watched, "frequencies and seeding");
     unless(checked_.has(Property::kLinkOrder), "the order of links");
     unless(checked_.has(Property::kLogProbability), "log-probabilities");
     unless(checked_.has(Property::kReturnedValues), "the values of a returned row");
@@ -204,7 +206,7 @@ class Scope {
 std::vector<std::string> scope_of(const Report& report, const Decision& decision, Detail detail) {
   const Scope scope(report, decision);
   const bool whole = detail == Detail::kWhole;
-  std::vector<std::string> lines = {scope.effort()};
+  std::vector<std::string> lines = {report.server, scope.effort()};
   // What passed matters little until the failures are mended.
   if (report.setup.effort && (whole || decision.verdict != Verdict::kRejected)) {
     lines.insert(lines.end(), {scope.links(), scope.rows(), scope.statistics()});

@@ -236,7 +236,8 @@ std::vector<std::string> doubts_about(const Report& report) {
       if (Doubt doubt = check(report)) doubts.push_back(std::move(*doubt));
     }
   };
-  add({unjudged_cases, nothing_checked});
+  add({unjudged_cases});
+  if (!cut_short) add({nothing_checked});
   if (report.shard.count == 1) add({unmet_requirements, unfit_user_rows});
   if (report.is_whole_run() && !cut_short)
     add({untested_links, unsupported_lengths, unsupported_everyday_cases, unsupported_smoke_test,

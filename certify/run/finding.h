@@ -26,6 +26,7 @@ struct MistakeFinding {
   Impact impact;
   bool waived = false;
   std::vector<std::string> waivers;  // Together they would excuse it, and nothing else.
+  std::string requests;              // For a server: shell commands that send the example.
 };
 
 // Adds to the finding of the same property, or of the same mistake, if there is one.

@@ -57,8 +57,10 @@ struct Report {
   SubjectSetup subject_setup;
   std::uint64_t distinct_rows = 0;  // A lower bound.
   double seconds = 0;
-  // For a server: the properties that it cannot show, each with why, and more to say of the scope.
+  // For a server: the properties that it cannot show, each with why, what it was taken for, and
+  // more to say of the scope.
   std::map<Property, std::string> unreachable;
+  std::string server;
   std::vector<std::string> scope;
   std::string curing_limits;  // Keys of a description, in JSON, that would leave out every failure.
   // If the subject is a Python function: the arguments of nucert.replay, but for the cases.

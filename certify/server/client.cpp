@@ -6,6 +6,7 @@
 #include <boost/algorithm/string/replace.hpp>
 
 #include "certify/formats/input_error.h"
+#include "certify/reports/safe_text.h"
 #include "certify/runner/interrupt.h"
 
 namespace nucert::harness {
@@ -131,7 +132,7 @@ Outcome Client::settle(const HttpRequest& request, HttpReply reply, Errors error
     reply = wait_out(request, std::move(reply));
     if (reply.status / 100 == 4) return {.kind = Outcome::Kind::kRefused, .why = complaint(reply)};
     if (reply.status / 100 == 2) {
-      if (std::optional<Completed> completed = read_completed(reply.body)) {
+      if (std::optional<Completed> completed = read_completed(reply.body, reply.cancelled)) {
         if (!answered_) answered_ = request;
         drafted_ += completed->drafted;
         accepted_ += completed->accepted;
@@ -160,7 +161,7 @@ std::vector<Outcome> Client::complete(std::span<const Completion> requests, Erro
                               std::to_string(context);
       return std::vector(requests.size(), Outcome{.kind = Outcome::Kind::kRefused, .why = why});
     }
-    written.push_back({"/completions", write_completion(request, dialect)});
+    written.push_back({dialect.path(), write_completion(request, dialect), request.cancel_after});
   }
   std::vector<Outcome> outcomes;
   while (outcomes.size() < written.size()) {
@@ -170,6 +171,26 @@ std::vector<Outcome> Client::complete(std::span<const Completion> requests, Erro
     }
   }
   return outcomes;
+}
+
+// The key goes through a pipe, since a command's words can be seen by any user of the machine.
+std::string Client::curl_function() const {
+  const bool has_key = !options_.key_variable.empty();
+  std::vector<std::string> words = {
+      "curl",      "--silent", "--show-error", "--globoff",
+      "--noproxy", "*",        "--header",     "Content-Type: application/json"};
+  if (has_key) words.insert(words.end(), {"--header", "@-"});
+  words.insert(words.end(), {http_.base_url() + dialect.path(), "--data-raw"});
+  const std::string key = "printf 'Authorization: Bearer %s' \"$(" +
+                          posix_words({"printenv", options_.key_variable}) + ")\" | ";
+  return "send() {\n  printf '%s %s\\n' \"$1\" \"$(" + (has_key ? key : "") + posix_words(words) +
+         " \"$2\")\"\n}\n";
+}
+
+std::string Client::curl_call(const std::string& label, const Completion& request) const {
+  return posix_words(
+      {"send", label,
+       boost::replace_all_copy(write_completion(request, dialect), options_.key, "[key]")});
 }
 
 std::vector<ListedModel> Client::models() {

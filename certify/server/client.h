@@ -19,6 +19,7 @@ namespace nucert::harness {
 struct ClientOptions {
   std::string url;
   std::string key;
+  std::string key_variable;
   std::size_t in_flight;
   double timeout;
   std::optional<std::uint64_t> max_requests;
@@ -63,6 +64,10 @@ class Client {
   // For a report: a name from the list of models, and any other text that the server chose.
   std::string name(std::string text) const;
   std::string quote(const std::string& text) const;
+
+  // For a shell script: a function, and a call of it that prints the label and the reply.
+  std::string curl_function() const;
+  std::string curl_call(const std::string& label, const Completion& request) const;
 
   std::size_t in_flight() const { return options_.in_flight; }
   std::uint64_t sent() const { return sent_; }

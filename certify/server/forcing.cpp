@@ -52,11 +52,47 @@ bool reads_prompt(Link penalty, const HistoryRules& rules) {
                                                              : rules.frequency_penalty);
 }
 
+bool sees_forced_row(const Chain& chain) {
+  return chain.precedes(Link::kLogitBias, Link::kRepetitionPenalty);
+}
+
+bool turn_on_links(const Settings& settings, const Offer& offer, Completion& request) {
+  for (const Link link : links_on(settings).members()) {
+    if (!offer.accepts(link)) return false;
+    if (link != Link::kLogitBias) request.settings[link] = reference::rule_of(link).value(settings);
+  }
+  return true;
+}
+
+std::optional<std::vector<Id>> tokens_in(std::string_view text, const std::vector<Token>& row,
+                                         bool may_be_cut) {
+  std::vector<Id> tokens;
+  while (!text.empty()) {
+    const auto next = std::ranges::find_if(row, [&](const Token& token) {
+      return !token.text.empty() && text.starts_with(token.text);
+    });
+    if (next == row.end()) {
+      const auto begins = [&](const Token& token) { return token.text.starts_with(text); };
+      return may_be_cut && std::ranges::any_of(row, begins) ? std::optional(tokens) : std::nullopt;
+    }
+    tokens.push_back(next - row.begin());
+    text.remove_prefix(next->text.size());
+  }
+  return tokens;
+}
+
 Completion Forcing::single_out(Id token, double bias) const {
   Completion request = offer_.neutral;
   request.logit_bias = {{token, bias}};
   if (offer_.greedy) request.settings[Link::kTemperature] = 0;
-  request.logprobs = true;
+  request.logprobs = offer_.logprobs;
+  return request;
+}
+
+Completion Forcing::with_choices(Id token, std::size_t choices) const {
+  Completion request = single_out(token);
+  request.settings = offer_.neutral.settings;
+  request.choices = choices;
   return request;
 }
 
@@ -86,8 +122,7 @@ Values Forcing::own_logprobs(const std::vector<Id>& prompt, std::span<const Toke
   Values logprobs;
   // These are not read from the server, so that wrong ones show as a failure.
   if (offer_.model == Offer::Model::kTiny) {
-    static const double log_total = tiny_model::log_total();
-    for (const Token& token : tokens) logprobs.push_back(tiny_model::logit(token.id) - log_total);
+    for (const Token& token : tokens) logprobs.push_back(tiny_model::low_logprob(token.id));
     return logprobs;
   }
   const std::vector<Id>& context = offer_.every_step_is_known() ? offer_.neutral.prompt : prompt;
@@ -124,11 +159,9 @@ std::optional<ForcedRow> Forcing::force(const Values& row, const Settings& setti
   Completion& request = forced.request;
   if (offer_.eos && in_row(eos)) forced.tokens[eos] = {*offer_.eos, ""};
   for (const Id token : history) request.prompt.push_back(forced.tokens[token].id);
-  for (const Link link : Chain()) {
-    if (link == Link::kLogitBias || !reference::is_on(link, settings)) continue;
-    if (!offer_.accepts(link)) return std::nullopt;
-    request.settings[link] = reference::rule_of(link).value(settings);
-  }
+  if (!turn_on_links(settings, offer_, request) ||
+      (reference::is_on(Link::kRepetitionPenalty, settings) && !sees_forced_row(settings.chain)))
+    return std::nullopt;
 
   // The case's own bias travels with the one that forces its row.
   Values wanted = row;
@@ -144,7 +177,7 @@ std::optional<ForcedRow> Forcing::force(const Values& row, const Settings& setti
 
   // On the tiny model the constant is 0, since a repetition penalty depends on it.
   const bool tiny = offer_.model == Offer::Model::kTiny;
-  const double lift = tiny ? forced.own_logprobs[0] - tiny_model::logit(forced.tokens[0].id)
+  const double lift = tiny ? forced.own_logprobs[0] - tiny_model::low_logit(forced.tokens[0].id)
                            : std::min(kLift - top_of(wanted), kMostBias - top_of(needed));
   for (Id token = 0; token < length; ++token) {
     const double bias = lift + needed[token];

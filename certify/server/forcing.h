@@ -22,6 +22,15 @@ inline constexpr double kMostForcedLogit = 16;
 inline constexpr std::size_t kLongestMeasuredHistory = 5;
 
 bool reads_prompt(Link penalty, const HistoryRules& rules);
+// Whether the repetition penalty does. It depends on each logit's size.
+bool sees_forced_row(const Chain& chain);
+
+// All but logit_bias, whose tokens are the caller's to name. False if the server refuses one.
+bool turn_on_links(const Settings& settings, const Offer& offer, Completion& request);
+
+// The places in the row of a completion's tokens. Nothing if the text holds anything else.
+std::optional<std::vector<Id>> tokens_in(std::string_view text, const std::vector<Token>& row,
+                                         bool may_be_cut = false);
 
 struct ForcedRow {
   Completion request;
@@ -41,11 +50,15 @@ class Forcing {
 
   // The request that gives this token, and asks for its log-probability.
   Completion single_out(Id token, double bias = kMostBias) const;
+  // The same with several choices, which vLLM refuses at a temperature of 0.
+  Completion with_choices(Id token, std::size_t choices) const;
 
   // The tokens' log-probabilities after the prompt, without any bias; NaN for one that cannot be
   // read. Each takes a request, which own_logprobs spends only once.
   Values measure(const std::vector<Id>& prompt, std::span<const Token> tokens);
   Values own_logprobs(const std::vector<Id>& prompt, std::span<const Token> tokens);
+  // One that was read after the neutral prompt, by other means.
+  void remember(Id token, double logprob) { known_[offer_.neutral.prompt][token] = logprob; }
 
   // The most requests that force() spends on measuring.
   std::size_t cost(const Values& row, const Settings& settings) const;

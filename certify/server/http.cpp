@@ -30,6 +30,13 @@ bool is_visible_ascii(const std::string& text) {
   return std::all_of(text.begin(), text.end(), [](char c) { return c > ' ' && c <= '~'; });
 }
 
+// Those that have begun.
+std::size_t events_in(const std::string& body) {
+  std::size_t count = body.starts_with("data:") ? 1 : 0;
+  for (std::size_t at = 0; (at = body.find("\ndata:", at)) != std::string::npos; ++at) ++count;
+  return count;
+}
+
 // No message repeats the URL, since what is wrong with it may be a secret in it.
 std::string checked_url(std::string url) {
   if (!url.starts_with("http://") && !url.starts_with("https://"))
@@ -52,7 +59,7 @@ std::string checked_url(std::string url) {
 class Http::Transfer {
  public:
   Transfer(const Http& http, CURLM* multi, const HttpRequest& request, HttpReply& reply)
-      : multi_(multi), reply_(reply) {
+      : multi_(multi), reply_(reply), most_events_(request.most_events) {
     if (handle_ == nullptr) throw std::bad_alloc();
     for (const std::string& header : http.headers_)
       headers_ = curl().slist_append(headers_, header.c_str());
@@ -67,7 +74,7 @@ class Http::Transfer {
     choose_authorities();
     set(CURLOPT_ERRORBUFFER, error_.data());
     set(CURLOPT_WRITEFUNCTION, &Transfer::receive);
-    set(CURLOPT_WRITEDATA, &reply.body);
+    set(CURLOPT_WRITEDATA, this);
     curl().multi_add_handle(multi_, handle_);
   }
   Transfer(const Transfer&) = delete;
@@ -82,6 +89,7 @@ class Http::Transfer {
   CURL* handle() const { return handle_; }
 
   const HttpReply& finish(CURLcode result) {
+    if (reply_.cancelled) result = CURLE_OK;
     long bytes_sent = 0;
     curl_off_t retry_after = 0;
     curl().easy_getinfo(handle_, CURLINFO_REQUEST_SIZE, &bytes_sent);
@@ -119,14 +127,19 @@ class Http::Transfer {
   }
 
   static std::size_t receive(char* data, std::size_t /*one*/, std::size_t size, void* target) {
-    std::string& body = *static_cast<std::string*>(target);
+    const Transfer& transfer = *static_cast<Transfer*>(target);
+    std::string& body = transfer.reply_.body;
     if (body.size() + size > kMostReplyBytes) return 0;
     body.append(data, size);
-    return size;
+    // Taking fewer bytes than were given makes libcurl close the connection.
+    transfer.reply_.cancelled =
+        transfer.most_events_ > 0 && events_in(body) > transfer.most_events_;
+    return transfer.reply_.cancelled ? 0 : size;
   }
 
   CURLM* multi_;
   HttpReply& reply_;
+  std::size_t most_events_;
   CURL* handle_ = curl().easy_init();
   curl_slist* headers_ = nullptr;
   std::array<char, CURL_ERROR_SIZE> error_{};

@@ -11,8 +11,9 @@
 namespace nucert::harness {
 
 struct HttpRequest {
-  std::string path;  // Below the base URL.
-  std::string body;  // JSON for a POST. Without one it is a GET.
+  std::string path;             // Below the base URL.
+  std::string body;             // JSON for a POST. Without one it is a GET.
+  std::size_t most_events = 0;  // A stream is closed after so many, unless this is 0.
 };
 
 struct HttpReply {
@@ -29,7 +30,8 @@ struct HttpReply {
   End end = End::kHeldBack;
   long status = 0;
   std::string body;
-  std::string why;  // For kUnreachable and kBroken.
+  bool cancelled = false;  // The body is only the start of a stream.
+  std::string why;         // For kUnreachable and kBroken.
   std::chrono::seconds retry_after{0};
 };
 
@@ -40,6 +42,8 @@ class Http {
 
   // Keeps up to `in_flight` requests open, and starts no more after trouble. Throws Interrupted.
   std::vector<HttpReply> send(std::span<const HttpRequest> requests, std::size_t in_flight) const;
+
+  const std::string& base_url() const { return base_url_; }
 
  private:
   class Transfer;

@@ -6,6 +6,7 @@
 
 #include "certify/formats/protocol.h"
 #include "certify/server/forcing.h"
+#include "certify/server/tiny_model.h"
 #include "harness/links/links.h"
 #include "harness/model/text.h"
 
@@ -52,11 +53,22 @@ Description own_description(const Offer& offer, const std::string& url, bool con
                       .scans = {Scan::kRank},
                       .arithmetic = Dtype::kF32,
                       .departures = {Departure::kUnstableTies},
-                      .features = {Feature::kLogitBias},
                       .most_vocab = offer.tokens.size(),
                       .max_logit = kMostForcedLogit};
   subject.ops.add_if(Op::kBatch, concurrent);
-  subject.features.add_if(Feature::kUnseeded, concurrent);
+  if (!offer.forces_rows()) {
+    subject.ops = {};
+    subject.most_vocab = tiny_model::tables().back().rows.front().size();
+  }
+  subject.ops.add_if(Op::kScenario, offer.tables);
+  // A bias makes ties on a table, and most engines keep every token that ties at a cut.
+  if (offer.tables && offer.engine.empty())
+    subject.departures |= {Departure::kTopKKeepsTies, Departure::kTopPKeepsTies};
+  subject.departures.add_if(Departure::kSharedGenerator, offer.tables && !offer.seeds);
+  subject.features.add_if(Feature::kLogitBias, offer.biases);
+  subject.features.add_if(Feature::kMinTokens, offer.min_tokens);
+  subject.features.add_if(Feature::kDrafts, offer.drafts);
+  subject.features.add_if(Feature::kUnseeded, concurrent || offer.tables);
   subject.features.add_if(Feature::kGreedy, offer.greedy);
   if (offer.raw_logprobs) subject.logprobs = Point::kRaw;
   for (const ServedLink& served : kServedLinks) {
@@ -71,8 +83,9 @@ Description own_description(const Offer& offer, const std::string& url, bool con
 std::optional<std::string> why_unreachable(Link link, const Offer& offer,
                                            const Description& subject) {
   if (!offer.accepts(link)) return fmt::format("the server refuses {}", name_of(link));
+  if (offer.tables) return std::nullopt;
   if (link == Link::kRepetitionPenalty) {
-    if (!subject.chain.value_or(Chain()).precedes(Link::kLogitBias, link))
+    if (!sees_forced_row(subject.chain.value_or(Chain())))
       return "needs logit_bias before it in the chain, to force the row that it sees";
     // It depends on each logit's size, and log-probabilities show only their differences.
     if (offer.model != Model::kTiny) return kNeedsTinyModel;
@@ -109,6 +122,8 @@ void rule_out_others(const Offer& offer, bool concurrent, Reach& reach) {
            "needs an adapter inside the process");
   rule_out({kStability, kMasks, kLongRows}, "needs rows that logit_bias cannot force");
   rule_out({kValidation}, "a server is sent only valid settings");
+  if (!offer.biases) rule_out({kLogitBias}, "the server refuses logit_bias");
+  if (!offer.logprobs) rule_out({kLogProbability}, "the server gives no log-probabilities");
   if (!offer.greedy) rule_out({kGreedy}, "the server refuses a temperature of 0");
   if (!offer.eos)
     rule_out({kEosStop}, std::string("no EOS token was found, so it ") + kNeedsTinyModel);
@@ -118,33 +133,41 @@ void rule_out_others(const Offer& offer, bool concurrent, Reach& reach) {
   if (!offer.seeds)
     rule_out({kSeeding, kRepeatability, kCallIndependence, kBatchInvariance},
              "the server refuses seed");
-  if (!concurrent) rule_out({kBatchInvariance, kBatchIndependence}, "needs --jobs 2 or more");
+  if (!concurrent) {
+    rule_out({kBatchInvariance, kBatchIndependence, kRequestIndependence},
+             "needs --jobs 2 or more");
+  }
+  if (!offer.tables) rule_out({kRequestIndependence, kLosslessSpeculation}, kNeedsTinyModel);
 }
 
-std::vector<std::string> scope_of(const Offer& offer, const Overlay& overlay) {
-  std::vector<std::string> scope = {
-      fmt::format(
-          "Rows were forced with logit_bias on up to {} tokens, {}, and the tolerance allows "
-          "for an error of {:.2g} in each logit.",
-          offer.tokens.size(),
-          offer.model == Model::kTiny          ? "at every step of nucert's tiny model"
-          : offer.model == Model::kContextFree ? "at every step of a model that ignores its context"
-                                               : "for the first token of each completion",
-          offer.logit_error),
-      "An endpoint cannot show exact ties, exact boundaries, sums over long rows, or any cut that "
-      "keeps more tokens than "
-      "were forced. Only /completions was used, without streaming.",
-      offer.most_choices > 1 ? fmt::format("Requests had n of up to {}.", offer.most_choices)
-                             : "Requests had one choice each."};
+std::vector<std::string> scope_of(const Offer& offer) {
+  std::vector<std::string> scope;
+  if (offer.forces_rows()) {
+    scope.push_back(fmt::format(
+        "Rows were forced with logit_bias on up to {} tokens, {}, and the tolerance allows "
+        "for an error of {:.2g} in each logit.",
+        offer.tokens.size(),
+        offer.model == Model::kTiny          ? "at every step of nucert's tiny model"
+        : offer.model == Model::kContextFree ? "at every step of a model that ignores its context"
+                                             : "for the first token of each completion",
+        offer.logit_error));
+  }
+  if (offer.tables) {
+    scope.push_back(fmt::format(
+        "Scenarios ran on the tiny model's tables, at the server's own pace. They stopped at "
+        "EOS{}, "
+        "and {}.",
+        offer.stop_strings ? " or at a string" : " only, since the server refuses stop",
+        offer.streams ? "removed requests by closing their streams" : "could remove no request"));
+  }
+  scope.emplace_back(
+      "An endpoint cannot show exact ties, exact boundaries or sums over long rows.");
+  scope.push_back(offer.most_choices > 1
+                      ? fmt::format("Requests had n of up to {}.", offer.most_choices)
+                      : "Requests had one choice each.");
   if (!offer.every_step_is_known())
     scope.push_back(fmt::format(
         "Later tokens, and so speculative decoding, were not judged: that {}.", kNeedsTinyModel));
-  if (overlay.like.empty() && !offer.engine.empty()) {
-    scope.push_back(
-        fmt::format("The server says that it is {0}. Without --like {0}, it was not held to that "
-                    "engine's chain.",
-                    offer.engine));
-  }
   return scope;
 }
 
@@ -153,7 +176,9 @@ std::vector<std::string> scope_of(const Offer& offer, const Overlay& overlay) {
 Reach reach_of(const Offer& offer, const std::string& url, const Overlay& overlay,
                bool concurrent) {
   Reach reach{.description = overlaid(own_description(offer, url, concurrent), overlay),
-              .scope = scope_of(offer, overlay)};
+              .scope = scope_of(offer)};
+  if (offer.tables) reach.description.tables = &tiny_model::tables();
+  if (!offer.logprobs) reach.description.logprobs.reset();
   const double coldest = std::clamp(reach.description.range(Link::kTemperature).least, 1e-3, 1.0);
   // It is rounded up to two digits, for the verdict.
   reach.tolerance = std::stod(rounded_text(1.05 * tolerance_at(coldest, offer), 2));

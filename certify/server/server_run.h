@@ -9,12 +9,14 @@
 
 #include "certify/run/plan.h"
 #include "certify/run/report.h"
+#include "certify/server/api.h"
 
 namespace nucert::harness {
 
 struct ServerFlags {
   std::optional<std::string> url;
   std::string model;
+  std::optional<Api> api;
   std::optional<std::string> key_variable;
   std::optional<std::uint64_t> max_requests;
 };
@@ -23,6 +25,7 @@ struct ServerRun {
   ServerFlags flags;
   std::size_t in_flight;
   double timeout;
+  std::size_t longest_stored_row;  // Of a replay.
   // For a replay. A certification, whose report has an effort, makes its own trials.
   std::function<Plan(const Terms&)> make_plan;
   // Sends the plan's trials, and concludes the report.

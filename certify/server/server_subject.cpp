@@ -4,7 +4,11 @@
 #include <chrono>
 #include <cmath>
 
+#include <fmt/format.h>
+
 #include "certify/formats/protocol.h"
+#include "certify/reports/safe_text.h"
+#include "certify/server/table_requests.h"
 #include "harness/generate/random.h"
 #include "harness/judge/streams.h"
 #include "harness/links/links.h"
@@ -21,6 +25,10 @@ constexpr std::size_t kMostSingleTokens = 16;
 constexpr std::size_t kLongestCompletion = 64;
 // A few times the largest planned case, so that no single case spends the whole budget.
 constexpr std::size_t kMostTokensInCase = 20000;
+// A short request whose seed is a multiple of this is sent again as a stream. So a replay is too.
+constexpr std::int64_t kSeedsForEachStream = 4;
+// Two replies that come at random repeat so often at most once in 4^8 tries.
+constexpr int kTimesToBlameStream = 8;
 
 Reply unsupported(std::string why) { return Reply::failure(Kind::kUnsupported, std::move(why)); }
 
@@ -36,18 +44,30 @@ bool needs_later_weights(const Case& request) {
          (!links_on(request.settings).empty() || asks_for_stream(request));
 }
 
-// Nothing if the text holds anything but these tokens.
-std::optional<std::vector<Id>> tokens_in(std::string_view text, const std::vector<Token>& row) {
-  std::vector<Id> tokens;
-  while (!text.empty()) {
-    const auto next = std::find_if(row.begin(), row.end(), [&](const Token& token) {
-      return !token.text.empty() && text.starts_with(token.text);
-    });
-    if (next == row.end()) return std::nullopt;
-    tokens.push_back(next - row.begin());
-    text.remove_prefix(next->text.size());
+bool same_choice(const Outcome& one, const Outcome& other) {
+  return one.done() && other.done() && one.first().text == other.first().text &&
+         one.first().stopped == other.first().stopped;
+}
+
+Completion as_stream(Completion request) {
+  request.streamed = true;
+  return request;
+}
+
+// The members take turns, so that each runs beside the others from start to end.
+template <class Member>
+std::vector<std::pair<std::size_t, const Completion*>> in_turns(
+    const std::vector<Member>& members) {
+  std::size_t turns = 0;
+  for (const Member& member : members) turns = std::max(turns, member.requests.size());
+  std::vector<std::pair<std::size_t, const Completion*>> order;
+  for (std::size_t turn = 0; turn < turns; ++turn) {
+    for (std::size_t member = 0; member < members.size(); ++member) {
+      if (turn < members[member].requests.size())
+        order.emplace_back(member, &members[member].requests[turn]);
+    }
   }
-  return tokens;
+  return order;
 }
 
 double log_total(const Values& row) {
@@ -61,7 +81,9 @@ double log_total(const Values& row) {
 struct ServerSubject::Exchanges {
   ForcedRow forced;
   std::vector<Completion> requests;
+  std::size_t index = 0;  // In its batch or its scenario.
   std::vector<Outcome> outcomes;
+  std::string stream_fault;
 };
 
 std::vector<Completion> ServerSubject::divide(const Case& request, const Completion& model) const {
@@ -96,10 +118,17 @@ std::vector<Completion> ServerSubject::divide(const Case& request, const Complet
 }
 
 std::size_t ServerSubject::requests_for(const Case& request) const {
+  const auto twins = [&](std::int64_t seed) { return seed % kSeedsForEachStream == 0 ? 1 : 0; };
   std::size_t count = 0;
+  if (request.op == Op::kScenario) {
+    for (const ScenarioRequest& one : request.scenario.requests)
+      count += 1 + twins(one.seed.value_or(1));
+    return count;
+  }
   for (const Case& member : request.members()) {
     if (member.rows.empty() || member.tokens_due() > kMostTokensInCase) continue;
-    count += divide(member, {}).size() + forcing_.cost(member.rows.front(), member.settings);
+    count += divide(member, {}).size() + twins(member.seed) +
+             forcing_.cost(member.rows.front(), member.settings);
   }
   return count;
 }
@@ -131,38 +160,90 @@ std::optional<ServerSubject::Exchanges> ServerSubject::prepare(const Case& reque
       settings.logprobs &&
       (*settings.logprobs >= Point::kRaw ||
        !settings.chain.precedes(static_cast<Link>(*settings.logprobs), Link::kLogitBias));
-  forced->request.logprobs = known_point && due <= kMostSingleTokens &&
+  forced->request.logprobs = known_point && offer_.logprobs && due <= kMostSingleTokens &&
                              (offer_.every_step_is_known() || !request.generates());
-  return Exchanges{*forced, divide(request, forced->request), {}};
+  return Exchanges{*forced, divide(request, forced->request)};
 }
 
-// The members take turns, so that each runs beside the others from start to end.
-void ServerSubject::send(std::vector<Exchanges>& members) {
-  std::size_t turns = 0;
-  for (const Exchanges& member : members) turns = std::max(turns, member.requests.size());
-  std::vector<Completion> requests;
-  std::vector<Exchanges*> owners;
-  for (std::size_t turn = 0; turn < turns; ++turn) {
-    for (Exchanges& member : members) {
-      if (turn >= member.requests.size()) continue;
-      requests.push_back(member.requests[turn]);
-      owners.push_back(&member);
-      tokens_ += requests.back().choices * requests.back().max_tokens;
+std::vector<ServerSubject::Exchanges> ServerSubject::prepare_members(const Case& request,
+                                                                     std::optional<Link> left_out) {
+  std::vector<Exchanges> members;
+  if (request.op == Op::kScenario) {
+    for (const Event event : request.scenario.script) {
+      if (event.kind == Event::Kind::kPreempt) return {};
+      if (event.kind != Event::Kind::kAdd) continue;
+      const std::optional<ForcedRow> sent = request_on_table(request, event.number, offer_);
+      if (!sent) return {};
+      members.push_back({*sent, {sent->request}, event.number});
     }
+    return members;
+  }
+  for (const Case& member : request.members()) {
+    std::optional<Exchanges> prepared = prepare(member, left_out);
+    if (!prepared) return {};
+    prepared->index = members.size();
+    members.push_back(std::move(*prepared));
+  }
+  return members;
+}
+
+void ServerSubject::send(std::vector<Exchanges>& members) {
+  const auto order = in_turns(members);
+  std::vector<Completion> requests;
+  for (const auto& [member, request] : order) {
+    requests.push_back(*request);
+    tokens_ += request->choices * request->max_tokens;
   }
   const auto start = std::chrono::steady_clock::now();
   std::vector<Outcome> outcomes = client_.complete(requests);
   seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   for (std::size_t index = 0; index < outcomes.size(); ++index)
-    owners[index]->outcomes.push_back(std::move(outcomes[index]));
+    members[order[index].first].outcomes.push_back(std::move(outcomes[index]));
 }
 
-Reply ServerSubject::read(const Case& request, const Exchanges& exchanges) {
-  const ForcedRow& forced = exchanges.forced;
-  const Values& row = request.rows.front();
-  const bool may_stop = request.generates() && request.eos_token_id >= 0 &&
-                        request.eos_token_id < static_cast<Id>(row.size());
-  Reply reply;
+bool ServerSubject::has_streamed_twin(const Completion& request) const {
+  return offer_.streams && request.seed && *request.seed % kSeedsForEachStream == 0 &&
+         !request.streamed && !request.logprobs && request.choices == 1 &&
+         request.max_tokens <= kLongestCompletion;
+}
+
+// A difference may come from the batch, or from a seed that is ignored, which the judge finds by
+// itself. So it is laid to the stream only if each form gives its own reply every time, alone.
+void ServerSubject::compare_streams(std::vector<Exchanges>& members) {
+  std::vector<Completion> twins;
+  std::vector<Exchanges*> owners;
+  for (Exchanges& member : members) {
+    if (!has_streamed_twin(member.requests.front()) || !member.outcomes.front().done()) continue;
+    twins.push_back(as_stream(member.requests.front()));
+    owners.push_back(&member);
+  }
+  const std::vector<Outcome> streams = client_.complete(twins);
+  for (std::size_t index = 0; index < twins.size(); ++index) {
+    Exchanges& member = *owners[index];
+    const Outcome& whole = member.outcomes.front();
+    const Outcome& stream = streams[index];
+    if (!stream.done()) {
+      member.outcomes.front() = stream;
+    } else if (same_choice(whole, stream)) {
+      ++streams_compared_;
+    } else {
+      int times = 0;
+      while (times < kTimesToBlameStream &&
+             same_choice(client_.complete(member.requests.front()), whole) &&
+             same_choice(client_.complete(twins[index]), stream))
+        ++times;
+      const auto told = [&](const Choice& choice) {
+        return client_.quote(choice.text) + (choice.stopped ? " and a stop" : " and no stop");
+      };
+      if (times == kTimesToBlameStream) {
+        member.stream_fault = "with one seed, the stream has " + told(stream.first()) +
+                              ", but the whole reply has " + told(whole.first());
+      }
+    }
+  }
+}
+
+std::optional<Reply> ServerSubject::failure_in(const Exchanges& exchanges) {
   for (std::size_t index = 0; index < exchanges.outcomes.size(); ++index) {
     const Outcome& outcome = exchanges.outcomes[index];
     if (outcome.kind == Outcome::Kind::kFailed) return Reply::failure(Kind::kError, outcome.why);
@@ -176,12 +257,34 @@ Reply ServerSubject::read(const Case& request, const Exchanges& exchanges) {
                                                   ", but the number of choices is " +
                                                   std::to_string(outcome.reply.choices.size()));
     }
+  }
+  if (exchanges.stream_fault.empty()) return std::nullopt;
+  return Reply::failure(Kind::kMalformed, exchanges.stream_fault);
+}
+
+Reply ServerSubject::stray_text(const Choice& choice) const {
+  return Reply::failure(Kind::kMalformed, "the text " + client_.quote(choice.text) +
+                                              " has a token that is not in the row");
+}
+
+Reply ServerSubject::read(const ScenarioRequest& request, const Exchanges& exchanges) {
+  if (std::optional<Reply> failure = failure_in(exchanges)) return std::move(*failure);
+  const Outcome& outcome = exchanges.outcomes.front();
+  const std::optional<Reply> reply = reply_on_table(request, exchanges.forced, outcome.reply);
+  return reply ? *reply : stray_text(outcome.first());
+}
+
+Reply ServerSubject::read(const Case& request, const Exchanges& exchanges) {
+  if (std::optional<Reply> failure = failure_in(exchanges)) return std::move(*failure);
+  const ForcedRow& forced = exchanges.forced;
+  const Values& row = request.rows.front();
+  const bool may_stop = request.generates() && request.eos_token_id >= 0 &&
+                        request.eos_token_id < static_cast<Id>(row.size());
+  Reply reply;
+  for (const Outcome& outcome : exchanges.outcomes) {
     for (const Choice& choice : outcome.reply.choices) {
       std::optional<std::vector<Id>> tokens = tokens_in(choice.text, forced.tokens);
-      if (!tokens) {
-        return Reply::failure(Kind::kMalformed, "the text " + client_.quote(choice.text) +
-                                                    " has a token that logit_bias had ruled out");
-      }
+      if (!tokens) return stray_text(choice);
       // EOS has no text. It shows as a stop, or as tokens that were counted and not seen.
       if (may_stop) {
         const std::size_t counted =
@@ -205,21 +308,45 @@ Reply ServerSubject::read(const Case& request, const Exchanges& exchanges) {
 
 Reply ServerSubject::answer_without(std::optional<Link> left_out, const Case& request) {
   try {
-    std::vector<Exchanges> members;
-    for (const Case& member : request.members()) {
-      std::optional<Exchanges> prepared = prepare(member, left_out);
-      if (!prepared) return unsupported("this case cannot be forced on a server");
-      members.push_back(std::move(*prepared));
-    }
+    std::vector<Exchanges> members = prepare_members(request, left_out);
+    if (members.empty()) return unsupported("this case cannot be forced on a server");
     send(members);
-    if (request.op != Op::kBatch) return read(request, members.front());
-    Reply reply;
-    for (std::size_t index = 0; index < members.size(); ++index)
-      reply.replies.push_back(read(request.requests[index], members[index]));
+    compare_streams(members);
+    if (request.op != Op::kBatch && request.op != Op::kScenario)
+      return read(request, members.front());
+    Reply reply{.replies = std::vector<Reply>(members.size())};
+    for (const Exchanges& member : members) {
+      reply.replies[member.index] = request.op == Op::kBatch
+                                        ? read(request.requests[member.index], member)
+                                        : read(request.scenario.requests[member.index], member);
+    }
     return reply;
   } catch (const RequestLost& lost) {
     throw SubjectLost(std::string(lost.what()) + ", for the case " + write_request(request));
   }
+}
+
+std::string ServerSubject::script_for(const Trial& trial) {
+  std::string script = client_.curl_function();
+  for (std::size_t number = 0; number < trial.size(); ++number) {
+    const std::vector<Exchanges> members = prepare_members(trial[number], std::nullopt);
+    if (members.empty()) return "";
+    std::string legend = fmt::format("Case {}, whose tokens from 0 on are", number + 1);
+    const auto length = [](const Exchanges& member) { return member.forced.tokens.size(); };
+    for (const Token& token : std::ranges::max_element(members, {}, length)->forced.tokens)
+      legend += token.text.empty() ? " (EOS)" : " " + printable(client_.name(token.text));
+    script += posix_words({"printf", "%s\\n", legend}) + "\n";
+    std::size_t open = 0;
+    for (const auto& [member, request] : in_turns(members)) {
+      const std::string label = fmt::format("request {}", members[member].index);
+      script += client_.curl_call(label + ":", *request) + " &\n";
+      if (has_streamed_twin(*request) && request == members[member].requests.data())
+        script += client_.curl_call(label + " as a stream:", as_stream(*request)) + "\n";
+      if (++open % client_.in_flight() == 0) script += "wait\n";
+    }
+    script += "wait\n";
+  }
+  return script;
 }
 
 }  // namespace nucert::harness

@@ -1,5 +1,6 @@
 // A server as a Subject. Each case becomes requests that force its row, and their texts become its
-// tokens. A case with a negative seed is sent with none, and a batch is requests that run at once.
+// tokens. A case with a negative seed is sent with none. A batch or a scenario is requests that run
+// at once.
 #pragma once
 
 #include <optional>
@@ -27,14 +28,25 @@ class ServerSubject : public Subject {
   std::size_t requests_for(const Case& request) const;
   // What the server said to the first request that it refused, or empty.
   const std::string& first_refusal() const { return first_refusal_; }
+  // How many requests got the same reply as a stream.
+  std::size_t streams_compared() const { return streams_compared_; }
+  // Shell commands that send the trial with curl.
+  std::string script_for(const Trial& trial);
 
  private:
   struct Exchanges;
 
   std::vector<Completion> divide(const Case& request, const Completion& model) const;
   std::optional<Exchanges> prepare(const Case& request, std::optional<Link> left_out);
+  // In the order in which they start. Empty if the server cannot be asked this.
+  std::vector<Exchanges> prepare_members(const Case& request, std::optional<Link> left_out);
   void send(std::vector<Exchanges>& members);
+  bool has_streamed_twin(const Completion& request) const;
+  void compare_streams(std::vector<Exchanges>& members);
+  std::optional<Reply> failure_in(const Exchanges& exchanges);
+  Reply stray_text(const Choice& choice) const;
   Reply read(const Case& request, const Exchanges& exchanges);
+  Reply read(const ScenarioRequest& request, const Exchanges& exchanges);
 
   Client& client_;
   Forcing& forcing_;
@@ -43,6 +55,7 @@ class ServerSubject : public Subject {
   std::string first_refusal_;
   double seconds_ = 0;
   std::size_t tokens_ = 0;
+  std::size_t streams_compared_ = 0;
 };
 
 }  // namespace nucert::harness

@@ -38,7 +38,7 @@ class TrialMaker {
         share_(kShareOfNeed.at(static_cast<std::size_t>(effort))),
         random_(seed) {}
 
-  std::vector<Trial> make() {
+  ForcedTrials make() {
     for (const auto& [property, link] : {std::pair{Property::kNucleusMinimality, kTopP},
                                          {Property::kTopK, kTopK},
                                          {Property::kMinP, kMinP}})
@@ -58,14 +58,16 @@ class TrialMaker {
     fill(Property::kGreedy, [&](std::size_t) { return greedy(); });
     fill(Property::kLinkOrder, [&](std::size_t turn) { return two_links(turn); });
     fill(Property::kLogProbability, [&](std::size_t turn) { return with_logprobs(turn); });
-    fill(Property::kEosStop, [&](std::size_t turn) { return loop_to_eos(turn); });
-    fill(Property::kLengthLimit, [&](std::size_t turn) { return loop_to_limit(turn); });
+    if (!offer_.tables) {
+      fill(Property::kEosStop, [&](std::size_t turn) { return loop_to_eos(turn); });
+      fill(Property::kLengthLimit, [&](std::size_t turn) { return loop_to_limit(turn); });
+    }
     fill(Property::kRepeatability, [&](std::size_t turn) { return asked_again(turn); });
     for (const Cell cell : cells_for(terms_)) add([&] { return everyday(cell); });
     add_faint_cuts();
     add_streams();
-    random_.shuffle(trials_);
-    return std::move(trials_);
+    const std::size_t hidden_top_k = add_longest_row();
+    return {std::move(trials_), hidden_top_k};
   }
 
  private:
@@ -74,7 +76,7 @@ class TrialMaker {
   std::size_t scaled(double count) const {
     return static_cast<std::size_t>(std::ceil(count * share_));
   }
-  std::size_t longest() const { return terms_.subject.most_vocab; }
+  std::size_t longest() const { return std::min(terms_.subject.most_vocab, kUsualTokens); }
   bool has_batches() const { return terms_.subject.ops.has(Op::kBatch); }
 
   // The properties that a right answer to the trial would count for.
@@ -276,7 +278,10 @@ class TrialMaker {
   MaybeTrial asked_again(std::size_t turn) {
     const std::size_t length = random_.between(3, 4);
     const std::size_t tokens = random_.pick<std::size_t>({24, 24, 32, 64});
-    const Case same = sample(with_cut(length, kTopP, Edge::kMiddle, turn % 2 == 0), tokens, seed());
+    // SGLang takes another path if no request of a batch has a cut, so some have none.
+    const Case same = sample(turn % 3 == 1 ? drafter_.plain(length, 1)
+                                           : with_cut(length, kTopP, Edge::kMiddle, turn % 2 == 0),
+                             tokens, seed());
     Trial cases = {same, same, neighbours(1, length, 8, true).front(), same};
     if (has_batches()) {
       cases.push_back({.op = Op::kBatch, .requests = neighbours(2, length, tokens, true)});
@@ -325,6 +330,21 @@ class TrialMaker {
         return drafter_.offers(kTopP) ? sized(draft) : std::nullopt;
       });
     }
+  }
+
+  // A flat row with no cut. Returns the largest top-k that it would show.
+  std::size_t add_longest_row() {
+    const std::size_t length = terms_.subject.most_vocab;
+    for (std::size_t eighths = 7; eighths > 0; --eighths) {
+      Draft draft = drafter_.plain(length, 0.25);
+      draft.wrong = {draft.settings};
+      draft.wrong.front().top_k = static_cast<Id>(length * eighths / 8);
+      if (MaybeTrial trial = sized(draft)) {
+        trials_.push_back(std::move(*trial));
+        return length * eighths / 8;
+      }
+    }
+    return 0;
   }
 
   // One token against all the others, which shows a cut that nobody asked for, and a temperature
@@ -394,8 +414,11 @@ class TrialMaker {
 
 }  // namespace
 
-std::vector<Trial> server_trials(const Terms& terms, const Offer& offer, Properties unreachable,
-                                 Effort effort, std::uint64_t seed) {
+ForcedTrials forced_trials(Terms terms, const Offer& offer, Properties unreachable, Effort effort,
+                           std::uint64_t seed) {
+  Description& subject = terms.subject;
+  if (!sees_forced_row(subject.chain.value_or(Chain())))
+    subject.features = subject.features - EnumSet{Feature::kRepetitionPenalty};
   return TrialMaker(terms, offer, unreachable, effort, seed).make();
 }
 

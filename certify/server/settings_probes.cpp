@@ -124,7 +124,7 @@ class Defaults {
 
   ServerSubject& subject_;
   const Offer& offer_;
-  std::size_t length_ = offer_.tokens.size();
+  std::size_t length_ = std::min(offer_.tokens.size(), kUsualTokens);
   Link link_{};
 };
 
@@ -141,7 +141,7 @@ std::string describe_defaults(ServerSubject& subject, const Offer& offer) {
 std::uint64_t most_requests_for_defaults(const ServerSubject& subject, const Offer& offer) {
   // Each penalty takes two requests, after their prompt has been measured.
   constexpr std::uint64_t kForPenalties = 10;
-  const std::size_t length = offer.tokens.size();
+  const std::size_t length = std::min(offer.tokens.size(), kUsualTokens);
   return 3 * subject.requests_for(unseeded(Values(length), kDraws)) + kForPenalties +
          (kHalvings + 1) * std::max(subject.requests_for(min_p_case(length, kLeastMinP)),
                                     subject.requests_for(unseeded(Values(length), 16)));

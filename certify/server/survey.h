@@ -1,7 +1,8 @@
-// Finds out what a server offers, and how well a row can be forced on it.
+// Finds out what a server offers.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "certify/server/client.h"
@@ -10,12 +11,19 @@
 
 namespace nucert::harness {
 
-// It usually takes 200 to 600. This allows for a vocabulary in which few tokens are of use.
-inline constexpr std::uint64_t kMostSurveyRequests = 2500;
+// The tiny model takes under 100. Another may take 4,000 to name the tokens of the longest row, and
+// a server that is not known as many again to show the order of its links.
+inline constexpr std::uint64_t kMostSurveyRequests = 10000;
+
+struct SurveyAims {
+  std::string model;   // It may be empty.
+  std::string engine;  // From --like, or empty.
+  std::optional<Api> api;
+  std::size_t longest_row;  // That should be forced, as far as the server allows.
+};
 
 // Fills in the offer, which is the one that `forcing` reads, and the client's dialect. Throws
-// SubjectLost with what is missing if no row can be forced. `model` and `engine` may be empty.
-void survey(Client& client, Forcing& forcing, Offer& offer, const std::string& model,
-            const std::string& engine);
+// SubjectLost with what is missing if the server can be given no row.
+void survey(Client& client, Forcing& forcing, Offer& offer, const SurveyAims& aims);
 
 }  // namespace nucert::harness

@@ -66,8 +66,15 @@ class ScenarioMaker {
       case Aim::kCuts:
         return make_table(form, {length, 6, 1, recipe_.shape == Shape::kLevels}, random_);
       default:
-        return make_table(form, {.length = length, .ties = random_.one_in(12)}, random_);
+        return make_table(
+            form, {.length = length, .ties = random_.one_in(12), .has_eos = wants_eos()}, random_);
     }
+  }
+
+  // The other stops are strings, which a server does not hold back for min_tokens.
+  bool wants_eos() const {
+    return aim_ == Aim::kAny && (recipe_.scenario.features.has(Feature::kMinTokens) ||
+                                 recipe_.seed % (recipe_.scenario.stops ? 2 : 5) == 0);
   }
 
   // Each token costs a whole row. So unless every row must be long, a long one gets a short script.
@@ -98,6 +105,8 @@ class ScenarioMaker {
     }
     theme.edits = (theme.edits | recipe_.links) & kEdits & links_offered(terms_.subject);
     theme.features = theme.features & terms_.subject.features;
+    if (model_.fixed != nullptr && model_.fixed->eos < 0)
+      theme.features = theme.features - EnumSet{Feature::kMinTokens};
     return theme;
   }
 

@@ -170,6 +170,17 @@ std::optional<Case> fit_scenario(Case fitted, const Terms& terms) {
   Scenario& scenario = fitted.scenario;
   if (!subject.takes_scenarios() || !(features_in(scenario) - subject.features).empty())
     return std::nullopt;
+  if (subject.tables != nullptr) {
+    // A penalty must leave a table's tokens far above the others of the model, which are at -8192.
+    constexpr double kMostEditedLogit = 4096;
+    if (std::ranges::count(*subject.tables, fitted.rows, &FixedTable::rows) == 0)
+      return std::nullopt;
+    Terms for_table = terms;
+    for_table.subject.tables = nullptr;
+    for_table.subject.most_vocab = fitted.rows.front().size();
+    for_table.subject.max_logit = kMostEditedLogit;
+    return fit_scenario(std::move(fitted), for_table);
+  }
   fitted.dtype = kept_or_first(fitted.dtype, subject.dtypes);
   const Form form{&terms, Op::kScenario, Input::kLogits, fitted.dtype,
                   subject.scans.members().front()};

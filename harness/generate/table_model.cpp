@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <functional>
+#include <map>
 #include <numeric>
 #include <set>
 
@@ -34,6 +35,27 @@ std::vector<Id> choose_live(std::size_t length, std::size_t most, Random& random
       live[random.between(most / 2, most - 1)] = edge;
   }
   return live;
+}
+
+bool is_alive(double logit) { return logit > kDeadLogit; }
+
+// One of the subject's own tables, at random among those that are the least unlike what is wanted.
+TableModel choose_fixed(const Form& form, const std::function<double(const FixedTable&)>& distance,
+                        Random& random) {
+  std::map<double, std::vector<const FixedTable*>> by_distance;
+  for (const FixedTable& table : *form.terms->subject.tables)
+    by_distance[distance(table)].push_back(&table);
+  const FixedTable* const table = random.pick(by_distance.begin()->second);
+  TableModel model{form, table->rows, {}, table};
+  for (Id token = 0; token < std::ssize(table->rows.back()); ++token) {
+    if (is_alive(table->rows.back()[token]) && token != table->eos) model.live.push_back(token);
+  }
+  random.shuffle(model.live);
+  return model;
+}
+
+bool is_corridor(const FixedTable& table) {
+  return std::ranges::count_if(table.rows.front(), is_alive) == 1;
 }
 
 // Quarters, which every dtype holds. They lie on both sides of 0, where a penalty changes its rule.
@@ -102,6 +124,8 @@ class ConstraintAimer {
     const auto choose = [&] { return random_.pick(random_.one_in(4) ? model_.live : path); };
     const auto may_stop = [&](Id token) { return !min_tokens || token != spare(); };
     if (const Id token = choose(); eos && may_stop(token)) constraints_.eos_token_id = token;
+    if (model_.fixed != nullptr && model_.fixed->eos >= 0)
+      constraints_.eos_token_id = model_.fixed->eos;
     for (std::size_t count = 0; count < others; ++count) {
       const Id token = choose();
       if (may_stop(token) && !constraints_.stops_at(token))
@@ -175,6 +199,16 @@ void choose_spread(Spread spread, Settings& settings, const TableModel& model, R
 }  // namespace
 
 TableModel make_table(const Form& form, TableShape shape, Random& random) {
+  if (form.terms->subject.tables != nullptr) {
+    const auto distance = [&](const FixedTable& table) {
+      const std::size_t length = table.rows.front().size();
+      // Repeats need a row of two tokens, and any other short row will do for the rest.
+      return is_corridor(table) || length > kLongRow || (table.eos >= 0) != shape.has_eos ||
+             (shape.rows > 0 && table.rows.size() != shape.rows) ||
+             (shape.length == 2 && length != 2);
+    };
+    return choose_fixed(form, distance, random);
+  }
   const std::size_t length = form.length_near(shape.length);
   TableModel model{form, {}, choose_live(length, shape.most_live, random)};
   const std::size_t own_rows = length <= 12 ? length : 7;
@@ -191,12 +225,17 @@ TableModel make_table(const Form& form, TableShape shape, Random& random) {
 }
 
 TableModel make_wide_table(const Form& form, std::size_t length, Random& random) {
+  if (form.terms->subject.tables != nullptr) {
+    return choose_fixed(
+        form, [](const FixedTable& table) { return -std::ssize(table.rows.front()); }, random);
+  }
   Sketch logits(form.length_near(length));
   for (reference::Mass& logit : logits) logit = random.normal() / 2;
   return {form, {form.row_from(logits, 1)}, choose_live(logits.size(), 8, random)};
 }
 
 std::vector<Values> make_draft_rows(const TableModel& model, bool must_differ, Random& random) {
+  if (model.fixed != nullptr) return model.fixed->draft_rows;
   enum class Right { kAlways, kNever, kMostly, kByChance, kButTooSure };
   using enum Right;
   const Right right =
@@ -220,6 +259,16 @@ std::vector<Values> make_draft_rows(const TableModel& model, bool must_differ, R
 }
 
 TableModel make_corridor(const Form& form, std::size_t depth, bool of_draft_model) {
+  if (form.terms->subject.tables != nullptr) {
+    const auto distance = [&](const FixedTable& table) {
+      return table.rows.size() != depth + 1 || (depth > 0 && !is_corridor(table)) ||
+             table.rows.front().size() != std::max<std::size_t>(depth + 1, 4);
+    };
+    Random random(depth);
+    TableModel model = choose_fixed(form, distance, random);
+    if (of_draft_model) model.rows = model.fixed->draft_rows;
+    return model;
+  }
   const std::size_t length = form.length_near(std::max<std::size_t>(depth + 1, 4));
   TableModel model{form, {}, {0}};
   for (std::size_t next = 1; next <= std::min(depth, length - 1); ++next) {
@@ -299,7 +348,8 @@ ScenarioRequest make_request(const TableModel& model, const Theme& theme, Reques
   if (uses(Feature::kGrammar)) aimer.add_grammar(!other_masks);
   for (std::size_t words = bad_words ? random.between(1, 4) : 0; words > 0; --words)
     aimer.add_bad_word();
-  const bool eos = (theme.stops || min_tokens) && !random.one_in(4);
+  const bool eos = ((theme.stops || min_tokens) && !random.one_in(4)) ||
+                   (model.fixed != nullptr && model.fixed->eos >= 0);
   const std::size_t others = uses(Feature::kStopTokenIds) ? random.between(1, 3) : 0;
   if (eos || others > 0 || min_tokens) aimer.add_stops(eos, others, min_tokens);
   if (model.rows.front().size() > 32 && random.one_in(3)) pad_lists(request, model, random);

@@ -11,6 +11,7 @@ struct TableModel {
   std::vector<Values> rows;
   // The tokens that weigh anything. Nothing masks the first, so no position is left with none.
   std::vector<Id> live;
+  const FixedTable* fixed = nullptr;  // If it is one of the subject's own.
 };
 
 struct TableShape {
@@ -18,6 +19,7 @@ struct TableShape {
   std::size_t most_live = 8;
   std::size_t rows = 0;  // 0 leaves it to chance.
   bool ties = false;
+  bool has_eos = false;  // Only for a subject with fixed tables. In any other, each token can be.
 };
 
 TableModel make_table(const Form& form, TableShape shape, Random& random);

@@ -69,6 +69,13 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+// A table that a subject's model holds already, as a server's does.
+struct FixedTable {
+  std::vector<Values> rows;
+  std::vector<Values> draft_rows;
+  Id eos = -1;  // Every request on it ends at this token, if it has one.
+};
+
 struct Description {
   std::string name;
   EnumSet<Op> ops;
@@ -96,6 +103,8 @@ struct Description {
   EnumSet<Layout> layouts;  // Those that it can be given, beside contiguous rows.
   // It shows only tokens, and answers the op nucleus by watching its own draw where it can.
   bool watched = false;
+  // If this is set, its scenarios can have only these tables, whatever rows it takes otherwise.
+  const std::vector<FixedTable>* tables = nullptr;
 
   const Range& range(Link link) const { return ranges.at(static_cast<std::size_t>(link)); }
   // Whether it can be asked to turn the link on, and whether it must be.
