@@ -1,14 +1,50 @@
 #include "src/row_loader.h"
 
 #include <algorithm>
+#include <array>
 #include <cfloat>
 #include <cmath>
+#include <limits>
 #include <type_traits>
 
 #include "src/float_environment.h"
 #include "src/links/link.h"
 
 namespace nucert::detail {
+namespace {
+
+// Writes up to a run of the row's keys, from `start` on, in a wider type.
+void widen_run(RowView row, std::size_t start, std::span<float> out) {
+  const auto widen = row.type() == RowView::Type::kBFloat16 ? kernel_set().widen_bfloat16
+                                                            : kernel_set().widen_float16;
+  widen({static_cast<const std::uint16_t*>(row.data()) + start, out.size()}, out.data());
+}
+
+void widen_run(RowView row, std::size_t start, std::span<double> out) {
+  std::array<float, kRun + kSpare> floats;
+  const float* keys = floats.data();
+  if (row.type() == RowView::Type::kFloat32) {
+    keys = static_cast<const float*>(row.data()) + start;
+  } else {
+    widen_run(row, start, std::span(floats).first(out.size()));
+  }
+  kernel_set().widen_float32({keys, out.size()}, out.data());
+}
+
+// Each run is surveyed while widening has left it in the nearest cache.
+template <class T>
+Survey<T> widen_and_survey(RowView row, T* block_tops, T* keys) {
+  Survey<T> whole{-std::numeric_limits<T>::infinity(), false};
+  for (std::size_t start = 0; start < row.size(); start += kRun) {
+    const std::span run(keys + start, std::min(kRun, row.size() - start));
+    widen_run(row, start, run);
+    const Survey<T> part = kernels<T>().survey(run, block_tops + start / kBlock, nullptr);
+    whole = {std::max(whole.top, part.top), whole.may_hold_nan || part.may_hold_nan};
+  }
+  return whole;
+}
+
+}  // namespace
 
 template <class T>
 Candidates<T> RowLoader::load(RowView row, const Chain& chain, Index step,
@@ -19,12 +55,13 @@ Candidates<T> RowLoader::load(RowView row, const Chain& chain, Index step,
   };
   const bool is_edited = std::ranges::any_of(chain.links, edits);
   Memory<T>& memory = std::get<Memory<T>>(memory_);
-  const std::span<const T> keys = keys_as<T>(row);
-  // Edits are written into a copy, which the survey makes as it reads, unless widening made one.
-  T* const copy = is_edited ? memory.room_for(keys.size()) : nullptr;
+  const bool is_narrow = row.element_bytes() < sizeof(T);
+  // Edits are written into a copy, which the first pass makes as it reads.
+  T* const copy = is_edited || is_narrow ? memory.room_for(row.size()) : nullptr;
+  const std::span keys(is_narrow ? copy : static_cast<const T*>(row.data()), row.size());
   T* const block_tops = memory.block_tops.reserve(block_count(keys.size()));
-  const Survey<T> found =
-      kernels<T>().survey(keys, block_tops, copy == keys.data() ? nullptr : copy);
+  const Survey<T> found = is_narrow ? widen_and_survey(row, block_tops, copy)
+                                    : kernels<T>().survey(keys, block_tops, copy);
   Candidates<T> candidates{keys, block_tops, found.top, chain.input};
   validate_values(candidates, found.may_hold_nan, step);
   if (!is_edited) return candidates;
@@ -37,22 +74,6 @@ Candidates<T> RowLoader::load(RowView row, const Chain& chain, Index step,
   write_edits(copy, block_tops, candidates);
   validate_values(candidates, false, step);
   return candidates;
-}
-
-template <class T>
-std::span<const T> RowLoader::keys_as(RowView row) {
-  using Type = RowView::Type;
-  if (row.type() == (std::is_same_v<T, float> ? Type::kFloat32 : Type::kFloat64))
-    return {static_cast<const T*>(row.data()), row.size()};
-  T* const keys = std::get<Memory<T>>(memory_).room_for(row.size());
-  if constexpr (std::is_same_v<T, double>) {
-    kernel_set().widen_float32(keys_as<float>(row), keys);
-  } else {
-    const auto widen =
-        row.type() == Type::kBFloat16 ? kernel_set().widen_bfloat16 : kernel_set().widen_float16;
-    widen({static_cast<const std::uint16_t*>(row.data()), row.size()}, keys);
-  }
-  return {keys, row.size()};
 }
 
 template <class T>

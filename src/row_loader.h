@@ -27,8 +27,6 @@ class RowLoader {
   };
 
   template <class T>
-  std::span<const T> keys_as(RowView row);
-  template <class T>
   void write_edits(T* keys, T* block_tops, Candidates<T>& candidates);
 
   std::tuple<Memory<float>, Memory<double>> memory_;

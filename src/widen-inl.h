@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include "src/loops-inl.h"
@@ -16,34 +17,49 @@
 HWY_BEFORE_NAMESPACE();
 namespace nucert::detail::HWY_NAMESPACE {
 
-// Widens 16-bit patterns with convert, which maps them (in 32-bit lanes) to floats.
+using Halves = hn::Rebind<std::uint16_t, Tag<float>>;
+using Words = hn::RebindToUnsigned<Tag<float>>;
+
+// Widens 16-bit patterns with convert, which maps a vector of them to floats.
 template <class Convert>
 HWY_INLINE void widen_halves(std::span<const std::uint16_t> bits, float* out,
                              const Convert& convert) {
-  const hn::RebindToUnsigned<Tag<float>> words;
-  const hn::Rebind<std::uint16_t, Tag<float>> halves;
-  const std::size_t lanes = hn::Lanes(words);
+  const std::size_t lanes = hn::Lanes(Words());
   const auto visit = [&](const std::uint16_t* at, std::size_t offset) NUCERT_LAMBDA {
-    hn::StoreU(convert(hn::PromoteTo(words, hn::LoadU(halves, at))), Tag<float>(), out + offset);
+    hn::StoreU(convert(hn::LoadU(Halves(), at)), Tag<float>(), out + offset);
   };
+  // A cache line at a time. The row is read from memory here, a run in each call, so the prefetch
+  // may point past its end, which does no harm.
+  constexpr std::size_t kLine = 32;
   std::size_t offset = 0;
+  for (; offset + kLine <= bits.size(); offset += kLine) {
+    const auto ahead = reinterpret_cast<std::uintptr_t>(bits.data() + offset) + 2 * kRun;
+    hwy::Prefetch(reinterpret_cast<const char*>(ahead));  // NOLINT(performance-no-int-to-ptr)
+    NUCERT_UNROLL(8)
+    for (std::size_t at = offset; at < offset + kLine; at += lanes) visit(bits.data() + at, at);
+  }
   for (; offset + lanes <= bits.size(); offset += lanes) visit(bits.data() + offset, offset);
+  if (offset == bits.size()) return;
   std::array<std::uint16_t, kMostLanes<float>> last{};
   std::copy(bits.data() + offset, bits.data() + bits.size(), last.data());
   visit(last.data(), offset);
 }
 
 inline void widen_bfloat16(std::span<const std::uint16_t> bits, float* out) {
-  widen_halves(bits, out, [](auto word) NUCERT_LAMBDA {
-    return hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(word));
+  widen_halves(bits, out, [](auto half) NUCERT_LAMBDA {
+    return hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(hn::PromoteTo(Words(), half)));
   });
 }
 
-// Highway's own conversion loses infinities and NaN on targets without the instruction.
 inline void widen_float16(std::span<const std::uint16_t> bits, float* out) {
-  widen_halves(bits, out, [](auto word) NUCERT_LAMBDA {
+  widen_halves(bits, out, [](auto half) NUCERT_LAMBDA {
     const Tag<float> tag;
-    const hn::RebindToUnsigned<Tag<float>> words;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && !defined(HWY_DISABLE_F16C)
+    return hn::PromoteTo(tag, hn::BitCast(hn::Rebind<hwy::float16_t, Tag<float>>(), half));
+#else
+    // Without the instruction, Highway's own conversion loses infinities and NaN.
+    const Words words;
+    const auto word = hn::PromoteTo(words, half);
     const auto magnitude = hn::ShiftLeft<13>(hn::And(word, hn::Set(words, 0x7FFFU)));
     const auto normal = hn::BitCast(tag, hn::Add(magnitude, hn::Set(words, 112U << 23)));
     const auto subnormal = hn::Sub(hn::Add(normal, normal), hn::Set(tag, 0x1p-14F));
@@ -52,6 +68,7 @@ inline void widen_float16(std::span<const std::uint16_t> bits, float* out) {
     value = hn::IfThenElse(hn::Ge(normal, hn::Set(tag, 0x1p16F)), special, value);
     const auto sign = hn::ShiftLeft<16>(hn::And(word, hn::Set(words, 0x8000U)));
     return hn::Or(value, hn::BitCast(tag, sign));
+#endif
   });
 }
 

@@ -1,5 +1,6 @@
 """Turns the sampler's keywords into _core.Options. Numbers are judged there, and the rest here."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
@@ -121,6 +122,22 @@ def require_known(keywords: Iterable[str]) -> None:
             raise TypeError(f"unexpected keyword {name!r}; a chain has {', '.join(_READERS)}")
 
 
+def _plain_options(
+    top_p: float, temperature: float, top_k: int, input: Input, scan: Scan
+) -> _core.Options:
+    return _core.Options(
+        as_real(top_p, "top_p"),
+        as_real(temperature, "temperature"),
+        as_integer(top_k, "top_k"),
+        _place_among(("logits", "probs"), input, "input") == 1,
+        _place_among(("id", "rank"), scan, "scan") == 1,
+    )
+
+
+# A caller uses few settings, and nothing changes options once they are made.
+_shared_options = functools.lru_cache(maxsize=256)(_plain_options)
+
+
 def as_options(
     top_p: float,
     temperature: float,
@@ -135,14 +152,11 @@ def as_options(
 
     Values are known there by their `id`, so they must outlive it.
     """
+    is_plain = type(top_p) is type(temperature) is float and type(input) is type(scan) is str
+    if is_plain and type(top_k) is int and not links and logprobs is None:
+        return _shared_options(top_p, temperature, top_k, input, scan)
     converted = {} if converted is None else converted
-    options = _core.Options(
-        as_real(top_p, "top_p"),
-        as_real(temperature, "temperature"),
-        as_integer(top_k, "top_k"),
-        _place_among(("logits", "probs"), input, "input") == 1,
-        _place_among(("id", "rank"), scan, "scan") == 1,
-    )
+    options = _plain_options(top_p, temperature, top_k, input, scan)
     require_known(links)
     for name, value in links.items():
         if value is None:

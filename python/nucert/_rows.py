@@ -22,6 +22,7 @@ Input = Literal["logits", "probs"]
 Scan = Literal["id", "rank"]
 
 _INT64 = 2**63 - 1
+_NATIVE = (np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.float16))
 
 
 class BFloat16Bits(np.ndarray[Any, Any]):
@@ -69,6 +70,10 @@ def _view_tensor(tensor: Any, name: str) -> NDArray[Any]:
 
 def as_rows(value: object, name: str, dimensions: int) -> NDArray[Any]:
     """An array whose rows are contiguous, of a type that _core reads."""
+    if type(value) is np.ndarray and value.dtype in _NATIVE and value.ndim == dimensions:
+        flags = value.flags
+        if flags.c_contiguous and flags.aligned and value.size > 1:
+            return value
     array = as_array(value, name)
     if array.ndim == 0:
         raise TypeError(f"{name} must be a list, an array or a tensor, not {type(value).__name__}")
