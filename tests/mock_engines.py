@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import MappingProxyType
 
 import numpy as np
 from servers import Raw, error
@@ -179,7 +180,7 @@ class TinyEngine(MockEngine):
         *map(chr, range(128)),
         *tiny_model.tokens_and_merges()[0][130:],
     )
-    IDS = dict(zip(TEXTS, range(VOCAB), strict=True))
+    IDS = MappingProxyType(dict(zip(TEXTS, range(VOCAB), strict=True)))
 
     def encode(self, text):
         return [self.IDS[word] for word in re.findall("[A-L][a-p][a-p]|.", text)]

@@ -2,7 +2,6 @@
 
 import json
 import re
-import runpy
 import subprocess
 import sys
 
@@ -22,6 +21,7 @@ PENALISED |= {
     "output_tokens": [0],
     "logit_bias": [[2, 1]],
 }
+LOOP = {"step_logits": [[0, 2, 1]] * 3, "top_p": 0.8, "eos_token_id": 2, "max_new_tokens": 3}
 ONE_REQUEST = {
     "rows": [[0, 1], [1, 0]],
     "requests": [{"prompt_tokens": [0], "top_p": 0.5, "seed": 1, "max_new_tokens": 3}],
@@ -124,18 +124,24 @@ def test_only_earlier_findings_are_replaced(tmp_path):
 @pytest.mark.parametrize(
     ("plugin", "case"),
     [
-        ("plugin", {"op": "nucleus", "logits": [0, 2, 1], "top_p": 0.8}),
-        ("chain_plugin", {"op": "batch", "requests": [PENALISED, PENALISED | {"top_k": 1}]}),
-        ("engine_plugin", {"op": "scenario", "dtype": "f64", **ONE_REQUEST}),
+        ("example_plugin", {"op": "nucleus", "logits": [0, 2, 1], "top_p": 0.8}),
+        (
+            "example_chain_plugin",
+            {"op": "batch", "requests": [PENALISED, PENALISED | {"top_k": 1}]},
+        ),
+        ("example_engine_plugin", {"op": "scenario", "dtype": "f64", **ONE_REQUEST}),
+        ("c_api", {"op": "sample", "logits": [0, 2, 1], "top_p": 0.8, "draws": [0.1, 0.9]}),
+        ("c_api", {"op": "generate", "random_values": [0.1, 0.9, 0.5], **LOOP}),
+        ("chain_api", {"op": "generate", "random_values": [0.1, 0.9, 0.5], **LOOP}),
+        ("chain_api", {"op": "generate_seeded", "seed": 3, **LOOP}),
     ],
 )
-def test_the_script_for_a_plugin_calls_it_as_nucert_does(plugin, case, capsys):
-    path, case = BUILD / f"plugins/example_{plugin}.so", {"dtype": "f32"} | case
+def test_the_script_for_a_plugin_calls_it_as_nucert_does(plugin, case):
+    path, case = BUILD / f"plugins/{plugin}.so", {"dtype": "f32"} | case
     reply = json.loads(run("serve", "--plugin", path, stdin=json.dumps(case) + "\n").stdout)
-    runpy.run_path(str(ROOT / "certify/commands/call_plugin.py"))["main"](
-        str(path), json.dumps([case]), ""
-    )
-    shown = capsys.readouterr().out
+    script = (ROOT / "certify/commands/call_plugin.py").read_text()
+    script += f"main({str(path)!r}, {json.dumps([case])!r}, '')"
+    shown = subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60)
     key = "ids" if case["op"] == "nucleus" else "tokens"
     assert all(f"'{key}': {one[key]}" in shown for one in reply.get("replies", [reply]))
 

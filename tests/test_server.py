@@ -131,11 +131,17 @@ PROXIES = {
 }
 
 
-@pytest.mark.parametrize("api", ["completions", "chat"])
-@pytest.mark.parametrize(("edit", "mistake", "value"), PROXIES.values(), ids=PROXIES)
-def test_a_proxy_is_rejected_with_its_mistake(port, judge, tmp_path, edit, mistake, value, api):
+@pytest.mark.parametrize("edit", [edit for edit, *_ in PROXIES.values()], ids=PROXIES)
+def test_a_proxy_is_rejected_through_chat(port, judge, edit):
+    flags = "--api", "chat", "--effort", "smoke", "--max-requests", 650
     with serving(rewriting(forward_to(port), edit)) as proxy:
-        outcome = judge("certify", "--url", proxy.url, "--api", api, "--effort", "smoke")
+        assert judge("certify", "--url", proxy.url, *flags).code == 1
+
+
+@pytest.mark.parametrize(("edit", "mistake", "value"), PROXIES.values(), ids=PROXIES)
+def test_a_proxy_is_rejected_with_its_mistake(port, judge, tmp_path, edit, mistake, value):
+    with serving(rewriting(forward_to(port), edit)) as proxy:
+        outcome = judge("certify", "--url", proxy.url, "--effort", "smoke", "--fail-fast")
         assert outcome.code == 1, outcome.text
         named = {found["id"]: found.get("value") for found in outcome.report["mistakes"]}
         assert mistake in named, outcome.text

@@ -62,6 +62,8 @@ def gumbel(r: nucert.Request) -> tuple[Tensor, Tensor]:
 # The limits are those of its SamplingParams.
 PENALTIES = {"presence_penalty": (-2, 2), "frequency_penalty": (-2, 2)}
 DRAWS = {"returns": ["token", "logprob"], "logprobs": "raw", "style": "many"}
+# Its log-probability kernel takes a stride between rows, and none within one.
+DRAWS |= {"layouts": ["offset", "padded"]}
 ROUTES: dict[str, tuple[Any, dict[str, Any]]] = {
     "filter": (pytorch, {"links": ["top_k"]}),
     "chain": (pytorch, {"links": ALL_LINKS, "ranges": PENALTIES | {"temperature": (0.01, 2)}}),
