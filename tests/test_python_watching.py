@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import nucert
+from nucert._floored_noise import floored_shares
 
 
 def nucleus(logits, top_p, temperature=1.0):
@@ -90,6 +91,32 @@ def test_one_case_shows_a_small_fault_on_a_long_row(draw, fault):
     waive = ["long-rows"]
     assert replay(nucleus).report["used_waivers"] == []
     assert replay(fault).report["used_waivers"] == waive
+
+
+@pytest.mark.parametrize(
+    ("floor", "starves"),
+    [(lambda e: e + 1e-10, False), (lambda e: e + 3e-6, True), (lambda e: e.clip(1e-5), True)],
+)
+def test_a_floor_under_the_noise_of_long_rows_is_seen(floor, starves):
+    def adapter(r):
+        order, probs = nucleus(r.logits, r.top_p, r.temperature)
+        noise = r.generator.standard_exponential(len(probs))
+        return order[np.argmax(probs / (floor(noise) if r.vocab > 30_000 else noise))]
+
+    row = np.random.default_rng(1).permutation(-1.2 * np.log(np.arange(1, 30_002)))
+    case = {"op": "nucleus", "logits": row, "top_p": 0.995}
+    result = nucert.replay(adapter, case, returns="token", vocab=(1, 30_001), waive="long-rows")
+    assert result.report["used_waivers"] == ["long-rows"] * starves
+
+
+def test_the_shares_under_a_floor_are_those_of_the_race():
+    rng, shares = np.random.default_rng(1), np.append(0.5, np.full(499, 0.001))
+    given = np.resize(2.0 ** np.arange(3, -22, -2), 500)
+    wins = floored_shares(shares, given, given + 1e-4 * (given < 0.1), np.full(500, 1e-4))
+    assert floored_shares(shares, given, given**2, np.full(500, 1e-4)) is None
+    winners = (shares / (rng.standard_exponential((40_000, 500)) + 1e-4)).argmax(1)
+    assert wins[0] / wins.sum() == pytest.approx(np.mean(winners == 0), abs=0.008)
+    assert wins[0] / wins.sum() > 0.515
 
 
 def test_what_follows_the_draw_is_checked():

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ._floored_noise import floored_shares
 from ._protocol import Reply, encode_row
 from ._taps import Array, Law, Tap, tapped
 
@@ -112,6 +113,7 @@ class Watcher:
 
     def __init__(self, call: Call, shortest_row: int) -> None:
         """Learns it from an easy case, or raises Unwatchable."""
+        self._is_learnt = False
         self._further = 1 if shortest_row > _LONG_ROW else _FURTHER_STEERED
         session = _Session(call, 0)
         # A sampler that keeps noise for later calls must never be given steered noise.
@@ -131,6 +133,7 @@ class Watcher:
         _require(draw.leftover is None, "its running sum does not end at 1")
         steered, others = self._outcomes(draw, _LONG_ROW, 0)
         _require(len(steered) + len(others) > 2, "it has too few outcomes to learn from")
+        self._is_learnt = True
 
     def reply(self, call: Call, length: int, temperature: float, mark: int) -> Reply:
         """`mark` is a number that is the same whenever the case is."""
@@ -265,7 +268,19 @@ class Watcher:
             if scale > 0 and (misfit[shares > _FLOOR] <= _MISFIT).all():
                 break
         else:
-            raise Unwatchable("its scores do not follow its noise")
+            # Left to counting, a floor that only long rows have would pass.
+            _require(self._is_learnt, "its scores do not follow its noise")
+            shares, rounding = (
+                np.exp(logs - logs[best]),
+                4 * np.finfo(scores.dtype).eps * (sizes + 1),
+            )
+            live = shares > _FLOOR
+            used = exponentials[live] * np.exp(pushes[live] - gains[live])
+            floored = floored_shares(
+                shares[live], exponentials[live], used, rounding[live] + _MISFIT
+            )
+            _require(floored is not None, "its scores do not follow its noise")
+            shares[live], shares[~live] = floored, 0
         # Scores so large that they round the noise away say nothing of the draw.
         _require(rounding[best] <= 10 * _MISFIT, "its scores swamp its noise")
 

@@ -70,7 +70,7 @@ def wide_row() -> Tensor:
     """Each of the 2,048 values of bfloat16 whose size is from 2^-8 up to 1, in a mixed order."""
     code = np.arange(2048) * 1237 % 2048
     size = np.ldexp(128.0 + code % 128, code // 128 % 8 - 15)
-    return np.where(code < 1024, size, -size).astype(np.float32)
+    return np.asarray(np.where(code < 1024, size, -size), np.float32)
 
 
 def logits(draft: bool) -> tuple[Tensor, npt.NDArray[np.intp]]:
