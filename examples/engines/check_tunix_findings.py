@@ -27,3 +27,7 @@ def test_a_vast_logit_gets_an_infinite_log_probability_when_jitted() -> None:
     logits = [0, 0, 0, 0, 9e13, 0, 0, 0]
     assert sample(logits, 0.75, 1)[1] == 0
     assert jnp.isinf(jax.jit(sample, static_argnums=2)(logits, 0.75, 1)[1])
+
+
+def test_a_temperature_of_0_gives_token_0_however_unlikely() -> None:
+    assert (sample([-100, -1], 1, 0.9)[0], sample([-100, -1], 0.0, 0.9)[0]) == (1, 0)
