@@ -140,8 +140,10 @@ def test_a_proxy_is_rejected_through_chat(port, judge, edit):
 
 @pytest.mark.parametrize(("edit", "mistake", "value"), PROXIES.values(), ids=PROXIES)
 def test_a_proxy_is_rejected_with_its_mistake(port, judge, tmp_path, edit, mistake, value):
+    # A pinned seed would go on to a minute of experiments, each of many tokens.
+    flags = "--effort", "smoke", "--max-requests", 950 if mistake == "seed-ignored" else 10_000
     with serving(rewriting(forward_to(port), edit)) as proxy:
-        outcome = judge("certify", "--url", proxy.url, "--effort", "smoke", "--fail-fast")
+        outcome = judge("certify", "--url", proxy.url, *flags)
         assert outcome.code == 1, outcome.text
         named = {found["id"]: found.get("value") for found in outcome.report["mistakes"]}
         assert mistake in named, outcome.text
