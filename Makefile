@@ -54,7 +54,7 @@ coverage: ## Report what the fuzz corpus covers, in build/coverage/html
 	@$(call build,coverage,build/coverage,--target sampler_fuzzers)
 	tools/coverage.sh
 
-bench: $(VENV) ## Measure the sampler; LLAMA=PREFIX and BENCH_PYTHON=PYTHON add peers
+bench: command package ## Measure the sampler and the time to a verdict; LLAMA=PREFIX and BENCH_PYTHON=PYTHON add peers
 	@cmake --preset default -DNUCERT_LLAMA="$(LLAMA)" >/dev/null
 	@$(call build,default,build,--target nucert-bench)
 	$(or $(BENCH_PYTHON),$(PYTHON)) bench/run.py build/bin/nucert-bench build/bench-results

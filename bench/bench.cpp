@@ -6,10 +6,12 @@
 #include <memory>
 #include <numeric>
 #include <random>
+#include <thread>
 
 #include <benchmark/benchmark.h>
 #include <hwy/targets.h>
 
+#include "bench/chain_peer.h"
 #include "bench/llama_peer.h"
 #include "bench/plain_loops.h"
 #include "bench/prefilter_peer.h"
@@ -81,8 +83,12 @@ class RowSet {
     add_type<Float16>("f16");
     add_type<double>("f64");
     add_hard_settings();
-    add_batch(1);
-    add_batch(2);
+    for (const std::size_t size : {1, 32, 256}) {
+      if (size > rows_.size()) continue;
+      add_batch(size, 1);
+      if (const unsigned cores = std::thread::hardware_concurrency(); cores > 1)
+        add_batch(size, cores);
+    }
   }
 
  private:
@@ -99,6 +105,7 @@ class RowSet {
       add("nucert/" + named.first, calls(), [this, chain](std::size_t call, double draw) {
         return sampler_.sample_chain(rows_[call], chain, draw);
       });
+      if (named.first != "top-p") add_chain_peer(named.first, chain);
       if (const LlamaPeer peer = make_llama_peer(chain, static_cast<int>(length_))) {
         add("llama.cpp/" + named.first, few_calls(),
             [this, peer](std::size_t call, double) { return peer(rows_[call]); });
@@ -106,13 +113,24 @@ class RowSet {
     }
   }
 
+  // A peer that is wrong could be quick. Float32 sums may move its cut, but not far.
+  void require_near_nucleus(int token, Chain chain, const std::string& peer) {
+    chain.top_p = std::min(chain.top_p + 0.01, 1.0);
+    const std::span wider = sampler_.nucleus_chain(rows_[0], chain);
+    if (std::ranges::none_of(wider, [&](Token id) { return rows_[0][id] == rows_[0][token]; }))
+      throw std::runtime_error("the peer " + peer + " gives a token outside the nucleus");
+  }
+
+  void add_chain_peer(const std::string& name, const Chain& chain) {
+    const auto peer = std::make_shared<ChainPeer>(chain);
+    require_near_nucleus(peer->sample(rows_[0], 0.999), chain, "for " + name);
+    add("vector C++/" + name, calls(),
+        [this, peer](std::size_t call, double draw) { return peer->sample(rows_[call], draw); });
+  }
+
   void add_prefilter(const std::string& name, PrefilterPeer::Sort sort) {
     const auto peer = std::make_shared<PrefilterPeer>(sort);
-    // A peer that is wrong could be quick. Float32 sums may move its cut, but not far.
-    const int last = peer->sample(rows_[0], top_p_, 0.999);
-    const std::span wider = sampler_.nucleus(rows_[0], {.top_p = std::min(top_p_ + 0.01, 1.0)});
-    if (std::ranges::none_of(wider, [&](Token id) { return rows_[0][id] == rows_[0][last]; }))
-      throw std::runtime_error("the peer with " + name + " gives a token outside the nucleus");
+    require_near_nucleus(peer->sample(rows_[0], top_p_, 0.999), {.top_p = top_p_}, "with " + name);
     add(name + "/top-p", few_calls(), [this, peer](std::size_t call, double draw) {
       return peer->sample(rows_[call], top_p_, draw);
     });
@@ -144,17 +162,23 @@ class RowSet {
     });
   }
 
-  void add_batch(unsigned threads) {
-    add(
-        "batch/" + std::to_string(threads), 1,
-        [this, sampler = std::make_shared<BatchSampler>(threads)](std::size_t, double draw) {
-          const std::size_t rows = rows_.size();
-          std::vector<Token> tokens(rows);
-          std::vector<std::string> errors(rows);
-          return sampler->sample(rows_.batch(), std::vector<Settings>(rows, {.top_p = top_p_}),
-                                 std::vector(rows, draw), tokens, errors);
-        },
-        threads);
+  // Each call takes the next rows of the set. Finding their maxima shows the memory's bandwidth.
+  void add_batch(std::size_t size, unsigned threads) {
+    const auto sampler = std::make_shared<BatchSampler>(threads);
+    const std::string name = std::to_string(size) + "x" + std::to_string(threads);
+    const auto errors = std::make_shared<std::vector<std::string>>(size);
+    const auto sample = [=, this, settings = std::vector<Settings>(size, {.top_p = top_p_}),
+                         tokens = std::vector<Token>(size)](std::size_t call, double draw) mutable {
+      return sampler->sample({rows_[call * size], size, length_}, settings, std::vector(size, draw),
+                             tokens, *errors);
+    };
+    const auto read = [=, this](std::size_t call, double) {
+      return sampler->for_each_row(*errors, [&](Sampler&, std::size_t row) {
+        benchmark::DoNotOptimize(maximum(rows_[call * size + row]));
+      });
+    };
+    add("batch/nucert/" + name, rows_.size() / size, sample, threads);
+    add("batch/read/" + name, rows_.size() / size, read, threads);
   }
 
   std::string path_;

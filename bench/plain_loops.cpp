@@ -43,6 +43,24 @@ float maximum(std::span<const float> logits) {
   return top;
 }
 
+void block_maxima(std::span<const float> logits, std::size_t block, float* maxima) {
+  const Tag tag;
+  const std::size_t lanes = hn::Lanes(tag);
+  std::size_t start = 0;
+  for (; start + block <= logits.size(); start += block) {
+    const float* const ahead = logits.data() + std::min(start + 1024, logits.size() - block);
+    for (std::size_t line = 0; line < block; line += 16) hwy::Prefetch(ahead + line);
+    auto even = hn::Set(tag, -INFINITY);
+    auto odd = even;
+    for (std::size_t id = start; id < start + block; id += 2 * lanes) {
+      even = hn::Max(even, hn::LoadU(tag, logits.data() + id));
+      odd = hn::Max(odd, hn::LoadU(tag, logits.data() + id + lanes));
+    }
+    *maxima++ = hn::GetLane(hn::MaxOfLanes(tag, hn::Max(even, odd)));
+  }
+  if (start < logits.size()) *maxima = std::ranges::max(logits.subspan(start));
+}
+
 // 2^n times a polynomial of degree 5 in the rest, as in Cephes, but with one fused range reduction.
 HWY_INLINE hn::Vec<Tag> exp_below(hn::Vec<Tag> logits, float top) {
   const Tag tag;
@@ -125,10 +143,15 @@ HWY_AFTER_NAMESPACE();
 namespace nucert::bench {
 
 HWY_EXPORT(maximum);
+HWY_EXPORT(block_maxima);
 HWY_EXPORT(sum_of_exp);
 HWY_EXPORT(pack_heavy);
 
 float maximum(std::span<const float> logits) { return HWY_DYNAMIC_DISPATCH(maximum)(logits); }
+
+void block_maxima(std::span<const float> logits, std::size_t block, float* maxima) {
+  HWY_DYNAMIC_DISPATCH(block_maxima)(logits, block, maxima);
+}
 
 float sum_of_exp(std::span<const float> logits, float top, float* weights) {
   return HWY_DYNAMIC_DISPATCH(sum_of_exp)(logits, top, weights);

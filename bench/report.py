@@ -15,8 +15,8 @@ HARD = ("one-minus-1e-8", "one-minus-1e-13", "boundary")
 TYPES = ("bf16", "f16", "f64")
 
 
-def _table(title: str, rows: dict[str, dict[str, str]]) -> str:
-    header = ["rows", *next(iter(rows.values()))]
+def table(title: str, rows: dict[str, dict[str, str]], corner: str = "rows") -> str:
+    header = [corner, *next(iter(rows.values()))]
     lines = [header, ["---"] * len(header), *([name, *row.values()] for name, row in rows.items())]
     return f"{title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
@@ -58,9 +58,8 @@ def _every_peer(times: Times) -> dict[str, str]:
     return {who: f"{time:,.0f}" for who, time in sorted(_peers(times, "top-p").items())}
 
 
-def _types_and_threads(times: Times) -> dict[str, str]:
-    cells = {dtype: f"{times[f'type/{dtype}']:,.0f}" for dtype in TYPES}
-    return cells | {"one thread / two": f"{times['batch/1'] / times['batch/2']:.2f}"}
+def _types(times: Times) -> dict[str, str]:
+    return {dtype: f"{times[f'type/{dtype}'] / times['nucert/top-p']:.2f}" for dtype in TYPES}
 
 
 def tables(results: Results, sets: list[RowSet]) -> str:
@@ -75,7 +74,7 @@ def tables(results: Results, sets: list[RowSet]) -> str:
         ),
         ("hard/boundary", _hard, "The slowest row at a hard setting, over the mean ordinary call."),
         ("type/f64", _every_peer, "Every peer at top-p, in microseconds."),
-        ("type/f64", _types_and_threads, "Other row types in microseconds, and batches."),
+        ("type/f64", _types, "Other row types, as multiples of float32."),
     ]
     parts = []
     for target, by_set in results.items():
@@ -83,7 +82,7 @@ def tables(results: Results, sets: list[RowSet]) -> str:
         parts.append(f"## {target}\n")
         for needed, cells, title in kinds:
             if all(needed in times for times in main.values()):
-                parts.append(_table(title, {name: cells(times) for name, times in main.items()}))
+                parts.append(table(title, {name: cells(times) for name, times in main.items()}))
     return "\n".join(parts)
 
 

@@ -109,3 +109,11 @@ def write_sets(folder: Path, corpus: Path) -> list[RowSet]:
     add("top-p-1", made(mid, HEADLINE_LENGTH), top_p=1)
     add("twins", made(twins, 262_144), top_p=0.5)
     return sets
+
+
+def write_batches(folder: Path) -> RowSet:
+    """131 MB, which no cache holds."""
+    rng = np.random.default_rng(2)
+    rows = RowSet("mid", HEADLINE_LENGTH, 0.9, folder / "batches", is_main=False)
+    rows.write(mid(rng, (256, HEADLINE_LENGTH)).astype(np.float32), rng)
+    return rows

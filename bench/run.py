@@ -7,13 +7,15 @@ import subprocess
 from pathlib import Path
 
 import peers
+from batches import batch_tables
 from report import Results, Times, plot, tables
-from rows import RowSet, write_sets
+from rows import RowSet, write_batches, write_sets
+from verdicts import verdict_tables
 
 NOT_VECTORS = ("EMU128", "SCALAR")
 # What each run measures. llama.cpp's samplers use no vectors, so the first target's run has them.
-ON_EVERY_TARGET = "floor/|nucert/|sort/"
-ON_FIRST_TARGET = "."
+ON_EVERY_TARGET = "^floor/|^nucert/|sort/|^vector"
+ON_FIRST_TARGET = "-^batch/"
 ON_WIDE_TARGETS = ON_EVERY_TARGET + "|hard/"
 FOR_THE_PLOT = "floor/|(nucert|vqsort|llama.cpp)/top-p/"
 
@@ -76,7 +78,14 @@ def main() -> None:
     sets = write_sets(output, Path(__file__).parent.parent / "corpus")
     results = measure(arguments.program, sets, targets, arguments.repetitions)
     (output / "results.json").write_text(json.dumps(results, indent=1))
-    text = tables(results, sets)
+    batches = write_batches(output)
+    of_cpp = run(arguments.program, batches, targets[0], "^batch/", arguments.repetitions)
+    parts = [
+        tables(results, sets),
+        batch_tables(of_cpp, batches, arguments.repetitions),
+        verdict_tables(arguments.program.with_name("nucert")),
+    ]
+    text = "\n".join(parts)
     (output / "results.md").write_text(text)
     plot(results[targets[0]], sets, output / "results.png")
     print(f"\n{text}\nThe plot is in {output}")

@@ -48,7 +48,6 @@ class Rows {
   std::span<const T> operator[](std::size_t call) const {
     return values_.all().subspan(call % size() * length_, length_);
   }
-  BatchView batch() const { return {(*this)[0], size(), length_}; }
 
  private:
   Values<T> values_;
