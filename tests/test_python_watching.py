@@ -126,6 +126,18 @@ def test_what_follows_the_draw_is_checked():
     assert "rank-for-id" in certify(DRAWS["choice"], unsorted).mistakes
 
 
+def test_a_penalty_after_the_cut_is_not_called_ignored():
+    def adapter(r):
+        order, probs = nucleus(r.logits, r.top_p)
+        probs = probs * np.exp(-r.presence_penalty * (r.output_counts[order] > 0))
+        return order[r.generator.choice(len(probs), p=probs / probs.sum())]
+
+    ranges = {"presence_penalty": (-20, 20)}
+    result = nucert.certify(adapter, returns="token", effort="smoke", vocab=(1, 12), ranges=ranges)
+    assert "link-order" in result.mistakes
+    assert "ignored-setting" not in result.mistakes
+
+
 def test_a_mistake_in_the_draw_keeps_its_name_and_its_waiver():
     def evenly(probs, rng):
         return rng.choice(np.count_nonzero(probs))

@@ -61,6 +61,12 @@ class Prober {
 
   const Form& form() const { return form_; }
   const Terms& terms() const { return *form_.terms; }
+  // The same form, through another op.
+  Prober through(Op op) const {
+    Prober other = *this;
+    other.form_.op = op;
+    return other;
+  }
 
   // The probe in this form, as a one-row request without padding. Nothing is sent.
   Case question(const Probe& probe) const;

@@ -159,7 +159,18 @@ class Search {
         if (asked != nullptr && !theory.allows(asked->probed.answer)) return false;
       }
     }
-    return mistake.aim || shows_on_simplest(mistake);
+    return mistake.aim || (shows_on_simplest(mistake) && holds_in_tokens(mistake));
+  }
+
+  // A watched probe is read for its kept set alone, in which a link that is ignored looks like one
+  // that comes after the cuts. The tokens that are drawn tell them apart.
+  bool holds_in_tokens(const Deviation& mistake) {
+    if (!prober_.terms().subject.watched || prober_.form().op != Op::kNucleus ||
+        !mistake.links.has_any(kEdits | EnumSet{Link::kTemperature}))
+      return true;
+    const std::optional<Probed> probed =
+        prober_.through(Op::kSampleSeeded).ask(strengthened(probe_for(mistake, kOpeningProbes)));
+    return !probed || theory_.with(mistake).allows(probed->answer);
   }
 
   // Neighbouring mistakes come apart on two tokens, with no cut and with a deep one. Another fault
