@@ -145,6 +145,13 @@ class StreamSkipsADraw(MockEngine):
         return super().decode(body, index + bool(body.get("stream")))
 
 
+class StreamLosesTheSeed(TinyEngine):
+    def decode(self, body, index):
+        if body.get("stream"):
+            body = {key: value for key, value in body.items() if key != "seed"}
+        return super().decode(body, index)
+
+
 class HoldsOneMore(TinyEngine):
     def step(self, body, prompt, output):
         held = {"min_tokens": body["min_tokens"] + 1} if "min_tokens" in body else {}
@@ -198,6 +205,14 @@ def test_a_fault_is_rejected(judge, answer):
 def test_a_stream_that_differs_is_named(smoke):
     outcome = smoke(StreamSkipsADraw(context_free=True), "--fail-fast")
     assert re.search("with one seed, the stream has .*, but the whole reply has", outcome.text)
+
+
+def test_a_stream_that_ignores_its_seed_is_rejected():
+    case = {"logits": [0, 0.1, 0.2], "top_p": 1, "seed": 4, "count": 32}
+    with serving(StreamLosesTheSeed()) as server:
+        words = "--url", server.url, "--max-requests", 300
+        result = run("replay", "-", *words, stdin=json.dumps(case))
+    assert (result.returncode, "the stream has" in result.stdout) == (1, True), result.stdout
 
 
 def test_the_script_of_a_finding_needs_only_curl(tmp_path):

@@ -27,8 +27,9 @@ constexpr std::size_t kLongestCompletion = 64;
 constexpr std::size_t kMostTokensInCase = 20000;
 // A short request whose seed is a multiple of this is sent again as a stream. So a replay is too.
 constexpr std::int64_t kSeedsForEachStream = 4;
-// Two replies that come at random repeat so often at most once in 4^8 tries.
-constexpr int kTimesToBlameStream = 8;
+// If both forms varied alike, so many of twice as many streams would differ, and no whole reply, at
+// most C(24, 12) / C(48, 12) of the time, which is 4e-5.
+constexpr int kTimesToBlameStream = 12;
 
 Reply unsupported(std::string why) { return Reply::failure(Kind::kUnsupported, std::move(why)); }
 
@@ -208,7 +209,8 @@ bool ServerSubject::has_streamed_twin(const Completion& request) const {
 }
 
 // A difference may come from the batch, or from a seed that is ignored, which the judge finds by
-// itself. So it is laid to the stream only if each form gives its own reply every time, alone.
+// itself. So it is laid to the stream only if, sent alone, the whole reply never changes and the
+// stream often differs from it.
 void ServerSubject::compare_streams(std::vector<Exchanges>& members) {
   std::vector<Completion> twins;
   std::vector<Exchanges*> owners;
@@ -227,15 +229,14 @@ void ServerSubject::compare_streams(std::vector<Exchanges>& members) {
     } else if (same_choice(whole, stream)) {
       ++streams_compared_;
     } else {
-      int times = 0;
-      while (times < kTimesToBlameStream &&
-             same_choice(client_.complete(member.requests.front()), whole) &&
-             same_choice(client_.complete(twins[index]), stream))
-        ++times;
+      int differed = 0;
+      for (int agreed = 0; differed < kTimesToBlameStream && agreed <= kTimesToBlameStream &&
+                           same_choice(client_.complete(member.requests.front()), whole);)
+        ++(same_choice(client_.complete(twins[index]), whole) ? agreed : differed);
       const auto told = [&](const Choice& choice) {
         return client_.quote(choice.text) + (choice.stopped ? " and a stop" : " and no stop");
       };
-      if (times == kTimesToBlameStream) {
+      if (differed == kTimesToBlameStream) {
         member.stream_fault = "with one seed, the stream has " + told(stream.first()) +
                               ", but the whole reply has " + told(whole.first());
       }
