@@ -228,10 +228,11 @@ TEST(VectorTargets, AreCappedByTheEnvironment) {
 TEST(Widening, IsExactForEveryFloat16OnEveryTarget) {
   std::vector<std::uint16_t> patterns(65536);
   std::iota(patterns.begin(), patterns.end(), 0);
-  std::vector<float> widened(patterns.size() + kSpare);
+  std::vector<float> widened(patterns.size());
+  std::vector<float> tops(block_count(patterns.size()));
   for (const VectorTarget target : vector_targets()) {
     use_vector_target(target);
-    kernel_set().widen_float16(patterns, widened.data());
+    kernel_set().survey_float16(patterns, tops.data(), widened.data());
     for (const std::uint16_t bits : patterns) {
       const int exponent = bits >> 10 & 31;
       const auto fraction = static_cast<float>(bits & 1023);

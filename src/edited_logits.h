@@ -1,4 +1,4 @@
-// The few logits of a row that edits have changed, as doubles. The row itself is never written.
+// The few logits of a row that edits have changed, as doubles.
 #pragma once
 
 #include <algorithm>
@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <span>
-#include <utility>
+#include <variant>
 #include <vector>
 
 #include "nucert/sampler.h"
@@ -20,16 +20,20 @@ class EditedLogits {
  public:
   struct Entry {
     double logit;
-    std::uint32_t token;
+    double unedited;
     // How often it is in the window of the output, and of the prompt followed by the output.
-    std::uint64_t in_output = 0;
-    std::uint64_t in_all = 0;
+    std::int64_t in_output;
+    std::int64_t in_all;
+    std::uint32_t token;
   };
 
+  // The sampler's own copy of a valid row.
+  using Row = std::variant<std::span<float>, std::span<double>>;
+
   // Forgets all edits, and counts the history that the penalties read, unless a loop has `counted`
-  // it. The row holds valid floats or doubles, and `step` is for messages.
-  void start(RowView row, const Chain& chain, Index step, const HistoryCounts* counted);
-  std::span<const Entry> entries() const { return entries_; }
+  // it. `step` is for messages. The row's value of each entry is lost, until the caller writes it.
+  void start(Row row, const Chain& chain, Index step, const HistoryCounts* counted);
+  std::span<const Entry> entries() const { return {entries_.data(), size_}; }
 
   void mask(std::int64_t token) {
     if (in_row(token)) entry_of(token).logit = kMasked;
@@ -44,9 +48,8 @@ class EditedLogits {
   // The same with change(logit, count), once for each token in the history that a penalty reads.
   template <class Change>
   void edit_history(Reads reads, const char* link, const Change& change) {
-    for (Entry& entry : entries_) {
-      const auto count =
-          static_cast<std::int64_t>(reads == Reads::kAll ? entry.in_all : entry.in_output);
+    for (Entry& entry : std::span(entries_).first(size_)) {
+      const std::int64_t count = reads == Reads::kAll ? entry.in_all : entry.in_output;
       if (count > 0)
         apply(entry, link, [&](double logit) { return change(logit, static_cast<double>(count)); });
     }
@@ -55,9 +58,10 @@ class EditedLogits {
  private:
   static constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
-  bool in_row(std::int64_t token) const { return static_cast<std::uint64_t>(token) < row_.size(); }
+  bool in_row(std::int64_t token) const { return static_cast<std::uint64_t>(token) < length_; }
+  void make_room(std::size_t more);
   Entry& entry_of(std::int64_t token);
-  void count_history(const Chain& chain);
+  void count(std::span<const std::int64_t> tokens, bool are_output);
   [[noreturn]] void refuse_overflow(const Entry& entry, const char* link) const;
 
   template <class Change>
@@ -68,10 +72,11 @@ class EditedLogits {
     entry.logit = changed;
   }
 
-  RowView row_;
+  Row row_;
+  std::size_t length_ = 0;
   Index step_;
-  std::vector<Entry> entries_;
-  std::vector<std::uint32_t> slots_;  // For each token, its entry's index from 1, or 0.
+  std::vector<Entry> entries_;  // It only grows.
+  std::uint32_t size_ = 0;
 };
 
 }  // namespace nucert::detail

@@ -20,8 +20,8 @@ inline bool is_read(const Chain& chain, Reads reads) {
 class HistoryCounts {
  public:
   struct Count {
-    std::uint64_t in_output = 0;
-    std::uint64_t in_all = 0;
+    std::int64_t in_output = 0;
+    std::int64_t in_all = 0;
   };
 
   // Counts only what the chain's penalties read.

@@ -39,7 +39,7 @@ constexpr Kernels<T> kKernels = {survey<T>, mass<T>,  rough_mass_below<T>, porti
                                  gather<T>, keep<T>,  mass_and_keep<T>,    find<T>};
 
 constexpr KernelSet kSet = {HWY_NATIVE_FMA != 0, kKernels<float>, kKernels<double>, precise_mass,
-                            nth_set_bit,         widen_bfloat16,  widen_float16,    widen_float32};
+                            nth_set_bit,         survey_bfloat16, survey_float16,   widen_float32};
 
 }  // namespace HWY_NAMESPACE
 

@@ -142,8 +142,9 @@ struct KernelSet {
   DoubleDouble (*precise_mass)(std::span<const double> keys, const PreciseWeighing& weighing);
   // The position of the set bit with this index, from 0. Here for the popcount instruction.
   std::size_t (*nth_set_bit)(const std::uint64_t* words, std::size_t index);
-  void (*widen_bfloat16)(std::span<const std::uint16_t> bits, float* out);
-  void (*widen_float16)(std::span<const std::uint16_t> bits, float* out);
+  // As `survey`, for 16-bit patterns, which are always copied as floats.
+  Survey<float> (*survey_bfloat16)(std::span<const std::uint16_t> bits, float* tops, float* copy);
+  Survey<float> (*survey_float16)(std::span<const std::uint16_t> bits, float* tops, float* copy);
   void (*widen_float32)(std::span<const float> keys, double* out);
 };
 

@@ -1,7 +1,6 @@
 #include "src/row_loader.h"
 
 #include <algorithm>
-#include <array>
 #include <cfloat>
 #include <cmath>
 #include <limits>
@@ -11,40 +10,25 @@
 #include "src/links/link.h"
 
 namespace nucert::detail {
-namespace {
 
-// Writes up to a run of the row's keys, from `start` on, in a wider type.
-void widen_run(RowView row, std::size_t start, std::span<float> out) {
-  const auto widen = row.type() == RowView::Type::kBFloat16 ? kernel_set().widen_bfloat16
-                                                            : kernel_set().widen_float16;
-  widen({static_cast<const std::uint16_t*>(row.data()) + start, out.size()}, out.data());
-}
-
-void widen_run(RowView row, std::size_t start, std::span<double> out) {
-  std::array<float, kRun + kSpare> floats;
-  const float* keys = floats.data();
-  if (row.type() == RowView::Type::kFloat32) {
-    keys = static_cast<const float*>(row.data()) + start;
-  } else {
-    widen_run(row, start, std::span(floats).first(out.size()));
-  }
-  kernel_set().widen_float32({keys, out.size()}, out.data());
-}
-
-// Each run is surveyed while widening has left it in the nearest cache.
+// Writes the tops of the blocks, and the row in this type unless `copy` is null.
 template <class T>
-Survey<T> widen_and_survey(RowView row, T* block_tops, T* keys) {
-  Survey<T> whole{-std::numeric_limits<T>::infinity(), false};
-  for (std::size_t start = 0; start < row.size(); start += kRun) {
-    const std::span run(keys + start, std::min(kRun, row.size() - start));
-    widen_run(row, start, run);
-    const Survey<T> part = kernels<T>().survey(run, block_tops + start / kBlock, nullptr);
-    whole = {std::max(whole.top, part.top), whole.may_hold_nan || part.may_hold_nan};
+Survey<T> RowLoader::survey(RowView row, T* block_tops, T* copy) {
+  if (row.element_bytes() == sizeof(T))
+    return kernels<T>().survey({static_cast<const T*>(row.data()), row.size()}, block_tops, copy);
+  if constexpr (std::is_same_v<T, float>) {
+    const std::span bits(static_cast<const std::uint16_t*>(row.data()), row.size());
+    return row.type() == RowView::Type::kBFloat16
+               ? kernel_set().survey_bfloat16(bits, block_tops, copy)
+               : kernel_set().survey_float16(bits, block_tops, copy);
+  } else {
+    auto& memory = std::get<Memory<float>>(memory_);
+    float* const floats = memory.room_for(row.size());
+    survey(row, memory.block_tops.reserve(block_count(row.size())), floats);
+    kernel_set().widen_float32({floats, row.size()}, copy);
+    return kernels<T>().survey({copy, row.size()}, block_tops, nullptr);
   }
-  return whole;
 }
-
-}  // namespace
 
 template <class T>
 Candidates<T> RowLoader::load(RowView row, const Chain& chain, Index step,
@@ -60,14 +44,13 @@ Candidates<T> RowLoader::load(RowView row, const Chain& chain, Index step,
   T* const copy = is_edited || is_narrow ? memory.room_for(row.size()) : nullptr;
   const std::span keys(is_narrow ? copy : static_cast<const T*>(row.data()), row.size());
   T* const block_tops = memory.block_tops.reserve(block_count(keys.size()));
-  const Survey<T> found = is_narrow ? widen_and_survey(row, block_tops, copy)
-                                    : kernels<T>().survey(keys, block_tops, copy);
+  const Survey<T> found = survey(row, block_tops, copy);
   Candidates<T> candidates{keys, block_tops, found.top, chain.input};
   validate_values(candidates, found.may_hold_nan, step);
   if (!is_edited) return candidates;
 
   candidates.keys = {copy, keys.size()};
-  edited_.start(candidates.keys, chain, step, counted);
+  edited_.start(std::span(copy, keys.size()), chain, step, counted);
   for (const Link link : chain.links) {
     if (edits(link)) definition_of(link).edit(chain, edited_);
   }
@@ -81,24 +64,29 @@ void RowLoader::write_edits(T* keys, T* block_tops, Candidates<T>& candidates) {
   const std::size_t size = candidates.keys.size();
   float* const rounded = rounded_keys_.reserve(edited_.entries().size());
   double* const exact = exact_keys_.reserve(edited_.entries().size());
+  std::size_t* const stale = stale_blocks_.reserve(edited_.entries().size());
   std::size_t inexact = 0;
+  std::size_t stale_count = 0;
   for (const EditedLogits::Entry& entry : edited_.entries()) {
     const auto key = static_cast<T>(entry.logit);
-    if constexpr (std::is_same_v<T, float>) {
-      if (std::isinf(key) && key != entry.logit) throw NeedsDoubles();
-      rounded[inexact] = key;
-      exact[inexact] = entry.logit;
-      inexact += key != entry.logit ? 1 : 0;
+    if (std::is_same_v<T, float> && key != entry.logit) {
+      if (std::isinf(key)) throw NeedsDoubles();
+      rounded[inexact] = static_cast<float>(key);
+      exact[inexact++] = entry.logit;
     }
-    const T old = std::exchange(keys[entry.token], key);
-    const std::size_t block = entry.token / kBlock;
-    if (key > block_tops[block]) {
-      block_tops[block] = key;
-    } else if (old == block_tops[block]) {
-      const std::size_t start = block * kBlock;
-      kernels<T>().survey({keys + start, std::min(kBlock, size - start)}, block_tops + block,
-                          nullptr);
+    keys[entry.token] = key;
+    T& top = block_tops[entry.token / kBlock];
+    if (entry.unedited == top) {
+      stale[stale_count++] = entry.token / kBlock;
+      top = std::numeric_limits<T>::infinity();  // So it is listed only once.
+    } else if (key > top) {
+      top = key;
     }
+  }
+  for (const std::size_t block : std::span(stale, stale_count)) {
+    const std::size_t start = block * kBlock;
+    kernels<T>().survey({keys + start, std::min(kBlock, size - start)}, block_tops + block,
+                        nullptr);
   }
   const std::size_t blocks = block_count(size);
   T* const unused = std::get<Memory<T>>(memory_).tops_of_tops.reserve(block_count(blocks));

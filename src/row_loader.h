@@ -27,12 +27,15 @@ class RowLoader {
   };
 
   template <class T>
+  Survey<T> survey(RowView row, T* block_tops, T* copy);
+  template <class T>
   void write_edits(T* keys, T* block_tops, Candidates<T>& candidates);
 
   std::tuple<Memory<float>, Memory<double>> memory_;
   EditedLogits edited_;
   Scratch<float> rounded_keys_;
   Scratch<double> exact_keys_;
+  Scratch<std::size_t> stale_blocks_;
 };
 
 }  // namespace nucert::detail

@@ -13,6 +13,7 @@
 #include <hwy/highway.h>
 
 #include "src/loops-inl.h"
+#include "src/widen-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nucert::detail::HWY_NAMESPACE {
@@ -26,20 +27,21 @@ HWY_INLINE T highest_lane(Vector<T> vector) {
   return hn::GetLane(hn::MaxOfLanes(Tag<T>(), vector));
 }
 
-template <bool kCopy, class T>
-HWY_INLINE Survey<T> survey_with(std::span<const T> keys, T* block_tops, T* copy) {
+// `load` reads a vector of keys, and `mask` is what it reads as -infinity.
+template <bool kCopy, auto load, class Key, class T>
+HWY_INLINE Survey<T> survey_with(std::span<const Key> keys, Key mask, T* block_tops, T* copy) {
   const Tag<T> tag;
   const std::size_t lanes = hn::Lanes(tag);
   auto top = hn::Set(tag, -kInfinity<T>);
   // Max may drop a NaN, but a sum keeps it. (It also makes one from opposite infinities.)
   auto sum = hn::Zero(tag);
-  const auto survey_block = [&](const T* at, std::size_t start) NUCERT_LAMBDA {
+  const auto survey_block = [&](const Key* at, std::size_t start) NUCERT_LAMBDA {
     auto block_top = hn::Set(tag, -kInfinity<T>);
     auto block_sum = hn::Zero(tag);
     NUCERT_UNROLL(8)
     for (std::size_t offset = 0; offset < kBlock; offset += 2 * lanes) {
-      const auto left = hn::LoadU(tag, at + offset);
-      const auto right = hn::LoadU(tag, at + offset + lanes);
+      const auto left = load(at + offset);
+      const auto right = load(at + offset + lanes);
       if constexpr (kCopy) {
         hn::StoreU(left, tag, copy + start + offset);
         hn::StoreU(right, tag, copy + start + offset + lanes);
@@ -53,17 +55,17 @@ HWY_INLINE Survey<T> survey_with(std::span<const T> keys, T* block_tops, T* copy
   };
   // This is the pass that brings the row from memory, and a CPU's own prefetcher stops at each
   // page.
-  constexpr std::size_t kAhead = 4096 / sizeof(T);
+  constexpr std::size_t kAhead = 4096 / sizeof(Key);
   std::size_t start = 0;
   for (; start + kBlock <= keys.size(); start += kBlock) {
-    const T* const ahead = keys.data() + std::min(start + kAhead, keys.size() - kBlock);
+    const Key* const ahead = keys.data() + std::min(start + kAhead, keys.size() - kBlock);
     NUCERT_UNROLL(16)
-    for (std::size_t line = 0; line < kBlock; line += 64 / sizeof(T)) hwy::Prefetch(ahead + line);
+    for (std::size_t line = 0; line < kBlock; line += 64 / sizeof(Key)) hwy::Prefetch(ahead + line);
     survey_block(keys.data() + start, start);
   }
   if (start < keys.size()) {
-    std::array<T, kBlock> last;
-    last.fill(-kInfinity<T>);
+    std::array<Key, kBlock> last;
+    last.fill(mask);
     std::copy(keys.data() + start, keys.data() + keys.size(), last.data());
     survey_block(last.data(), start);
   }
@@ -71,9 +73,23 @@ HWY_INLINE Survey<T> survey_with(std::span<const T> keys, T* block_tops, T* copy
 }
 
 template <class T>
+HWY_INLINE Vector<T> load_keys(const T* at) {
+  return hn::LoadU(Tag<T>(), at);
+}
+
+template <class T>
 Survey<T> survey(std::span<const T> keys, T* block_tops, T* copy) {
-  return copy == nullptr ? survey_with<false>(keys, block_tops, copy)
-                         : survey_with<true>(keys, block_tops, copy);
+  return copy == nullptr ? survey_with<false, load_keys<T>>(keys, -kInfinity<T>, block_tops, copy)
+                         : survey_with<true, load_keys<T>>(keys, -kInfinity<T>, block_tops, copy);
+}
+
+inline Survey<float> survey_bfloat16(std::span<const std::uint16_t> bits, float* tops,
+                                     float* copy) {
+  return survey_with<true, load_bfloat16>(bits, std::uint16_t{0xFF80}, tops, copy);
+}
+
+inline Survey<float> survey_float16(std::span<const std::uint16_t> bits, float* tops, float* copy) {
+  return survey_with<true, load_float16>(bits, std::uint16_t{0xFC00}, tops, copy);
 }
 
 }  // namespace nucert::detail::HWY_NAMESPACE

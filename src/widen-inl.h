@@ -1,4 +1,4 @@
-// The kernels that turn keys into a wider type.
+// Turns keys into a wider type.
 #if defined(NUCERT_WIDEN_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NUCERT_WIDEN_INL_H
 #undef NUCERT_WIDEN_INL_H
@@ -7,9 +7,7 @@
 #endif
 
 #include <algorithm>
-#include <array>
 
-#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include "src/loops-inl.h"
@@ -20,56 +18,29 @@ namespace nucert::detail::HWY_NAMESPACE {
 using Halves = hn::Rebind<std::uint16_t, Tag<float>>;
 using Words = hn::RebindToUnsigned<Tag<float>>;
 
-// Widens 16-bit patterns with convert, which maps a vector of them to floats.
-template <class Convert>
-HWY_INLINE void widen_halves(std::span<const std::uint16_t> bits, float* out,
-                             const Convert& convert) {
-  const std::size_t lanes = hn::Lanes(Words());
-  const auto visit = [&](const std::uint16_t* at, std::size_t offset) NUCERT_LAMBDA {
-    hn::StoreU(convert(hn::LoadU(Halves(), at)), Tag<float>(), out + offset);
-  };
-  // A cache line at a time. The row is read from memory here, a run in each call, so the prefetch
-  // may point past its end, which does no harm.
-  constexpr std::size_t kLine = 32;
-  std::size_t offset = 0;
-  for (; offset + kLine <= bits.size(); offset += kLine) {
-    const auto ahead = reinterpret_cast<std::uintptr_t>(bits.data() + offset) + 2 * kRun;
-    hwy::Prefetch(reinterpret_cast<const char*>(ahead));  // NOLINT(performance-no-int-to-ptr)
-    NUCERT_UNROLL(8)
-    for (std::size_t at = offset; at < offset + kLine; at += lanes) visit(bits.data() + at, at);
-  }
-  for (; offset + lanes <= bits.size(); offset += lanes) visit(bits.data() + offset, offset);
-  if (offset == bits.size()) return;
-  std::array<std::uint16_t, kMostLanes<float>> last{};
-  std::copy(bits.data() + offset, bits.data() + bits.size(), last.data());
-  visit(last.data(), offset);
+HWY_INLINE Vector<float> load_bfloat16(const std::uint16_t* at) {
+  return hn::BitCast(Tag<float>(),
+                     hn::ShiftLeft<16>(hn::PromoteTo(Words(), hn::LoadU(Halves(), at))));
 }
 
-inline void widen_bfloat16(std::span<const std::uint16_t> bits, float* out) {
-  widen_halves(bits, out, [](auto half) NUCERT_LAMBDA {
-    return hn::BitCast(Tag<float>(), hn::ShiftLeft<16>(hn::PromoteTo(Words(), half)));
-  });
-}
-
-inline void widen_float16(std::span<const std::uint16_t> bits, float* out) {
-  widen_halves(bits, out, [](auto half) NUCERT_LAMBDA {
-    const Tag<float> tag;
+HWY_INLINE Vector<float> load_float16(const std::uint16_t* at) {
+  const Tag<float> tag;
+  const auto half = hn::LoadU(Halves(), at);
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && !defined(HWY_DISABLE_F16C)
-    return hn::PromoteTo(tag, hn::BitCast(hn::Rebind<hwy::float16_t, Tag<float>>(), half));
+  return hn::PromoteTo(tag, hn::BitCast(hn::Rebind<hwy::float16_t, Tag<float>>(), half));
 #else
-    // Without the instruction, Highway's own conversion loses infinities and NaN.
-    const Words words;
-    const auto word = hn::PromoteTo(words, half);
-    const auto magnitude = hn::ShiftLeft<13>(hn::And(word, hn::Set(words, 0x7FFFU)));
-    const auto normal = hn::BitCast(tag, hn::Add(magnitude, hn::Set(words, 112U << 23)));
-    const auto subnormal = hn::Sub(hn::Add(normal, normal), hn::Set(tag, 0x1p-14F));
-    const auto special = hn::BitCast(tag, hn::Or(magnitude, hn::Set(words, 0x7F800000U)));
-    auto value = hn::IfThenElse(hn::Lt(normal, hn::Set(tag, 0x1p-14F)), subnormal, normal);
-    value = hn::IfThenElse(hn::Ge(normal, hn::Set(tag, 0x1p16F)), special, value);
-    const auto sign = hn::ShiftLeft<16>(hn::And(word, hn::Set(words, 0x8000U)));
-    return hn::Or(value, hn::BitCast(tag, sign));
+  // Without the instruction, Highway's own conversion loses infinities and NaN.
+  const Words words;
+  const auto word = hn::PromoteTo(words, half);
+  const auto magnitude = hn::ShiftLeft<13>(hn::And(word, hn::Set(words, 0x7FFFU)));
+  const auto normal = hn::BitCast(tag, hn::Add(magnitude, hn::Set(words, 112U << 23)));
+  const auto subnormal = hn::Sub(hn::Add(normal, normal), hn::Set(tag, 0x1p-14F));
+  const auto special = hn::BitCast(tag, hn::Or(magnitude, hn::Set(words, 0x7F800000U)));
+  auto value = hn::IfThenElse(hn::Lt(normal, hn::Set(tag, 0x1p-14F)), subnormal, normal);
+  value = hn::IfThenElse(hn::Ge(normal, hn::Set(tag, 0x1p16F)), special, value);
+  const auto sign = hn::ShiftLeft<16>(hn::And(word, hn::Set(words, 0x8000U)));
+  return hn::Or(value, hn::BitCast(tag, sign));
 #endif
-  });
 }
 
 inline void widen_float32(std::span<const float> keys, double* out) {
