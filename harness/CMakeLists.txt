@@ -1,9 +1,9 @@
+file(GLOB links CONFIGURE_DEPENDS links/*.cpp)
 nucert_library(harness
   SOURCES model/case.cpp model/choice.cpp model/dtype.cpp model/engine_presets.cpp
           model/names.cpp model/native_row.cpp
           model/needs.cpp model/scenario.cpp model/scenario_rules.cpp model/story.cpp
-          model/subject.cpp model/text.cpp model/watched_draw.cpp links/links.cpp links/logit_bias.cpp
-          links/min_p.cpp links/penalties.cpp links/top_k.cpp judge/assessment.cpp
+          model/subject.cpp model/text.cpp model/watched_draw.cpp ${links} judge/assessment.cpp
           judge/chain_readings.cpp judge/comparisons.cpp judge/coverage.cpp judge/failed_step.cpp
           judge/frequencies.cpp judge/halved_rows.cpp judge/log_probability.cpp judge/passed_step.cpp judge/property_rules.cpp
           judge/ranked_row.cpp judge/reading.cpp judge/reading_draws.cpp judge/request_check.cpp

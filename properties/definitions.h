@@ -7,50 +7,9 @@
 
 namespace nucert::harness {
 
-PropertyRules nucleus_minimality();
-PropertyRules tie_break_order();
-PropertyRules eos_stop();
-PropertyRules no_input_mutation();
-PropertyRules rounding_fallback();
-PropertyRules reference_agreement();
-PropertyRules inclusive_threshold();
-PropertyRules strict_draw();
-PropertyRules renormalisation();
-PropertyRules scan_order();
-PropertyRules length_limit();
-PropertyRules draw_per_step();
-PropertyRules stability();
-PropertyRules masks();
-PropertyRules temperature();
-PropertyRules greedy();
-PropertyRules top_k();
-PropertyRules long_rows();
-PropertyRules call_independence();
-PropertyRules batch_invariance();
-PropertyRules validation();
-PropertyRules frequencies();
-PropertyRules token_independence();
-PropertyRules batch_independence();
-PropertyRules seeding();
-PropertyRules one_draw_per_token();
-PropertyRules reads_in_bounds();
-PropertyRules valid_reply();
-PropertyRules no_crash();
-PropertyRules no_hang();
-PropertyRules repeatability();
-PropertyRules min_p();
-PropertyRules logit_bias();
-PropertyRules repetition_penalty();
-PropertyRules presence_penalty();
-PropertyRules frequency_penalty();
-PropertyRules link_order();
-PropertyRules log_probability();
-PropertyRules returned_values();
-PropertyRules request_independence();
-PropertyRules mask_obedience();
-PropertyRules lossless_speculation();
-PropertyRules views();
-PropertyRules extreme_noise();
+#define NUCERT_DECLARATION(enumerator, definition) PropertyRules definition();
+NUCERT_PROPERTIES(NUCERT_DECLARATION)
+#undef NUCERT_DECLARATION
 
 using PropertyKind = PropertyRules::Kind;
 using FamilySize = Family::Size;

@@ -4,9 +4,8 @@ target_link_libraries(nucert_intervals INTERFACE $<BUILD_INTERFACE:Boost::header
 target_include_directories(nucert_intervals SYSTEM INTERFACE
   "$<BUILD_INTERFACE:${NUCERT_mpfi_HEADERS};${NUCERT_mpfr_HEADERS};${NUCERT_gmp_HEADERS}>")
 
-nucert_library(reference
-  SOURCES constraints.cpp exact.cpp masses.cpp plain.cpp rank.cpp step.cpp links/link.cpp
-          links/logit_bias.cpp links/min_p.cpp links/penalties.cpp links/temperature.cpp links/top_k.cpp links/top_p.cpp
+file(GLOB links CONFIGURE_DEPENDS links/*.cpp)
+nucert_library(reference SOURCES constraints.cpp exact.cpp masses.cpp plain.cpp rank.cpp step.cpp ${links}
   PRIVATE nucert_intervals)
 
 nucert_test(reference_test SOURCES reference_test.cpp LINK nucert::reference)

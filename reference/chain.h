@@ -9,18 +9,25 @@
 
 namespace nucert::reference {
 
-// In the order of the default chain.
-enum class Link : std::uint8_t {
-  kLogitBias,
-  kRepetitionPenalty,
-  kPresencePenalty,
-  kFrequencyPenalty,
-  kTemperature,
-  kTopK,
-  kTopP,
-  kMinP,
-};
-inline constexpr std::size_t kLinkCount = static_cast<std::size_t>(Link::kMinP) + 1;
+// In the order of the default chain: each enumerator, and its name. reference/links/ defines its
+// rule, and harness/links/ its traits.
+#define NUCERT_LINKS(X)                     \
+  X(kLogitBias, logit_bias)                 \
+  X(kRepetitionPenalty, repetition_penalty) \
+  X(kPresencePenalty, presence_penalty)     \
+  X(kFrequencyPenalty, frequency_penalty)   \
+  X(kTemperature, temperature)              \
+  X(kTopK, top_k)                           \
+  X(kTopP, top_p)                           \
+  X(kMinP, min_p)
+
+#define NUCERT_ENUMERATOR(enumerator, name) enumerator,
+enum class Link : std::uint8_t { NUCERT_LINKS(NUCERT_ENUMERATOR) };
+inline constexpr std::size_t kLinkCount = [] {
+  using enum Link;
+  return std::array{NUCERT_LINKS(NUCERT_ENUMERATOR)}.size();
+}();
+#undef NUCERT_ENUMERATOR
 
 // Links in order, each at most once. A chain that is made with no arguments is the default one.
 class Chain {

@@ -2,11 +2,10 @@ find_package(Threads REQUIRED)
 
 set(headers "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 
+file(GLOB links CONFIGURE_DEPENDS links/*.cpp)
 set(stages big_exp.cpp exact_stage.cpp stages.cpp vector_stage.cpp)
 set(others batch.cpp c_api.cpp c_arguments.cpp edited_logits.cpp pipeline.cpp rank_select.cpp row_loader.cpp
-  run_tally.cpp sampler.cpp validate.cpp
-  links/frequency_penalty.cpp links/logit_bias.cpp links/min_p.cpp links/presence_penalty.cpp
-  links/repetition_penalty.cpp links/temperature.cpp links/top_k.cpp links/top_p.cpp)
+  run_tally.cpp sampler.cpp validate.cpp ${links})
 nucert_library(sampler SOURCES kernels.cpp ${stages} ${others}
   PRIVATE hwy::hwy $<BUILD_INTERFACE:Boost::headers> Threads::Threads)
 # The stages are a batch of their own, so that a test can link another build of them.

@@ -39,10 +39,9 @@ StepInput from_cases(const FileBytes& file, std::size_t case_index) {
     throw InputError(file.name + " holds " + std::to_string(cases.size()) +
                      " cases, so there is no case " + std::to_string(case_index));
   Case request = std::move(cases[case_index]);
-  if (request.op == Op::kScenario)
-    throw InputError(
-        file.name +
-        " holds a scenario, which has no one step to show; nucert serve --reference answers it");
+  if (!request.is_for_sampler())
+    throw InputError(file.name + " holds a " + std::string(name_of(request.op)) +
+                     ", which has no one step to show; nucert serve --reference answers it");
   const auto rows = std::make_shared<std::vector<Values>>(std::exchange(request.rows, {}));
   return {request,
           {rows->size(), [rows](std::size_t index) { return rows->at(index); }, request.dtype},

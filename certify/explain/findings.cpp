@@ -302,7 +302,7 @@ class Investigator {
       MistakeFinding& mistake = result_.mistakes[i];
       const Failure& failure = mistake.example.failure;
       const Case& request = mistake.example.counterexample.at(failure.case_index);
-      if (request.op == Op::kScenario) continue;
+      if (!request.is_for_sampler()) continue;
       // Real rows cannot tell one unknown mistake from another, and are sent singly.
       const bool measurable = mistake.cause.id == kUnknownCause &&
                               mistake.example.counterexample.size() == 1 &&

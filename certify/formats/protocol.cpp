@@ -167,6 +167,28 @@ Json from_rows(const std::vector<Values>& rows, Dtype dtype, RowEncoding encodin
   return list;
 }
 
+void write_single(const Case& request, RowEncoding encoding, Json& object) {
+  const Settings& settings = request.settings;
+  // The row goes in last, since an ordered object copies what it holds whenever it grows.
+  write_links(settings, object);
+  object["dtype"] = name_of(request.dtype);
+  object["scan"] = name_of(settings.scan);
+  if (request.seeded()) object["seed"] = request.seed;
+  if (request.op == Op::kSampleSeeded) object["count"] = request.count;
+  if (request.uniform_draws) object["uniform_draws"] = true;
+  if (request.layout != Layout::kContiguous) object["layout"] = name_of(request.layout);
+  if (request.op == Op::kSample) object["draws"] = from_numbers(request.draws);
+  if (!request.generates()) {
+    object[std::string(name_of(settings.input))] =
+        from_row(request.rows.front(), request.dtype, encoding);
+    return;
+  }
+  object["eos_token_id"] = request.eos_token_id;
+  object["max_new_tokens"] = request.max_new_tokens;
+  if (request.op == Op::kGenerate) object["random_values"] = from_numbers(request.draws);
+  object["step_logits"] = from_rows(request.rows, request.dtype, encoding);
+}
+
 // Whatever type a reply's row came back in, float64 holds it, so that is how it is written.
 std::optional<ReturnedRow> to_returned_row(const Json& object, const Case& request) {
   std::optional<ReturnedRow> returned;
@@ -298,40 +320,25 @@ std::optional<std::string> reason_in(const Json& object, const char* key) {
 
 Json from_case(const Case& request, RowEncoding encoding) {
   Json object = {{"op", name_of(request.op)}};
-  if (request.op == Op::kBatch) {
-    for (const Case& member : request.requests) {
-      object["requests"].push_back(from_case(member, encoding));
-      if (member.seed < 0) object["requests"].back().erase("seed");
-    }
-    return object;
+  switch (request.body()) {
+    case Body::kRow:
+    case Body::kLoop:
+      write_single(request, encoding, object);
+      break;
+    case Body::kBatch:
+      for (const Case& member : request.requests) {
+        object["requests"].push_back(from_case(member, encoding));
+        if (member.seed < 0) object["requests"].back().erase("seed");
+      }
+      break;
+    case Body::kScenario:
+      object["dtype"] = name_of(request.dtype);
+      write_scenario(request.scenario, object);
+      if (request.scenario.draft_tokens > 0)
+        object["draft_rows"] = from_rows(request.scenario.draft_rows, request.dtype, encoding);
+      object["rows"] = from_rows(request.rows, request.dtype, encoding);
+      break;
   }
-  if (request.op == Op::kScenario) {
-    object["dtype"] = name_of(request.dtype);
-    write_scenario(request.scenario, object);
-    if (request.scenario.draft_tokens > 0)
-      object["draft_rows"] = from_rows(request.scenario.draft_rows, request.dtype, encoding);
-    object["rows"] = from_rows(request.rows, request.dtype, encoding);
-    return object;
-  }
-  const Settings& settings = request.settings;
-  // The row goes in last, since an ordered object copies what it holds whenever it grows.
-  write_links(settings, object);
-  object["dtype"] = name_of(request.dtype);
-  object["scan"] = name_of(settings.scan);
-  if (request.seeded()) object["seed"] = request.seed;
-  if (request.op == Op::kSampleSeeded) object["count"] = request.count;
-  if (request.uniform_draws) object["uniform_draws"] = true;
-  if (request.layout != Layout::kContiguous) object["layout"] = name_of(request.layout);
-  if (request.op == Op::kSample) object["draws"] = from_numbers(request.draws);
-  if (!request.generates()) {
-    object[std::string(name_of(settings.input))] =
-        from_row(request.rows.front(), request.dtype, encoding);
-    return object;
-  }
-  object["eos_token_id"] = request.eos_token_id;
-  object["max_new_tokens"] = request.max_new_tokens;
-  if (request.op == Op::kGenerate) object["random_values"] = from_numbers(request.draws);
-  object["step_logits"] = from_rows(request.rows, request.dtype, encoding);
   return object;
 }
 
@@ -349,8 +356,15 @@ Case to_case(const Json& object) {
 }
 
 Case to_case(const Json& object, Op op) {
-  if (op == Op::kBatch) return to_batch(object);
-  if (op == Op::kScenario) return to_scenario(object);
+  switch (Case{op}.body()) {
+    case Body::kRow:
+    case Body::kLoop:
+      break;
+    case Body::kBatch:
+      return to_batch(object);
+    case Body::kScenario:
+      return to_scenario(object);
+  }
   return to_single(object, op, std::nullopt);
 }
 

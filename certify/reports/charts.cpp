@@ -82,7 +82,7 @@ std::string error_chart(const Ledger& ledger) {
 std::string ranking_chart(const Finding& finding, const Terms& terms) {
   const Failure& failure = finding.failure;
   const Case& failed = finding.counterexample.at(failure.case_index);
-  if (failed.op == Op::kScenario) return "";
+  if (!failed.is_for_sampler()) return "";
   const Case& request = failed.members()[std::min(failure.row_index, failed.members().size() - 1)];
   const std::size_t step = request.generates() ? failure.row_index : 0;
   if (step >= request.rows.size() || reference::refusal(request.settings) ||

@@ -187,7 +187,7 @@ Facts mistake_facts(const MistakeFinding& mistake, const Report& report, Detail 
   if (detail == Detail::kBrief) abridge(facts);
   const Finding& example = mistake.example;
   // How much a mistake matters is measured on single rows.
-  const bool on_rows = example.counterexample.at(example.failure.case_index).op != Op::kScenario;
+  const bool on_rows = example.counterexample.at(example.failure.case_index).is_for_sampler();
   if (!mistake.waived && on_rows) facts.emplace_back("matters", impact_text(mistake));
   if (detail == Detail::kWhole) {
     facts.emplace_back("breaks", broken_text(mistake, report));

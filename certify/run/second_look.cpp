@@ -28,7 +28,7 @@ SecondLook second_look_at(const Case& request) { return request.generates() ? kO
 
 // Where a subject has an op for one row, that op covers the long rows far more cheaply.
 bool can_be_enlarged(const Case& request, const Terms& terms) {
-  if (!request.generates()) return request.op != Op::kBatch && asks_for_stream(request);
+  if (!request.generates()) return request.is_single() && asks_for_stream(request);
   return !terms.subject.row_ops().has_any(kOneRowOps) && draws_from_one_distribution(request);
 }
 

@@ -149,7 +149,7 @@ Reply gave_up(const Case& request, const std::string& why) {
 }  // namespace
 
 Reply ProductionSubject::answer(const Case& request) {
-  if (request.op == Op::kScenario)
+  if (!request.is_for_sampler())
     return Reply::failure(Reply::Kind::kUnsupported,
                           "a sampler has no scheduler; nucert serve --reference answers scenarios");
   if (request.op == Op::kBatch) return answer_batch(request.requests);

@@ -44,8 +44,7 @@ Reply reply_to_scenario(const Case& scenario) {
   return whole;
 }
 
-Reply reply_to(const Case& request) {
-  if (request.op == Op::kScenario) return reply_to_scenario(request);
+Reply reply_to_single(const Case& request) {
   reference::require_valid(reference::refusal(request.settings));
   CountingGenerator generator(request.seed);
   Reply reply;
@@ -95,18 +94,23 @@ bool meets_precision_limit(const Case& request) {
 }
 
 ReferenceSubject::ReferenceSubject() : description_(whole_contract("nucert reference")) {
-  description_.ops.add(Op::kScenario);
+  description_.ops = EnumSet<Op>::all();
   description_.features |= kScenarioFeatures;
 }
 
 Reply ReferenceSubject::answer(const Case& request) {
-  if (request.op == Op::kBatch) {
-    Reply reply;
-    for (const Case& member : request.requests) reply.replies.push_back(answer(member));
-    return reply;
-  }
   try {
-    return reply_to(request);
+    Reply whole;
+    switch (request.body()) {
+      case Body::kRow:
+      case Body::kLoop:
+        return reply_to_single(request);
+      case Body::kScenario:
+        return reply_to_scenario(request);
+      case Body::kBatch:
+        for (const Case& member : request.requests) whole.replies.push_back(answer(member));
+    }
+    return whole;
   } catch (const std::invalid_argument& error) {
     return Reply::failure(Reply::Kind::kError, error.what());
   } catch (const reference::Undecided& error) {

@@ -103,6 +103,7 @@ std::vector<Answer> answers_behind(const Trial& trial, std::span<const Reply> re
                                    const Failure& failure) {
   if (trial[failure.case_index].op == Op::kScenario)
     return answers_in_scenario(trial[failure.case_index], replies[failure.case_index], failure);
+  if (!trial[failure.case_index].is_for_sampler()) return {};
   const auto answers_at = [&](std::size_t index, std::size_t row) {
     const Case& request = trial[index];
     const Reply& reply = replies[index];

@@ -122,7 +122,7 @@ Passes Theory::passes(const PropertyTable& properties) const {
 
 Theory::Some Theory::explain(const Seen& seen, const PropertyTable& properties) const {
   // The other mistakes are those of a sampler's own ops.
-  if (seen.request().op == Op::kScenario) return explain_steps(seen);
+  if (!seen.request().is_for_sampler()) return explain_steps(seen);
   Some some = explain_by_stage(Deviation::Stage::kApart, seen, passes(properties));
   if (some.empty()) some = explain_steps(seen);
   if (some.empty()) some = explain_by_stage(Deviation::Stage::kRequest, seen, passes(properties));

@@ -150,7 +150,7 @@ void Diagnosis::study(std::span<const FailedTrial> failed) {
     for (const Failure& failure : one.failures) {
       const Seen seen{one.trial, one.replies, failure};
       // The experiments send rows. culprits.h explains a scenario.
-      if (seen.request().op != Op::kScenario && explain(seen).empty()) unexplained.push_back(seen);
+      if (seen.request().is_for_sampler() && explain(seen).empty()) unexplained.push_back(seen);
     }
   }
   try {

@@ -165,6 +165,27 @@ std::optional<Case> fit_single(Case request, const Terms& terms, EnumSet<Op> off
   return with_op(std::move(request), form);
 }
 
+std::optional<Case> fit_batch(const Case& stored, const Terms& terms) {
+  Case batch{.op = Op::kBatch};
+  const bool has_valid_row = std::ranges::any_of(stored.requests, [](const Case& member) {
+    return !is_spoiled(member.rows.front(), member.settings.input);
+  });
+  for (const Case& member : stored.requests) {
+    std::optional<Case> fitted =
+        fit_single(member, terms, terms.subject.batch_ops(), has_valid_row);
+    if (!fitted || (fitted->seed < 0 && !terms.has(Feature::kUnseeded))) return std::nullopt;
+    batch.requests.push_back(std::move(*fitted));
+    const Case& first = batch.requests.front();
+    const Case& last = batch.requests.back();
+    if (last.op != first.op || last.longest_row() != first.longest_row() ||
+        last.tokens_due() != first.tokens_due())
+      return std::nullopt;
+  }
+  const std::size_t size = batch.requests.size();
+  if (size == 0 || terms.subject.batch_size_near(size) != size) return std::nullopt;
+  return batch;
+}
+
 std::optional<Case> fit_scenario(Case fitted, const Terms& terms) {
   const Description& subject = terms.subject;
   Scenario& scenario = fitted.scenario;
@@ -262,26 +283,16 @@ std::optional<Values> fit_row(const Values& row, Input input, double temperature
 }
 
 std::optional<Case> fit_to_subject(const Case& stored, const Terms& terms) {
-  if (stored.op == Op::kScenario) return fit_scenario(stored, terms);
-  if (stored.op != Op::kBatch) return fit_single(stored, terms, terms.subject.row_ops());
-  Case batch{.op = Op::kBatch};
-  const bool has_valid_row = std::ranges::any_of(stored.requests, [](const Case& member) {
-    return !is_spoiled(member.rows.front(), member.settings.input);
-  });
-  for (const Case& member : stored.requests) {
-    std::optional<Case> fitted =
-        fit_single(member, terms, terms.subject.batch_ops(), has_valid_row);
-    if (!fitted || (fitted->seed < 0 && !terms.has(Feature::kUnseeded))) return std::nullopt;
-    batch.requests.push_back(std::move(*fitted));
-    const Case& first = batch.requests.front();
-    const Case& last = batch.requests.back();
-    if (last.op != first.op || last.longest_row() != first.longest_row() ||
-        last.tokens_due() != first.tokens_due())
-      return std::nullopt;
+  switch (stored.body()) {
+    case Body::kRow:
+    case Body::kLoop:
+      break;
+    case Body::kBatch:
+      return fit_batch(stored, terms);
+    case Body::kScenario:
+      return fit_scenario(stored, terms);
   }
-  const std::size_t size = batch.requests.size();
-  if (size == 0 || terms.subject.batch_size_near(size) != size) return std::nullopt;
-  return batch;
+  return fit_single(stored, terms, terms.subject.row_ops());
 }
 
 Dtype narrowest_holding(const Values& row, EnumSet<Dtype> dtypes) {

@@ -23,13 +23,8 @@ class TrialCheck {
       ++record_.result.too_loose;
     } else if (reply.kind == Kind::kUnsupported) {
       ++record_.result.unsupported;
-    } else if (request.op == Op::kBatch) {
-      check_batch(exchange);
-    } else if (request.op == Op::kScenario) {
-      check_observations(exchange);
-      if (check_scenario(exchange, cases_, record_)) scenarios_.push_back(exchange);
     } else {
-      check_member(exchange);
+      check_body(exchange);
     }
     for (std::vector<Failure>* failures : {&record_.result.failures, &record_.result.excused}) {
       for (Failure& failure : *failures) {
@@ -52,6 +47,20 @@ class TrialCheck {
   }
 
  private:
+  void check_body(const Exchange& exchange) {
+    switch (exchange.request->body()) {
+      case Body::kRow:
+      case Body::kLoop:
+        return check_member(exchange);
+      case Body::kBatch:
+        return check_batch(exchange);
+      case Body::kScenario:
+        check_observations(exchange);
+        if (check_scenario(exchange, cases_, record_)) scenarios_.push_back(exchange);
+        return;
+    }
+  }
+
   // Only a subject with the feature validation has promised anything for an invalid row.
   bool is_beyond_its_promises(const Case& member) const {
     return !record_.terms.has(Feature::kValidation) && refusal_of(member);
@@ -59,7 +68,7 @@ class TrialCheck {
 
   // One row may cost a whole batch its answer, but must not take the subject down.
   bool is_rightly_declined(const Case& request, const Reply& reply) const {
-    if (reply.kind == Kind::kAnswer || reply.needs_restart() || request.op == Op::kScenario)
+    if (reply.kind == Kind::kAnswer || reply.needs_restart() || !request.is_for_sampler())
       return false;
     return std::ranges::any_of(request.members(), [&](const Case& member) {
       return (request.op == Op::kBatch && is_beyond_its_promises(member)) ||

@@ -136,7 +136,7 @@ std::vector<Cell> cells_for(const Terms& terms) {
 }
 
 bool is_everyday(const Case& request, const Description& subject) {
-  if (request.op == Op::kBatch || request.op == Op::kScenario || refusal_of(request)) return false;
+  if (!request.is_single() || refusal_of(request)) return false;
   // An adapter may be unable to give a loop rows that differ, or an odd limit or EOS.
   if (request.generates() && (request.rows.empty() || request.rows.front() != request.rows.back() ||
                               request.max_new_tokens != std::ssize(request.rows) ||

@@ -391,7 +391,7 @@ std::string reply_text(const Case& request, const Reply& reply) {
 }
 
 std::optional<Refusal> refusal_of(const Case& request) {
-  if (request.op == Op::kScenario) return std::nullopt;  // None that is invalid is ever sent.
+  if (!request.is_for_sampler()) return std::nullopt;  // None that is invalid is ever sent.
   if (auto why = reference::refusal(request.settings)) return Refusal{*why, 0};
   const std::size_t rows = request.generates() ? request.tokens_due() : 1;
   const std::size_t draws = request.seeded() ? 0 : request.tokens_due();

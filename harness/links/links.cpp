@@ -2,18 +2,18 @@
 
 namespace nucert::harness {
 
+// The judge's readings and the Aimer are built round these two, so they need no file of their own.
+LinkTraits temperature_traits() {
+  return {.feature = Feature::kTemperature, .help = "Default 1; 0 is greedy", .simpler = {2, 0.5}};
+}
+LinkTraits top_p_traits() {
+  return {.help = "Keep the fewest tokens that hold this share", .simpler = {0.7, 0.9, 0.5}};
+}
+
 const LinkTraits& traits_of(Link link) {
-  // In the order of Link. The judge's readings and the Aimer are built round temperature and top-p.
-  static const std::array<LinkTraits, kLinkCount> table = {
-      logit_bias_traits(),
-      repetition_penalty_traits(),
-      presence_penalty_traits(),
-      frequency_penalty_traits(),
-      LinkTraits{
-          .feature = Feature::kTemperature, .help = "Default 1; 0 is greedy", .simpler = {2, 0.5}},
-      top_k_traits(),
-      LinkTraits{.help = "Keep the fewest tokens that hold this share", .simpler = {0.7, 0.9, 0.5}},
-      min_p_traits()};
+#define NUCERT_TRAITS(enumerator, name) name##_traits(),
+  static const std::array table = {NUCERT_LINKS(NUCERT_TRAITS)};
+#undef NUCERT_TRAITS
   return table.at(static_cast<std::size_t>(link));
 }
 

@@ -27,19 +27,17 @@ struct LinkTraits {
 
 const LinkTraits& traits_of(Link link);
 
-// One for each link, each in the file that is named for it.
-LinkTraits logit_bias_traits();
-LinkTraits repetition_penalty_traits();
-LinkTraits presence_penalty_traits();
-LinkTraits frequency_penalty_traits();
-LinkTraits top_k_traits();
-LinkTraits min_p_traits();
+#define NUCERT_DECLARATION(enumerator, name) LinkTraits name##_traits();
+NUCERT_LINKS(NUCERT_DECLARATION)
+#undef NUCERT_DECLARATION
 
 inline constexpr EnumSet<Link> kPenalties = {Link::kRepetitionPenalty, Link::kPresencePenalty,
                                              Link::kFrequencyPenalty};
 inline constexpr EnumSet<Link> kEdits = kPenalties | EnumSet{Link::kLogitBias};
 // Those beyond temperature, top-k and top-p.
-inline constexpr EnumSet<Link> kFurtherLinks = kEdits | EnumSet{Link::kMinP};
+inline constexpr EnumSet<Link> kFurtherLinks =
+    EnumSet<Link>::from_bits((1U << kLinkCount) - 1) -
+    EnumSet{Link::kTemperature, Link::kTopK, Link::kTopP};
 
 EnumSet<Link> links_on(const Settings& settings);
 EnumSet<Link> links_offered(const Description& subject);

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "harness/model/dtype.h"
-#include "harness/model/enum_set.h"
+#include "harness/model/ops.h"
 #include "harness/model/scenario.h"
 #include "reference/links/link.h"
 
@@ -28,13 +28,6 @@ using reference::Reads;
 using reference::Scan;
 using reference::Settings;
 using Values = std::vector<double>;
-
-enum class Op { kNucleus, kSample, kSampleSeeded, kGenerate, kGenerateSeeded, kBatch, kScenario };
-inline constexpr EnumSet<Op> kDrawOps = {Op::kSample, Op::kGenerate};
-inline constexpr EnumSet<Op> kSeededOps = {Op::kSampleSeeded, Op::kGenerateSeeded};
-inline constexpr EnumSet<Op> kLoopOps = {Op::kGenerate, Op::kGenerateSeeded};
-// These take one row, so a batch may hold them.
-inline constexpr EnumSet<Op> kOneRowOps = {Op::kNucleus, Op::kSample, Op::kSampleSeeded};
 
 // How a row lies in memory. Whatever lies around it is large, so that reading it shows.
 enum class Layout {
@@ -59,6 +52,9 @@ struct Case {
   Scenario scenario;           // Of kScenario.
   Layout layout = Layout::kContiguous;
 
+  Body body() const { return kOpRules[static_cast<std::size_t>(op)].body; }
+  bool is_for_sampler() const { return kSamplerOps.has(op); }
+  bool is_single() const { return body() == Body::kRow || body() == Body::kLoop; }
   bool generates() const { return kLoopOps.has(op); }
   bool seeded() const { return kSeededOps.has(op); }
   // How many tokens are due, if EOS does not come first.

@@ -1,3 +1,5 @@
+#include <tuple>
+
 #include "harness/model/property.h"
 
 namespace nucert {
@@ -9,8 +11,6 @@ namespace nucert {
     return kNames;                                              \
   }
 
-NUCERT_NAMES(Op, "nucleus", "sample", "sample_seeded", "generate", "generate_seeded", "batch",
-             "scenario")
 NUCERT_NAMES(Event::Kind, "add", "step", "remove", "preempt")
 NUCERT_NAMES(Reply::Kind, "wrong-answer", "error", "unsupported", "malformed", "crash", "hang")
 NUCERT_NAMES(ReturnedRow::Kind, "probs", "weights", "logits")
@@ -28,16 +28,22 @@ NUCERT_NAMES(Departure, "any-tie", "top-p-keeps-ties", "top-k-keeps-ties", "stri
              "tiny-temperature-greedy", "shared-generator")
 NUCERT_NAMES(Reads, "all", "output")
 NUCERT_NAMES(Effort, "smoke", "quick", "standard", "thorough")
-NUCERT_NAMES(Property, "nucleus-minimality", "tie-break-order", "eos-stop", "no-input-mutation",
-             "rounding-fallback", "reference-agreement", "inclusive-threshold", "strict-draw",
-             "renormalisation", "scan-order", "length-limit", "draw-per-step", "stability", "masks",
-             "temperature", "greedy", "top-k", "long-rows", "call-independence", "batch-invariance",
-             "validation", "frequencies", "token-independence", "batch-independence", "seeding",
-             "one-draw-per-token", "reads-in-bounds", "valid-reply", "no-crash", "no-hang",
-             "repeatability", "min-p", "logit-bias", "repetition-penalty", "presence-penalty",
-             "frequency-penalty", "link-order", "log-probability", "returned-values",
-             "request-independence", "mask-obedience", "lossless-speculation", "views",
-             "extreme-noise")
+
+template <>
+std::span<const std::string_view> names_of<harness::Op>() {
+  static constexpr auto kNames =
+      std::apply([](const auto&... rule) { return std::array{rule.name...}; }, harness::kOpRules);
+  return kNames;
+}
+
+template <>
+std::span<const std::string_view> names_of<harness::Property>() {
+#define NUCERT_ID(enumerator, definition) harness::with_hyphens(#definition),
+  static const std::vector<std::string> ids = {NUCERT_PROPERTIES(NUCERT_ID)};
+#undef NUCERT_ID
+  static const std::vector<std::string_view> names(ids.begin(), ids.end());
+  return names;
+}
 
 // The points are the links, and two more.
 template <>

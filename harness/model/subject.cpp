@@ -108,7 +108,7 @@ Terms Terms::unwatched() const {
 
 Description whole_contract(std::string name) {
   return {.name = std::move(name),
-          .ops = EnumSet<Op>::all() - EnumSet{Op::kScenario},
+          .ops = kSamplerOps,
           .inputs = EnumSet<Input>::all(),
           .dtypes = EnumSet<Dtype>::all(),
           .scans = EnumSet<Scan>::all(),

@@ -61,9 +61,7 @@ class Shrinker {
 
   // Moves to everyday values and off every edge, as far as the failure allows.
   void make_believable() {
-    if (budget_.keeps_rows || trial_.size() > 1 || trial_[0].op == Op::kBatch ||
-        trial_[0].op == Op::kScenario)
-      return;
+    if (budget_.keeps_rows || trial_.size() > 1 || !trial_[0].is_single()) return;
     const Case& request = trial_[0];
     const bool can_untie = request.settings.input == Input::kLogits && request.rows.size() == 1 &&
                            !reference::refusal(request.rows[0], Input::kLogits);
@@ -131,16 +129,28 @@ class Shrinker {
   }
 
   void shrink_case(std::size_t index) {
-    if (trial_[index].op == Op::kScenario)
-      return shrink_scenario(trial_, index, [&](const auto& edit) { return attempt(edit); });
-    if (trial_[index].op == Op::kBatch) {
-      remove_chunks([&] { return trial_[index].requests.size(); }, 1,
-                    [&](Trial& trial, std::size_t first, std::size_t count) {
-                      erase_range(trial[index].requests, first, count);
-                    });
-      if (trial_[index].requests.size() == 1 && trial_[index].requests.front().seed >= 0)
-        attempt([&](Trial& trial) { trial[index] = Case(trial[index].requests.front()); });
+    switch (trial_[index].body()) {
+      case Body::kBatch:
+        shrink_batch(index);
+        [[fallthrough]];
+      case Body::kRow:
+      case Body::kLoop:
+        return shrink_members(index);
+      case Body::kScenario:
+        return shrink_scenario(trial_, index, [&](const auto& edit) { return attempt(edit); });
     }
+  }
+
+  void shrink_batch(std::size_t index) {
+    remove_chunks([&] { return trial_[index].requests.size(); }, 1,
+                  [&](Trial& trial, std::size_t first, std::size_t count) {
+                    erase_range(trial[index].requests, first, count);
+                  });
+    if (trial_[index].requests.size() == 1 && trial_[index].requests.front().seed >= 0)
+      attempt([&](Trial& trial) { trial[index] = Case(trial[index].requests.front()); });
+  }
+
+  void shrink_members(std::size_t index) {
     if (budget_.keeps_rows) {
       return trial_[index].generates() ? shrink_steps(index) : shrink_draws(index);
     }
@@ -250,7 +260,7 @@ class Shrinker {
   // Cases that fail only after one another often need rows of one length.
   void shrink_lengths_together() {
     const auto same_length = [&](const Case& request) {
-      return request.op != Op::kScenario && request.longest_row() == trial_.back().longest_row();
+      return request.is_for_sampler() && request.longest_row() == trial_.back().longest_row();
     };
     if (trial_.size() == 1 || !std::all_of(trial_.begin(), trial_.end(), same_length)) return;
     remove_chunks([&] { return trial_.back().longest_row(); }, terms_.subject.least_vocab,

@@ -3,15 +3,9 @@
 namespace nucert::reference {
 
 const LinkRule& rule_of(Link link) {
-  // In the order of Link.
-  static constexpr std::array<const LinkRule*, kLinkCount> kRules = {&kLogitBiasRule,
-                                                                     &kRepetitionPenaltyRule,
-                                                                     &kPresencePenaltyRule,
-                                                                     &kFrequencyPenaltyRule,
-                                                                     &kTemperatureRule,
-                                                                     &kTopKRule,
-                                                                     &kTopPRule,
-                                                                     &kMinPRule};
+#define NUCERT_RULE(enumerator, name) &enumerator##Rule,
+  static constexpr std::array kRules = {NUCERT_LINKS(NUCERT_RULE)};
+#undef NUCERT_RULE
   return *kRules.at(static_cast<std::size_t>(link));
 }
 

@@ -50,8 +50,9 @@ struct LinkRule {
   std::size_t (*keep)(const Settings&, Kept&) = nullptr;
 };
 
-extern const LinkRule kLogitBiasRule, kRepetitionPenaltyRule, kPresencePenaltyRule,
-    kFrequencyPenaltyRule, kTemperatureRule, kTopKRule, kTopPRule, kMinPRule;
+#define NUCERT_DECLARATION(enumerator, name) extern const LinkRule enumerator##Rule;
+NUCERT_LINKS(NUCERT_DECLARATION)
+#undef NUCERT_DECLARATION
 
 const LinkRule& rule_of(Link link);
 inline bool is_edit(Link link) { return rule_of(link).edits != nullptr; }
