@@ -33,7 +33,7 @@ Draft Drafter::plain(std::size_t length, double drop) {
   while (row.size() < terms_.subject.length_near(length))
     row.push_back(row.back() - random_.uniform(0.4, 1.6) * drop / static_cast<double>(length - 1));
   random_.shuffle(row);
-  return {row, all_off_, {}};
+  return {row, all_off_};
 }
 
 Draft Drafter::heavy_and_light(std::size_t length, double gap) {
@@ -76,8 +76,6 @@ void Drafter::add_cut(Draft& draft, Link cut, Edge edge) {
   if (least >= most) return;
   const std::size_t count = random_.between(least, most - 1);
   const double near = random_.log_uniform(kNearestToEdge, 0.5);
-  draft.wrong = {keeping(count + 1, 0.5)};
-  if (edge == Edge::kNearlyFewer) draft.wrong.push_back(keeping(count - 1, 0.5));
   // Any threshold keeps the best token, so for that one the far end is worth a try too.
   const bool low = edge == Edge::kNearlyFewer || (count == 1 && random_.one_in(3));
   draft.settings = keeping(count, edge == Edge::kMiddle ? random_.uniform(0.2, 0.8)
@@ -113,7 +111,7 @@ Draft Drafter::close_race(Link edit, EnumSet<Link> other_edits, std::size_t repe
   const Id edited = ids[0];
   const Id rival = ids[1];
   const Id bystander = ids[2];
-  Draft draft{Values(ids.size()), all_off_, {}};
+  Draft draft{Values(ids.size()), all_off_};
   Settings& settings = draft.settings;
   other_edits.add(edit);
   for (const Link link : other_edits.members()) turn_on(link, edited, repeats > 0, settings);

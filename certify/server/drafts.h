@@ -11,7 +11,6 @@ namespace nucert::harness {
 struct Draft {
   Values row;
   Settings settings;
-  std::vector<Settings> wrong;  // A sampler that took any of these for its settings must fail.
 };
 
 class Drafter {

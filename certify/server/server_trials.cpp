@@ -8,6 +8,7 @@
 #include "certify/server/drafts.h"
 #include "certify/server/forcing.h"
 #include "certify/subjects/reference_subject.h"
+#include "harness/deviations/fitted_mistakes.h"
 #include "harness/generate/stored.h"
 #include "harness/judge/assessment.h"
 #include "harness/judge/passed_step.h"
@@ -19,6 +20,8 @@ namespace nucert::harness {
 namespace {
 
 using enum Link;
+using diagnose::Deviation;
+using diagnose::Deviations;
 using Edge = Drafter::Edge;
 
 // Of the cases that a property needs, at each effort. The tenth extra is for those that a server's
@@ -148,10 +151,21 @@ class TrialMaker {
     return trial;
   }
 
-  MaybeTrial sized(const Draft& draft) {
+  // The table's mistake that this waiver names, if the subject could make it.
+  Deviations mistake(std::string_view waiver) const {
+    const auto found = std::ranges::find(mistakes_, waiver,
+                                         [](const Deviation& one) { return waiver_of(one.cause); });
+    return found == mistakes_.end() ? Deviations() : Deviations{*found};
+  }
+
+  // The draft, with enough tokens that a sampler with any one of these mistakes must fail.
+  MaybeTrial sized(const Draft& draft, const Deviations& mistakes) {
     MaybeTrial trial = fitted({sample(draft, 1, any_seed())});
-    if (!trial || draft.wrong.empty()) return std::nullopt;
+    if (!trial || mistakes.empty()) return std::nullopt;
     Case& request = trial->front();
+    std::vector<Settings> mistaken;
+    for (const Deviation& one : mistakes)
+      mistaken.push_back(one.change(diagnose::as_asked({request}, terms_)).front().settings);
     StepJudge judge(request.rows.front(), request.settings, request.dtype, terms_);
     for (const std::size_t count : kTokenCounts) {
       const std::vector<Id> tokens(count);
@@ -159,8 +173,7 @@ class TrialMaker {
           Observation::Kind::kSupport, tokens, {}, count < kLeastDraws ? 0 : count};
       PassedStep step(judge, seen);
       request.count = static_cast<std::int64_t>(count);
-      if (std::all_of(draft.wrong.begin(), draft.wrong.end(),
-                      [&](const Settings& wrong) { return step.exposes(wrong); }))
+      if (std::ranges::all_of(mistaken, [&](const Settings& wrong) { return step.exposes(wrong); }))
         return trial;
     }
     return std::nullopt;
@@ -176,8 +189,15 @@ class TrialMaker {
 
   MaybeTrial beside_edge(Link cut, std::size_t turn) {
     const std::size_t length = turn % 8 == 4 ? random_.between(9, 128) : random_.between(3, 8);
-    return sized(with_cut(length, cut, turn % 2 == 0 ? Edge::kNearlyMore : Edge::kNearlyFewer,
-                          turn % 3 == 2));
+    const Edge edge = turn % 2 == 0 ? Edge::kNearlyMore : Edge::kNearlyFewer;
+    const Draft draft = with_cut(length, cut, edge, turn % 3 == 2);
+    if (!reference::is_on(cut, draft.settings)) return std::nullopt;
+    const std::string off_by_one = with_hyphens(diagnose::text_of(cut)) + "-off-by-one=";
+    Deviations mistakes = mistake(cut == kTopP ? "extra-token" : off_by_one + "1");
+    if (edge == Edge::kNearlyFewer)
+      mistakes.push_back(
+          mistake(cut == kTopP ? "crossing-token-dropped" : off_by_one + "-1").at(0));
+    return sized(draft, mistakes);
   }
 
   MaybeTrial close_race(Link edit, bool prefer_loop, std::size_t turn) {
@@ -204,16 +224,14 @@ class TrialMaker {
     const std::size_t length = std::min(random_.between(8, 48), longest());
     draft = drafter_.heavy_and_light(
         length, std::log(static_cast<double>(length)) * std::sqrt(temperature));
-    draft.wrong = {draft.settings};
     draft.settings.temperature = temperature;
-    return sized(draft);
+    return sized(draft, mistake("ignored-setting=temperature"));
   }
 
   MaybeTrial greedy() {
     Draft draft = drafter_.plain(3, 5 * drafter_.least_gap() + random_.log_uniform(0.004, 1));
-    draft.wrong = {draft.settings};
     draft.settings.temperature = 0;
-    return sized(draft);
+    return sized(draft, {diagnose::fixed_temperature(1)});
   }
 
   // The order of the edits shows in the races that have them all.
@@ -230,9 +248,8 @@ class TrialMaker {
     }
     drafter_.add_cut(draft, second, random_.pick({Edge::kMiddle, Edge::kNearlyMore}));
     const Chain& chain = draft.settings.chain;
-    draft.wrong = {draft.settings};
-    draft.wrong.front().chain = chain.moved(chain.position(first), chain.position(second));
-    return sized(draft);
+    const Chain moved = chain.moved(chain.position(first), chain.position(second));
+    return sized(draft, {diagnose::reordering({}, {moved.begin(), moved.end()})});
   }
 
   MaybeTrial with_logprobs(std::size_t turn) {
@@ -304,11 +321,11 @@ class TrialMaker {
       if (drafter_.offers(kMinP)) draft.settings.min_p = 0.05;
       if (drafter_.offers(kLogitBias)) draft.settings.logit_bias = {{0, -1}};
     }
-    draft.wrong = {draft.settings};
     draft.settings.top_p = random_.pick(everyday_top_p(terms_.subject));
     const std::optional<Cell> reached =
         cell_of(StepJudge(draft.row, draft.settings, Dtype::kF32, terms_));
-    return reached && reached->index() == cell.index() ? sized(draft) : std::nullopt;
+    return reached && reached->index() == cell.index() ? sized(draft, mistake("no-cut"))
+                                                       : std::nullopt;
   }
 
   // The usual settings cut little, so a long tail has to carry the mass that they cut or keep.
@@ -318,16 +335,15 @@ class TrialMaker {
         const double min_p = std::array{0.05, 0.01, 0.1}.at(turn % 3);
         const double factor = turn % 2 == 0 ? 1.3 : 0.95;
         Draft draft = drafter_.heavy_and_light(longest(), -std::log(min_p * factor));
-        draft.wrong = {draft.settings};
-        draft.wrong.front().min_p = turn % 2 == 0 ? 2 * min_p : 0;
         draft.settings.min_p = min_p;
-        return drafter_.offers(kMinP) ? sized(draft) : std::nullopt;
+        if (!drafter_.offers(kMinP)) return MaybeTrial();
+        return sized(draft, turn % 2 == 0 ? Deviations{diagnose::hidden_min_p(2 * min_p, form_)}
+                                          : mistake("ignored-setting=min_p"));
       });
       add([&] {
         Draft draft = drafter_.plain(longest(), 0.5);
-        draft.wrong = {draft.settings};
         draft.settings.top_p = std::array{0.95, 0.9, 0.98}.at(turn % 3);
-        return drafter_.offers(kTopP) ? sized(draft) : std::nullopt;
+        return drafter_.offers(kTopP) ? sized(draft, mistake("no-cut")) : std::nullopt;
       });
     }
   }
@@ -336,10 +352,8 @@ class TrialMaker {
   std::size_t add_longest_row() {
     const std::size_t length = terms_.subject.most_vocab;
     for (std::size_t eighths = 7; eighths > 0; --eighths) {
-      Draft draft = drafter_.plain(length, 0.25);
-      draft.wrong = {draft.settings};
-      draft.wrong.front().top_k = static_cast<Id>(length * eighths / 8);
-      if (MaybeTrial trial = sized(draft)) {
+      const Deviation top_k = diagnose::hidden_top_k(length * eighths / 8, 0, form_);
+      if (MaybeTrial trial = sized(drafter_.plain(length, 0.25), {top_k})) {
         trials_.push_back(std::move(*trial));
         return length * eighths / 8;
       }
@@ -407,6 +421,8 @@ class TrialMaker {
   double share_;
   Random random_;
   Drafter drafter_{terms_, random_};
+  Form form_{&terms_, Op::kSampleSeeded, Input::kLogits, Dtype::kF32, Scan::kRank};
+  Deviations mistakes_ = diagnose::step_deviations(form_);
   ReferenceSubject reference_;
   std::int64_t last_unseeded_ = 0;
   std::vector<Trial> trials_;

@@ -82,10 +82,9 @@ void add_orders(Deviations& mistakes, const Chain& chain, EnumSet<Link> offered,
       swaps += text_of(second);
     }
     mistakes.push_back(
-        {order_cause(reordered(chain, candidate.order), candidate.order, offered, swaps),
-         Stage::kSettings, links, editing([order = candidate.order](Variant& variant) {
-           variant.settings.chain = reordered(variant.settings.chain, order);
-         })});
+        reordering(order_cause(reordered(chain, candidate.order), candidate.order, offered, swaps),
+                   candidate.order));
+    mistakes.back().links = links;
   }
 }
 
@@ -184,13 +183,17 @@ void add_skipped_links(Deviations& mistakes, EnumSet<Link> offered) {
   }
 }
 
+// The variant with only the first links of its chain.
+Variant beginning_of(Variant variant, std::size_t links) {
+  variant.settings.chain = variant.settings.chain.first(links);
+  variant.settings.logprobs.reset();
+  variant.settings = reference::in_effect(variant.settings);
+  return variant;
+}
+
 // It may or may not renormalise what earlier cuts left, and may or may not keep the best token.
 Variants with_absolute_min_p(const Variant& variant) {
-  Variant before = variant;
-  const Chain& chain = variant.settings.chain;
-  before.settings.chain = chain.first(chain.position(Link::kMinP));
-  before.settings.logprobs.reset();
-  before.settings = reference::in_effect(before.settings);
+  const Variant before = beginning_of(variant, variant.settings.chain.position(Link::kMinP));
   const Values left = distribution(before, variant.row.size());
   Variants variants;
   for (const double top :
@@ -203,7 +206,41 @@ Variants with_absolute_min_p(const Variant& variant) {
   return variants;
 }
 
+// Min-p keeps so many tokens more than it should. Top-k stands in for it and for the cuts before
+// it, since no threshold can split a tie.
+std::function<Variants(Variant)> resizing_min_p(Id more) {
+  return [more](const Variant& variant) {
+    const Chain& chain = variant.settings.chain;
+    const std::size_t place = chain.position(Link::kMinP);
+    const auto sizes_after = [&](std::size_t links) {
+      return Ranking(beginning_of(variant, links)).sizes;
+    };
+    const Id most = variant.on(Link::kTopK) && chain.precedes(Link::kMinP, Link::kTopK)
+                        ? variant.settings.top_k
+                        : INT64_MAX;
+    const std::vector<std::size_t> right_sizes = sizes_after(place + 1);
+    Variants variants;
+    for (const std::size_t reached : sizes_after(place)) {
+      for (const std::size_t right : right_sizes) {
+        Settings& settings = variants.emplace_back(variant).settings;
+        settings.top_k = std::clamp<Id>(static_cast<Id>(right) + more, 1,
+                                        std::min(static_cast<Id>(reached), most));
+        settings.min_p = 0;
+        if (chain.precedes(Link::kTopP, Link::kMinP)) settings.top_p = 1;
+        settings.chain = with_link_at(chain, Link::kTopK, place);
+      }
+    }
+    return variants;
+  };
+}
+
 }  // namespace
+
+Deviation reordering(Cause cause, const std::vector<Link>& order) {
+  return {std::move(cause), Stage::kSettings, {}, editing([order](Variant& variant) {
+            variant.settings.chain = reordered(variant.settings.chain, order);
+          })};
+}
 
 Deviations link_mistakes(const Form& form) {
   const Description& subject = form.terms->subject;
@@ -247,6 +284,13 @@ Deviations link_mistakes(const Form& form) {
            Id& top_k = variant.settings.top_k;
            top_k = std::max<Id>(std::min(top_k, static_cast<Id>(kMostTokens)) + more, 1);
          })});
+    mistakes.push_back(
+        {{"min-p-off-by-one",
+          more > 0 ? "min_p kept one token too many" : "min_p kept one token too few",
+          static_cast<double>(more)},
+         Stage::kCut,
+         {Link::kMinP},
+         resizing_min_p(more)});
   }
   mistakes.push_back(
       {{"absolute-min-p", "min_p were a probability, and not a share of the largest one"},

@@ -39,6 +39,8 @@ Deviations batch_mistakes(const Terms& terms);
 // Parts of link_mistakes(), for the links that the form can show.
 void add_edit_mistakes(Deviations& mistakes, const Form& form, EnumSet<Link> offered);
 void add_logprob_mistakes(Deviations& mistakes, const Chain& chain, EnumSet<Link> offered);
+// These links take each other's places in the chain.
+Deviation reordering(Cause cause, const std::vector<Link>& order);
 // An invalid request was answered, or else it stopped the subject.
 Deviation accepting_invalid_input(bool in_batch, bool answered);
 // It has shown at a top_p as large as this.
