@@ -26,8 +26,10 @@ const ShrinkBudget kKnownCauseBudget = {.calls = 400, .time = std::chrono::secon
 constexpr double kLeastSecondsForConditions = 60;
 // A symptom is common if it has this share of the unexplained failures, as one in so many.
 constexpr std::size_t kMostSymptoms = 8;
-// A mistake is tried on each, at the cost of a few sorts.
+// A mistake is tried on each, which takes ten times as long as to name it. So a run that stopped
+// early, as --fail-fast does, tries one row for each of the everyday settings.
 constexpr std::size_t kRowsForImpact = 16;
+constexpr std::size_t kRowsForImpactInHaste = 4;
 
 // Several rows of one batch may fail, but it is one case.
 std::uint64_t cases_among(const std::vector<Examined*>& failures) {
@@ -296,7 +298,8 @@ class Investigator {
   }
 
   void measure_impacts() {
-    const std::vector<Values> rows = inquiry_.plan.some_rows(kRowsForImpact);
+    const std::vector<Values> rows =
+        inquiry_.plan.some_rows(tally_.cut_short ? kRowsForImpactInHaste : kRowsForImpact);
     bool unknown_measured = false;
     for (std::size_t i = 0; i < indices_.size(); ++i) {
       MistakeFinding& mistake = result_.mistakes[i];

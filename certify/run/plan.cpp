@@ -82,7 +82,9 @@ std::vector<Values> Plan::some_rows(std::size_t most) const {
   const std::size_t count = std::min(most, given.count);
   std::vector<Values> rows;
   rows.reserve(count);
-  for (std::size_t i = 0; i < count; ++i) rows.push_back(given.row(i * given.count / count));
+  // From the middle of each stretch, since the real rows go from peaked to flat.
+  for (std::size_t i = 0; i < count; ++i)
+    rows.push_back(given.row((2 * i + 1) * given.count / (2 * count)));
   return rows;
 }
 
