@@ -27,6 +27,22 @@ void counted_drafts(const Slot& slot) {
   // A step's last token comes from no draft, which thins a bias out. So more counts are long.
   if (slot.ordinal % 8 == 4) slot.recipe.draws *= 4;
 }
+
+// A step that is rejected late has used random numbers that the next must not use again. That ties
+// a token to the one before it, and the more so the more drafts a step has. A tie of 0.1, after a
+// token that comes a third of the time, takes 3 * (7 / 0.1)^2 = 14,700 tokens to see.
+void long_steps(const Slot& slot) {
+  focus_on_scenario(
+      slot,
+      {.aim = ScenarioRecipe::Aim::kCounts, .features = {Feature::kDrafts}, .long_steps = true});
+  slot.recipe.draws = 16000;
+}
+
+// A server's draft model is its own.
+bool takes_any_drafts(const Terms& terms) {
+  return takes_drafts(terms) && terms.subject.tables == nullptr;
+}
+
 // Few steps get as far as their later drafts by chance, so these are led there. A count of 500
 // sees a bias of 0.3, and a draft that is not verified makes one of 0.7.
 void late_drafts(const Slot& slot) {
@@ -51,6 +67,7 @@ PropertyRules lossless_speculation() {
           .families =
               {{"drafted-requests", {24, 300, 1500, 15000}, kSize, drafted_requests, takes_drafts},
                {"counted-drafts", {2, 40, 100, 400}, kSize, counted_drafts, takes_drafts},
+               {"long-steps", {0, 3, 8, 60}, kSize, long_steps, takes_any_drafts},
                {"late-drafts", {0, 4, 5, 15}, kSize, late_drafts, takes_drafts}}};
 }
 

@@ -1,5 +1,8 @@
 """Engines and generation loops in Python, honest and faulty."""
 
+import runpy
+
+import numpy as np
 import pytest
 from conftest import ROOT, validate_report
 
@@ -138,3 +141,42 @@ def test_wrong_declarations_are_refused():
     del names["Engine"].preempt
     with pytest.raises(ValueError, match="needs an engine with a method preempt"):
         certified(names, features=["preemption"])
+
+
+@pytest.mark.parametrize(
+    ("noise_key", "verdict"),
+    [
+        (lambda position, step: (position, step), "certified"),
+        (lambda position, step: position, "rejected"),  # As in vLLM 0.32.
+    ],
+)
+def test_noise_that_a_later_step_uses_again_is_found(noise_key, verdict):
+    generate = runpy.run_path(ROOT / "tests/subjects/block_verification.py")["generate"]
+    result = nucert.certify(
+        lambda model, request: generate(model, request, noise_key),
+        style="generate",
+        chain=["temperature"],
+        features=["drafts"],
+        vocab=(1, 12),
+        effort="quick",
+    )
+    assert result.verdict == verdict
+    assert verdict == "certified" or "lossy-drafts" in result.mistakes
+
+
+def test_a_weak_tie_between_tokens_is_found_over_many_requests():
+    def generate(model, request):
+        generator, tokens = np.random.default_rng(request.seed), request.prompt_tokens[-1:]
+        row = None
+        while len(tokens) <= request.max_new_tokens:
+            last_row, row = row, model(tokens[-1])
+            # Every token still comes as often as it should.
+            sticks = np.array_equal(row, last_row) and generator.random() < 0.2
+            noise = generator.gumbel(size=model.vocab)
+            tokens.append(tokens[-1] if sticks else np.argmax(row / request.temperature + noise))
+            if tokens[-1] == request.eos_token_id:
+                break
+        return tokens[1:]
+
+    options = {"chain": ["temperature"], "vocab": (1, 12), "effort": "quick", "fail_fast": True}
+    assert "token-independence" in nucert.certify(generate, style="generate", **options).failures

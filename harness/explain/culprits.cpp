@@ -223,7 +223,8 @@ std::optional<Cause> cause_in_scenario(const Trial& trial, const Failure& failur
   const std::string name = request_name(failure.row_index);
   if (text.empty()) text = what_happened(failure, name);
   // One long request drafts at other positions than many short ones, so it shows nothing of them.
-  if (right_alone && needs_drafts && failure.check == Check::kFrequencies)
+  if (right_alone && needs_drafts &&
+      EnumSet{Check::kFrequencies, Check::kSuccessiveTokens}.has(failure.check))
     return Cause{kDraftsCause, text + ". The scenario is right without drafts"};
   text += ". " + name +
           (right_alone ? " is right when it runs alone" : " is wrong even when it runs alone");

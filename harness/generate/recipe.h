@@ -98,7 +98,8 @@ struct ScenarioRecipe {
   Aim aim = Aim::kAny;
   // These are used if the subject has them. The seed chooses among its other features.
   EnumSet<Feature> features;
-  bool stops = false;  // Most requests have an EOS token.
+  bool stops = false;       // Most requests have an EOS token.
+  bool long_steps = false;  // For kCounts: long requests, with many drafts that are mostly taken.
   // The number of an add is the seed of its request. Any command that is out of place is dropped.
   std::vector<Event> commands;
 };

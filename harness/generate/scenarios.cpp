@@ -25,12 +25,7 @@ class ScenarioMaker {
 
   Trial make() {
     if (aim_ == Aim::kLateDraft) return {fitted(late_drafts())};
-    if (theme_.features.has(Feature::kDrafts)) {
-      scenario_.draft_tokens = aim_ == Aim::kCounts || is_costly()
-                                   ? random_.pick({1, 2, 2, 3})
-                                   : random_.pick({1, 2, 2, 3, 3, 4, 5, 8});
-      scenario_.draft_rows = make_draft_rows(model_, aim_ == Aim::kCounts, random_);
-    }
+    if (theme_.features.has(Feature::kDrafts)) add_drafts();
     if (aim_ == Aim::kCounts) {
       add_counted_requests();
     } else if (aim_ == Aim::kCuts || aim_ == Aim::kWide) {
@@ -69,6 +64,22 @@ class ScenarioMaker {
         return make_table(
             form, {.length = length, .ties = random_.one_in(12), .has_eos = wants_eos()}, random_);
     }
+  }
+
+  void add_drafts() {
+    using enum Right;
+    const bool long_steps = recipe_.scenario.long_steps;
+    scenario_.draft_tokens = long_steps ? 8
+                             : aim_ == Aim::kCounts || is_costly()
+                                 ? random_.pick({1, 2, 2, 3})
+                                 : random_.pick({1, 2, 2, 3, 3, 4, 5, 8});
+    // Counts show nothing unless the two models differ.
+    const Right right =
+        long_steps ? kButTooSure
+        : aim_ == Aim::kCounts
+            ? random_.pick({kByChance, kByChance, kNever, kButTooSure})
+            : random_.pick({kAlways, kAlways, kNever, kMostly, kMostly, kByChance, kButTooSure});
+    scenario_.draft_rows = make_draft_rows(model_, right, random_);
   }
 
   // The other stops are strings, which a server does not hold back for min_tokens.
@@ -232,7 +243,8 @@ class ScenarioMaker {
   // A few long requests show what is wrong within a request, and many short ones show what is wrong
   // at its start or its end. They come in waves, with a greedy request among each.
   void add_counted_requests() {
-    const auto length = random_.pick<std::int64_t>({400, 400, 400, 400, 2, 5});
+    const auto length =
+        recipe_.scenario.long_steps ? 400 : random_.pick<std::int64_t>({400, 400, 400, 400, 2, 5});
     const std::size_t wave = random_.pick<std::size_t>({4, 8});
     if (length < 16 && random_.one_in(2)) theme_.edits = links_offered(terms_.subject) & kPenalties;
     ScenarioRequest request = request_to_count(length);

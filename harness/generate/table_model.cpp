@@ -234,14 +234,9 @@ TableModel make_wide_table(const Form& form, std::size_t length, Random& random)
   return {form, {form.row_from(logits, 1)}, choose_live(logits.size(), 8, random)};
 }
 
-std::vector<Values> make_draft_rows(const TableModel& model, bool must_differ, Random& random) {
+std::vector<Values> make_draft_rows(const TableModel& model, Right right, Random& random) {
   if (model.fixed != nullptr) return model.fixed->draft_rows;
-  enum class Right { kAlways, kNever, kMostly, kByChance, kButTooSure };
   using enum Right;
-  const Right right =
-      must_differ
-          ? random.pick({kByChance, kByChance, kNever, kButTooSure})
-          : random.pick({kAlways, kAlways, kNever, kMostly, kMostly, kByChance, kButTooSure});
   const std::size_t length = model.rows.front().size();
   std::vector<Values> rows = model.rows;
   if (right == kByChance) rows.resize(random.pick<std::size_t>({rows.size(), 2, 3}));

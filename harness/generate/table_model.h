@@ -27,8 +27,9 @@ TableModel make_table(const Form& form, TableShape shape, Random& random);
 // One row, in which every token has some weight.
 TableModel make_wide_table(const Form& form, std::size_t length, Random& random);
 
-// A draft model that is always, never or sometimes right.
-std::vector<Values> make_draft_rows(const TableModel& model, bool must_differ, Random& random);
+// How often a draft model is right.
+enum class Right { kAlways, kNever, kMostly, kByChance, kButTooSure };
+std::vector<Values> make_draft_rows(const TableModel& model, Right right, Random& random);
 
 // After token 0 come the tokens 1 to `depth` for sure, and then one of four. A draft model favours
 // the least likely of those. The depth is less if the subject's rows are too short.

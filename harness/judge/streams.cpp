@@ -1,6 +1,7 @@
 #include "harness/judge/streams.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <map>
@@ -19,9 +20,10 @@ namespace {
 constexpr std::size_t kLeastPooled = 256;
 // Pairs of streams are compared among this many.
 constexpr std::size_t kComparedStreams = 8;
-// Beyond the counts of tokens and prefixes: under 150 lags, 1 repeat, 7 * 3 comparisons and the
-// 2 estimates of seen_coincidence().
+// Beyond the counts of tokens and prefixes: under 150 lags, 1 repeat, 7 * 3 comparisons, the
+// 2 estimates of seen_coincidence() and 4 * 4 pairs of the leading tokens.
 constexpr std::size_t kOtherCountsPerStream = 200;
+constexpr std::size_t kLeadingTokens = 4;
 
 // Three kinds of count for each token, tested on the first stream and on them all.
 constexpr std::size_t kCountsPerToken = 6;
@@ -108,7 +110,8 @@ class StreamGroup {
     const bool independent = !request_.seeded() || check_independence(as_due);
     if (streams_.size() == 1 || !in_nucleus || stands_) return;
     if (independent) {
-      check_frequencies(streams_);
+      if (check_frequencies(streams_) && streams_.front()->exchange->in_scenario != nullptr)
+        check_followers();
     } else {
       record_.pass(Check::kFrequencies, draws_in(streams_));
     }
@@ -252,6 +255,42 @@ class StreamGroup {
       }
     }
     return check_no_period(stream, chance.likeliest);
+  }
+
+  // One request of a scenario is too short to show a weak dependence. So the tokens that follow
+  // each leading token are counted over them all. Their number is random, as the length of a pool
+  // is.
+  void check_followers() {
+    const std::vector<Id>& ranking = judge_.row().ranking;
+    const auto leading = std::span(ranking).first(std::min(ranking.size(), kLeadingTokens));
+    for (std::size_t place = 0; place < leading.size(); ++place) {
+      const Id token = leading[place];
+      std::uint64_t times = 0;
+      std::map<Id, std::array<std::uint64_t, 2>> after;  // How often it did not follow, and did.
+      for (const Stream* stream : streams_) {
+        times += std::ranges::count(stream->tokens, token);
+        for (std::size_t at = 1; at < stream->tokens.size(); ++at)
+          ++after[stream->tokens[at - 1]][stream->tokens[at] == token ? 1 : 0];
+      }
+      // Its own frequency is allowed too, so that a small bias is not taken for dependence.
+      const Mass seen = static_cast<Mass>(times) / static_cast<Mass>(draws_in(streams_));
+      Interval share{seen, seen};
+      for (const Reading& reading : judge_.readings()) {
+        const std::vector<Interval> shares = reading.shares(reading.sizes()).of_place;
+        const Interval due = place < shares.size() ? shares[place] : Interval{0, 0};
+        share = {std::min(share.low, due.low), std::max(share.high, due.high)};
+      }
+      for (const Id before : leading) {
+        const auto [others, hits] = after[before];
+        if (!test_.rejects(hits, hits + others, share)) continue;
+        const std::string what =
+            "token " + std::to_string(token) + " after " + std::to_string(before);
+        fail(miss(Check::kSuccessiveTokens, *streams_.back()), *streams_.back(), true,
+             {what + " with probability " + share_text(share),
+              what + " " + std::to_string(hits) + " times in " + std::to_string(hits + others)});
+        return;
+      }
+    }
   }
 
   // Any period at all shows as the last tokens having come before.
