@@ -156,6 +156,42 @@ def run_checks(path: Path) -> str:
     return "passed"
 
 
+def hunt(name: str, folder: Path, seconds: int, known: dict[str, list[str]]) -> list[Report | None]:
+    """Gives the cases of a `thorough` run `seconds`, and then the fuzzer as long.
+
+    `known` has what to allow and what to waive, so that a known fault does not end the hunt.
+    """
+    run, stem = RUNS[name], folder / f"{name}.hunt"
+    words = subject_words(run, folder)
+    flags = [flag for flag in run.flags.split() if flag != "--fail-fast"]
+    options = dict(flag.removeprefix("--").split("=") for flag in flags) | run.declared
+    options |= {"seconds": seconds, "corpus": f"{stem}-corpus"}
+    options |= {flag: names for flag, names in known.items() if names}
+    flags += [f"--{flag}={one}" for flag, names in known.items() for one in names]
+    flags.append(f"--declare={json.dumps(run.declared)}")
+    # A run spreads each family over its whole length, so one that is cut short has a fair share.
+    thorough = ["timeout", "--foreground", "--signal=INT", str(seconds), str(COMMAND), "certify"]
+    thorough += [*flags, "--effort=thorough", "--seed=2", "--jobs=1", "--timeout=300"]
+    commands = {"thorough": [*thorough, f"--json={stem}-thorough.json", "--", *words]}
+    if words[0] == sys.executable:
+        fuzzer = [sys.executable, str(ROOT / "tools/fuzz_adapter.py"), f"{stem}-fuzz.json"]
+        commands["fuzz"] = [*fuzzer, json.dumps(options), *words[1:]]
+    reports = []
+    for kind, command in commands.items():
+        (report := Path(f"{stem}-{kind}.json")).unlink(missing_ok=True)
+        with report.with_suffix(".txt").open("w") as text:
+            subprocess.run(command, stdout=text, stderr=subprocess.STDOUT, check=False)
+        reports.append(json.loads(report.read_text()) if report.exists() else None)
+    return reports
+
+
+def hunt_cell(report: Report | None) -> str:
+    if report is None:
+        return verdict(report)
+    sent = sum(source["sent"] for source in report["sources"].values())
+    return f"{report['failures']:,} of {sent:,} cases failed {quoted(mistakes(report))}"
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds the plugins, and gets the reports")
@@ -163,10 +199,19 @@ def main() -> int:
     parser.add_argument("--effort", default="quick", help="for all but the slow subjects")
     parser.add_argument("--longest", type=int, help="send no longer rows, which saves most time")
     parser.add_argument("--jobs", default="1")
+    parser.add_argument("--hunt", type=int, metavar="SECONDS", help="look for new faults instead")
+    for flag in ("--allow", "--waive"):
+        parser.add_argument(flag, action="append", default=[], help="in a hunt, as for certify")
     arguments = parser.parse_intermixed_args()
     checks = {path.stem: path for path in sorted(EXAMPLES.glob("check_*.py"))}
     names, folder, surprises = chosen([*checks, *RUNS], arguments.names), arguments.folder, []
     runs = Runs(folder, EXAMPLES.iterdir())
+    if arguments.hunt:
+        known = {"allow": arguments.allow, "waive": arguments.waive}
+        print_header("run", "thorough", "fuzzer")
+        for name in filter(RUNS.__contains__, names):
+            print_row(name, *map(hunt_cell, hunt(name, folder, arguments.hunt, known)))
+        return 0
     for name in filter(checks.__contains__, names):
         runs.remember(name, partial(run_checks, checks[name]))
 
