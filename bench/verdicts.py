@@ -1,7 +1,6 @@
 """The time to a verdict, which decides whether anyone gates on it."""
 
 import os
-import resource
 import subprocess
 import sys
 import time
@@ -11,18 +10,29 @@ from pathlib import Path
 from report import table
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-# The README's gate. The engine is a child process, so its time is apart from the sampler's.
+# The README's gate. Whatever is not spent in the sampler's two functions is the harness's.
 GATE = """
-import resource, test_torch_gate
-test_torch_gate.test_sampler()
-print(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]))
+import time, test_torch_gate as gate
+spent = 0
+def timed(function):
+    def call(*arguments):
+        global spent
+        start = time.perf_counter()
+        result = function(*arguments)
+        spent += time.perf_counter() - start
+        return result
+    return call
+gate.edit, gate.sample = timed(gate.edit), timed(gate.sample)
+start = time.perf_counter()
+gate.test_sampler()
+print(1 - spent / (time.perf_counter() - start))
 """
 
 
-def timed(words: list[str], code: int, folder: Path, one_core: bool) -> tuple[float, float, str]:
-    """Seconds on the clock and of CPU, and what it printed."""
+def timed(words: list[str], code: int, folder: Path, one_core: bool) -> tuple[float, str]:
+    """Seconds on the clock, and what it printed."""
     cores = sorted(os.sched_getaffinity(0))[: 1 if one_core else None]
-    start, cpu = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    start = time.perf_counter()
     done = subprocess.run(
         words,
         cwd=folder,
@@ -32,8 +42,7 @@ def timed(words: list[str], code: int, folder: Path, one_core: bool) -> tuple[fl
     )
     if done.returncode != code:
         raise SystemExit(f"{words} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
-    cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - cpu
-    return time.perf_counter() - start, cpu, done.stdout
+    return time.perf_counter() - start, done.stdout
 
 
 def verdict_tables(command: Path) -> str:
@@ -45,8 +54,8 @@ def verdict_tables(command: Path) -> str:
     }
     lines = {name: {"seconds": f"{run[0]:.1f}", "harness": ""} for name, run in runs.items()}
     if find_spec("torch"):
-        seconds, cpu, text = timed([sys.executable, "-B", "-c", GATE], 0, EXAMPLES / "python", True)
-        share = float(text.splitlines()[-1]) / cpu
+        seconds, text = timed([sys.executable, "-B", "-c", GATE], 0, EXAMPLES / "python", True)
+        share = float(text.splitlines()[-1])
         lines["the README's gate, at quick"] = {
             "seconds": f"{seconds:.1f}",
             "harness": f"{share:.0%}",

@@ -97,13 +97,16 @@ void bind_options(nb::module_& module) {
       });
 }
 
+RowView::Type float_type(std::size_t bytes) {
+  using Type = RowView::Type;
+  return bytes == 8 ? Type::kFloat64 : bytes == 4 ? Type::kFloat32 : Type::kFloat16;
+}
+
 // The last axis at this index of the first.
 RowView row_of(const Array& array, std::size_t index = 0) {
-  using Type = RowView::Type;
-  const Type type = array.dtype() == nb::dtype<std::uint16_t>() ? Type::kBFloat16
-                    : array.itemsize() == 8                     ? Type::kFloat64
-                    : array.itemsize() == 4                     ? Type::kFloat32
-                                                                : Type::kFloat16;
+  const RowView::Type type = array.dtype() == nb::dtype<std::uint16_t>()
+                                 ? RowView::Type::kBFloat16
+                                 : float_type(array.itemsize());
   const auto offset = static_cast<std::int64_t>(index * array.itemsize()) * array.stride(0);
   return {static_cast<const std::byte*>(array.data()) + offset, array.shape(array.ndim() - 1),
           type};
@@ -233,6 +236,38 @@ Token sample(const Array& row, const Options& options, double draw) {
   return without_gil([&] { return OwnSampler(options)->sample_chain(row_of(row), options, draw); });
 }
 
+// NumPy's array interface, which is several times quicker to ask for than DLPack.
+struct ArrayInterface {
+  static constexpr int kContiguousAlignedAndNative = 0x301;
+
+  int two;
+  int dimensions;
+  char kind;
+  int item_size;
+  int flags;
+  const Py_intptr_t* shape;
+  const Py_intptr_t* strides;
+  const void* data;
+};
+
+// The usual call, on a NumPy array, which Python's own checks would make twice as slow. It gives
+// nothing if any argument would need converting.
+std::optional<Token> sample_if_plain(nb::handle row, nb::handle top_p, nb::handle draw,
+                                     nb::handle temperature, nb::handle top_k) {
+  const nb::capsule held = nb::borrow<nb::capsule>(row.attr("__array_struct__"));
+  const auto& array = *static_cast<const ArrayInterface*>(held.data());
+  Options options(1, 1, 0, false, false);
+  double uniform = 0;
+  const auto take = [](nb::handle given, auto& value) { return nb::try_cast(given, value, false); };
+  if (array.dimensions != 1 || array.kind != 'f' || array.item_size < 2 || array.item_size > 8 ||
+      (~array.flags & ArrayInterface::kContiguousAlignedAndNative) != 0 ||
+      !take(top_p, options.top_p) || !take(temperature, options.temperature) ||
+      !take(top_k, options.top_k) || !take(draw, uniform))
+    return std::nullopt;
+  const RowView view(array.data, array.shape[0], float_type(array.item_size));
+  return without_gil([&] { return OwnSampler(options)->sample_chain(view, options, uniform); });
+}
+
 auto nucleus(const Array& row, const Options& options) {
   const OwnSampler sampler(options);
   return to_array(without_gil([&] { return sampler->nucleus_chain(row_of(row), options); }));
@@ -332,6 +367,8 @@ NB_MODULE(_core, module) {  // NOLINT: nanobind's macro takes the module by valu
   bind_options(module);
   module.def("view", view);
   module.def("sample", sample);
+  module.def("sample_if_plain", sample_if_plain, nb::arg(), nb::arg().none(), nb::arg().none(),
+             nb::arg().none(), nb::arg().none());
   module.def("nucleus", nucleus);
   module.def("sample_in_detail", sample_in_detail);
   module.def("generate", generate);

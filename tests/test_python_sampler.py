@@ -520,3 +520,22 @@ def test_settings_that_are_made_on_demand_stay_with_their_rows():
 
     tokens = nucert.sample_batch(ROWS, 0.9, [0.5] * 6, logit_bias=Biases())
     assert tokens.tolist() == list(range(6))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_an_array_in_any_form_gives_the_tokens_of_a_list(dtype):
+    row = np.array([0, 3, 1, 2, 2.5, -1], dtype)
+    unaligned = np.frombuffer(b"\0" + row.tobytes(), dtype, offset=1)
+    forms = [row, row.repeat(2)[::2], row[::-1].copy()[::-1], row.astype(f">{dtype}"), unaligned]
+    settings = {"temperature": 2.0, "top_k": 4}
+    draws = np.linspace(0, 0.99, 20).tolist()
+    wanted = [nucert.sample(row.tolist(), 0.8, draw, **settings) for draw in draws]
+    assert len(set(wanted)) == 3
+    for form in forms:
+        assert [nucert.sample(form, 0.8, draw, **settings) for draw in draws] == wanted
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e5m2, np.longdouble])
+def test_other_floats_are_refused_and_not_misread(dtype):
+    with pytest.raises(TypeError, match="must hold integers or floats"):
+        nucert.sample(np.zeros(3, dtype), 0.5, 0.5)

@@ -108,8 +108,10 @@ class TorchTensors(NumPyArrays):
             raise ValueError(f"the device {device!r} cannot be used: {error}") from None
 
     def make(self, values: NDArray[Any], dtype: str) -> Any:
-        tensor = self._torch.from_numpy(np.array(values, order="C"))
-        return tensor.to(getattr(self._torch, DTYPES.get(dtype, dtype))).to(self._device)
+        # Each of PyTorch's conversions costs ten of NumPy's, and a case needs a dozen arrays.
+        tensor = self._torch.from_numpy(super().make(values, "f32" if dtype == "bf16" else dtype))
+        tensor = tensor.bfloat16() if dtype == "bf16" else tensor
+        return tensor if self._device.type == "cpu" else tensor.to(self._device)
 
     def snapshot(self, array: Any) -> object:
         bits = array.view(self._torch.int16) if array.dtype == self._torch.bfloat16 else array

@@ -15,6 +15,8 @@ _LIBRARIES = ("nucert", "numpy", "torch", "jax", "jaxlib", "mlx", "ml_dtypes", "
 _STANDARD = sysconfig.get_path("stdlib")
 # A loop over a long row is followed no further than this in one call.
 _MOST_STEPS = 5000
+# Tracing slows every Python call. Once each known line has run, it can only find more functions.
+_CALLS_FOR_EACH_TRACED = 16
 
 
 def is_the_users(frame: FrameType) -> bool:
@@ -28,10 +30,14 @@ class Lines:
     def __init__(self) -> None:
         self._unrun: dict[CodeType, set[int]] = {}
         self._steps = 0
+        self._calls = 0
+        self._has_unrun = True
 
     @contextmanager
     def traced(self) -> Iterator[None]:
-        if sys.gettrace() is not None:  # A debugger or a coverage tool has the hook.
+        self._calls += 1
+        is_due = self._has_unrun or self._calls % _CALLS_FOR_EACH_TRACED == 0
+        if not is_due or sys.gettrace() is not None:  # A debugger or a coverage tool has the hook.
             yield
             return
         self._steps = 0
@@ -40,6 +46,7 @@ class Lines:
             yield
         finally:
             sys.settrace(None)
+            self._has_unrun = any(self._unrun.values())
 
     def unrun(self) -> dict[str, list[int]]:
         """By file, for the functions that were called."""

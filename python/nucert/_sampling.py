@@ -121,6 +121,10 @@ def sample(
     **links: "Unpack[Links]",
 ) -> int:
     """Return the token that a draw in [0, 1) selects. Temperature 0 is greedy; top_k 0 is off."""
+    if type(row) is np.ndarray and input == "logits" and scan == "id" and not links:
+        token = _core.sample_if_plain(row, top_p, draw, temperature, top_k)
+        if token is not None:
+            return token
     options = as_options(top_p, temperature, top_k, input, scan, links)
     return _core.sample(as_rows(row, input, 1), options, as_real(draw, "draw"))
 
