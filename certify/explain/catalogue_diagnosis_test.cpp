@@ -283,8 +283,8 @@ const std::map<std::string, std::set<std::string>> kPins = {
 // Through these ops a fault shows too little to be named, so it must be "unknown".
 const std::set<std::string> kUnnamed = {
     "prefilter-drops-every-token/nucleus", "batch-packs-biases/sample_seeded",
-    "cache-keyed-on-row-ends/generate",    "cache-keyed-on-row-ends/generate_seeded",
-    "draws-among-4096/generate_seeded",    "long-rows-keep-16/generate_seeded"};
+    "cut-skipped-one-call-in-50/generate_seeded", "draws-among-4096/generate_seeded",
+    "long-rows-keep-16/generate_seeded"};
 
 // Long rows take most of the time, so only a fault that needs one is sent any.
 constexpr std::size_t kLongestRow = 300;

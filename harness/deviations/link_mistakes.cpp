@@ -234,6 +234,14 @@ std::function<Variants(Variant)> resizing_min_p(Id more) {
   };
 }
 
+// After top-p, min-p seldom has a token left to cut.
+Probe cut_by_min_p_alone(std::size_t number) {
+  Probe probe = everyday_probe(number, {Link::kMinP});
+  probe.settings.top_p = 1;
+  probe.logits.push_back(std::ranges::max(probe.logits) + std::log(probe.settings.min_p) - 0.5);
+  return probe;
+}
+
 }  // namespace
 
 Deviation reordering(Cause cause, const std::vector<Link>& order) {
@@ -290,7 +298,8 @@ Deviations link_mistakes(const Form& form) {
           static_cast<double>(more)},
          Stage::kCut,
          {Link::kMinP},
-         resizing_min_p(more)});
+         resizing_min_p(more),
+         cut_by_min_p_alone});
   }
   mistakes.push_back(
       {{"absolute-min-p", "min_p were a probability, and not a share of the largest one"},

@@ -74,7 +74,11 @@ void Diagnosis::study_requests(Deviation::Stage stage, std::vector<Seen>& unexpl
     if (mistake.stage != stage || (needs_more && index_of(mistake.cause) == named_.size()))
       continue;
     const auto explains = [&](const Seen& seen) { return mistake.explains(seen, passes); };
-    const auto witness = std::ranges::find_if(unexplained, explains);
+    // Nor can a view that may have been misread.
+    const auto witness = std::ranges::find_if(unexplained, [&](const Seen& seen) {
+      return explains(seen) &&
+             (seen.member().layout == Layout::kContiguous || seen.failure.check != Check::kRefusal);
+    });
     if (witness == unexplained.end()) continue;
     Prober prober(subject_, form_of(witness->member()));
     Bench bench{subject_, prober, passes};
