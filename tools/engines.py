@@ -165,8 +165,7 @@ def hunt(name: str, folder: Path, seconds: int, known: dict[str, list[str]]) -> 
     words = subject_words(run, folder)
     flags = [flag for flag in run.flags.split() if flag != "--fail-fast"]
     options = dict(flag.removeprefix("--").split("=") for flag in flags) | run.declared
-    options |= {"seconds": seconds, "corpus": f"{stem}-corpus"}
-    options |= {flag: names for flag, names in known.items() if names}
+    options |= {"seconds": seconds, "corpus": f"{stem}-corpus", **known}
     flags += [f"--{flag}={one}" for flag, names in known.items() for one in names]
     flags.append(f"--declare={json.dumps(run.declared)}")
     # A run spreads each family over its whole length, so one that is cut short has a fair share.

@@ -1,6 +1,7 @@
 """Usage: fuzz_adapter.py REPORT OPTIONS ADAPTER [ARGUMENT...]
 
-Fuzzes what an adapter would serve. OPTIONS is a JSON object of more arguments to nucert.fuzz.
+Fuzzes what an adapter would serve. OPTIONS is a JSON object of more arguments to nucert.fuzz,
+and of the departures to `allow`.
 """
 
 import json
@@ -18,7 +19,9 @@ def main() -> None:
     report, options, *sys.argv = sys.argv[1:]
 
     def fuzz(function: Callable[..., Any], **declared: Any) -> None:
-        result = nucert.fuzz(function, **(declared | json.loads(options)))
+        more = json.loads(options)
+        more["departures"] = [*declared.get("departures", []), *more.pop("allow")]
+        result = nucert.fuzz(function, **(declared | more))
         Path(report).write_text(json.dumps(result.report))
         print(result)
 

@@ -3,7 +3,7 @@
 import mlx.core as mx
 import torch
 from keras_hub.samplers import TopPSampler
-from mlx_lm.sample_utils import apply_top_p, make_sampler
+from mlx_lm.sample_utils import apply_top_p, make_logits_processors, make_sampler
 from transformers import TopPLogitsWarper
 
 
@@ -37,6 +37,21 @@ def test_mlx_rounds_to_bfloat16_before_the_temperature() -> None:
 
     assert share_of_last(mx.float32) < 0.04  # The true share is 0.024.
     assert share_of_last(mx.bfloat16) > 0.2
+
+
+def test_mlx_rounds_to_float32_before_the_temperature() -> None:
+    mx.random.seed(1)
+    rows = mx.repeat(log_probs([6.1216e-8, 3.7492e-8, 1.369e-8], mx.float32), 4000, axis=0)
+    assert (make_sampler(temp=1.05e-7)(rows) == 0).mean() > 0.55  # The true share is 0.41.
+
+
+def test_mlx_loses_a_frequency_penalty_to_rounding() -> None:
+    def penalised(logit: float, dtype: mx.Dtype) -> float:
+        (penalise,) = make_logits_processors(frequency_penalty=0.05)
+        return float(penalise(mx.array([0] * 20), mx.array([[logit, 0]], dtype))[0, 0])
+
+    assert abs(penalised(20, mx.float32) - 19) < 1e-4
+    assert penalised(20, mx.bfloat16) == 20
 
 
 def test_mlx_keeps_nothing_when_top_p_underflows() -> None:
