@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage: [EFFORT=quick] test-catalogue.sh FIRST_SEED LAST_SEED [WHICH...]
 # The catalogue on rows of every length, on all cores, by default at standard effort. WHICH is a
-# group or name of nucert-catalogue's, "departures" or "misses". The lists go to build/matrix.
+# group or name of nucert-catalogue's, "departures", "misses", or "pins" or "long-pins" for the
+# pinned diagnoses. The lists go to build/matrix.
 set -euo pipefail
 readonly FIRST=$1 LAST=$2
 export OUT=build/matrix EFFORT=${EFFORT:-standard}
@@ -10,13 +11,16 @@ shift 2
 mkdir -p "$OUT"
 
 run() {
-  local check=(matrix "$1")
+  local catalogue=build/bin/nucert-catalogue runs=("$2" "$2" "$EFFORT")
+  local pins=(build/bin/diagnosis_test --gtest_also_run_disabled_tests --gtest_brief=1)
   case $1 in
-    single-op) check=(screen single-op) ;;
-    departures) check=(departures faulty) ;;
-    misses) check=(misses "") ;;
-  esac
-  build/bin/nucert-catalogue "${check[@]}" "$2" "$2" "$EFFORT" | tee "$OUT/${1//\//-}-$2.txt" |
+    single-op) "$catalogue" screen single-op "${runs[@]}" ;;
+    departures) "$catalogue" departures faulty "${runs[@]}" ;;
+    misses) "$catalogue" misses "" "${runs[@]}" ;;
+    pins) "${pins[@]}" --gtest_filter='*ThroughEachOp' ;;
+    long-pins) "${pins[@]}" --gtest_filter='*OnLongRows' ;;
+    *) "$catalogue" matrix "$1" "${runs[@]}" ;;
+  esac | tee "$OUT/${1//\//-}-$2.txt" |
     { grep -v '^ok ' || true; } | sed "s|^|$1, seed $2: |"
   return "${PIPESTATUS[0]}"
 }

@@ -20,14 +20,6 @@ pip_from_git() {
   bin/nucert certify --effort quick
 }
 
-# Every pinned diagnosis, in one GoogleTest shard for each core.
-diagnoses() {
-  local shards
-  shards=$(nproc)
-  seq 0 $((shards - 1)) | xargs -P "$shards" -I @ env GTEST_TOTAL_SHARDS="$shards" GTEST_SHARD_INDEX=@ \
-    build/bin/diagnosis_test --gtest_also_run_disabled_tests --gtest_filter='SliceOfFaults.*'
-}
-
 mutants() {
   build/venv/bin/pip install --quiet --no-deps universalmutator==1.14.1 comby==0.0.3
   build/venv/bin/python tools/mutation.py --jobs "$(nproc)"
@@ -43,10 +35,10 @@ python_examples() {
 # The steps that fail most readily come first, since a fix starts the series again.
 begin_steps build/test-full
 step test make test
-step catalogue env EFFORT=quick tools/test-catalogue.sh 1 1 single-op honest faulty misses
-step diagnoses diagnoses
+step catalogue env EFFORT=quick tools/test-catalogue.sh 1 1 single-op misses pins
 step mutants mutants
 if [[ $TIER == long ]]; then
+  step catalogue-long-rows env EFFORT=quick tools/test-catalogue.sh 1 1 faulty honest long-pins
   step coverage make coverage
   step pip-from-git pip_from_git
   step fuzz-catalogue build/venv/bin/python tools/fuzz_catalogue.py build/fuzz/bin/catalogue_fuzzer

@@ -330,9 +330,7 @@ enum class Group {
   kLongRows,
 };
 
-// Checks one entry in every `slices`, starting from number `slice`.
-void expect_pins(Group wanted, int slice = 0, int slices = 1) {
-  int seen = 0;
+void expect_pins(Group wanted) {
   std::size_t shown = 0;
   std::string last;
   for (const catalogue::Entry& entry : catalogue::entries()) {
@@ -341,7 +339,7 @@ void expect_pins(Group wanted, int slice = 0, int slices = 1) {
     const Group group = entry.conditions.least_row > kLongestRow ? Group::kLongRows
                         : first_op && pin_of(entry) != "unknown" ? Group::kNamedThroughFirstOp
                                                                  : Group::kOtherShortRows;
-    if (group != wanted || seen++ % slices != slice) continue;
+    if (group != wanted) continue;
     const std::set<std::string> found = names_for(entry);
     if (found.empty() &&
         (group != Group::kNamedThroughFirstOp || entry.conditions.within_rounding)) {
@@ -362,18 +360,9 @@ TEST(CataloguedFaults, EachHaveAPin) {
 
 TEST(CataloguedFaults, GetTheirNames) { expect_pins(Group::kNamedThroughFirstOp); }
 
-// `make test-full` runs these. They are in slices so that it can share them out over the cores.
-constexpr int kSlices = 8;
-using SliceOfFaults = testing::TestWithParam<int>;
-INSTANTIATE_TEST_SUITE_P(, SliceOfFaults, testing::Range(0, kSlices));
-
-TEST_P(SliceOfFaults, DISABLED_KeepTheirPinsThroughEachOp) {
-  expect_pins(Group::kOtherShortRows, GetParam(), kSlices);
-}
-
-TEST_P(SliceOfFaults, DISABLED_KeepTheirPinsOnLongRows) {
-  expect_pins(Group::kLongRows, GetParam(), kSlices);
-}
+// tools/test-catalogue.sh runs these.
+TEST(CataloguedFaults, DISABLED_KeepTheirPinsThroughEachOp) { expect_pins(Group::kOtherShortRows); }
+TEST(CataloguedFaults, DISABLED_KeepTheirPinsOnLongRows) { expect_pins(Group::kLongRows); }
 
 }  // namespace
 }  // namespace nucert::harness
