@@ -108,7 +108,7 @@ class TorchTensors(NumPyArrays):
             raise ValueError(f"the device {device!r} cannot be used: {error}") from None
 
     def make(self, values: NDArray[Any], dtype: str) -> Any:
-        # Each of PyTorch's conversions costs ten of NumPy's, and a case needs a dozen arrays.
+        # NumPy converts a small array sooner than PyTorch does, and a case needs a dozen arrays.
         tensor = self._torch.from_numpy(super().make(values, "f32" if dtype == "bf16" else dtype))
         tensor = tensor.bfloat16() if dtype == "bf16" else tensor
         return tensor if self._device.type == "cpu" else tensor.to(self._device)
