@@ -1,5 +1,6 @@
 """What an adapter is sent without asking: the links that it reads, and production's shapes."""
 
+import itertools
 import shlex
 import sys
 
@@ -156,6 +157,21 @@ def test_the_verdict_lists_the_lines_that_no_case_ran():
     result = nucert.certify(adapter, returns="ids", **SHORT)
     assert result.unrun_lines == {__file__: [line]}
     assert f"test_python_shapes.py {line}." in str(result)
+
+
+def test_a_function_that_is_first_called_late_is_traced_too():
+    calls = itertools.count()
+
+    def late(r):
+        if r.vocab == 5000:
+            return [0]
+        return nucert.nucleus(r.logits, r.top_p)
+
+    def adapter(r):
+        return late(r) if next(calls) > 100 else nucert.nucleus(r.logits, r.top_p)
+
+    result = nucert.certify(adapter, returns="ids", **SHORT)
+    assert result.unrun_lines == {__file__: [late.__code__.co_firstlineno + 2]}
 
 
 def test_a_crash_while_an_adapter_is_surveyed_is_a_finding(certify):

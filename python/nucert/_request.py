@@ -1,5 +1,8 @@
 """The one argument of an adapter."""
 
+# Functions are defined here once for each token, and NDArray[Any] is slow to evaluate.
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -87,14 +90,20 @@ class Tables:
         return np.array([places[id(case)] for case in self.cases], np.intp)
 
 
-class _Attribute(cached_property[Any]):
+class _Attribute:
     """Made when it is first read, which the form takes note of."""
 
-    def __get__(self, request: Any, owner: Any = None) -> Any:
+    def __init__(self, make: Callable[[Request], Any]) -> None:
+        self._make, self.__doc__ = make, make.__doc__
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, request: Request | None, owner: type | None = None) -> Any:
         if request is None:
             return self
-        value = super().__get__(request, owner)
-        request._form.read.add(self.attrname)
+        value = vars(request)[self._name] = self._make(request)
+        request._form.read.add(self._name)
         return value
 
 
@@ -230,7 +239,7 @@ class Request:
     def max_new_tokens(self) -> int:
         return int(self._needs("max_new_tokens", "style='loop'"))
 
-    def _for_step(self, step: int, draws: Sequence[Any] | None) -> "Request":
+    def _for_step(self, step: int, draws: Sequence[Any] | None) -> Request:
         """The same request again. Its generators go on from where they are."""
         later = Request(self._tables, seeds=self._seeds, draws=draws, step=step)
         if "generator" in vars(self):

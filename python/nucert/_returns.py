@@ -121,6 +121,10 @@ class Returns:
 
     def read(self, result: Any, request: Request, count: int | None) -> Returned:
         """Each row has `count` tokens, or any number if that is None."""
+        # A lone token comes some 400,000 times in a quick run, and needs no array.
+        is_lone = self._parts == ["token"] and count == len(request.cases) == 1
+        if is_lone and type(result) in (int, np.int64) and 0 <= result < 2**31:
+            return Returned(request._tables, tokens=[[int(result)]])
         try:
             return self._read(result, request, count)
         except Exception as error:  # The sampler has answered, so this is not its refusal.

@@ -94,20 +94,24 @@ class ThinAdapter:
         self.filler = -np.inf  # What it masks logits with: -1e9, perhaps.
         self.row = "_steps" if signature.is_loop else input
         self._generator: object = None
+        # Each parameter's attribute, and its name unless it goes by position.
+        self._arguments = [
+            (self.row if role == "row" else role, _keyword_for(role, parameter))
+            for role, parameter in signature.parameters.items()
+        ]
 
     def __call__(self, request: Request) -> Any:
         positional, named = [], {}
-        for role, parameter in self.signature.parameters.items():
-            value = getattr(request, self.row if role == "row" else role)
-            if role == "generator" and self.python_rng:
+        for attribute, keyword in self._arguments:
+            value = getattr(request, attribute)
+            if attribute == "generator" and self.python_rng:
                 if value is not self._generator:  # Ours lasts as long as the request's does.
                     self._generator, self._rng = value, random.Random(request.seed)
                 value = self._rng
-            by_position = role == "row" and parameter.kind != parameter.KEYWORD_ONLY
-            if by_position or parameter.kind == parameter.POSITIONAL_ONLY:
-                positional.append(value)
+            if keyword:
+                named[keyword] = value
             else:
-                named[parameter.name] = value
+                positional.append(value)
         result = self.signature.function(*positional, **named)
         result = list(result) if isinstance(result, Iterator) else result
         result = getattr(request, self.row) if self.in_place else result
@@ -126,6 +130,11 @@ class ThinAdapter:
         masked = np.where((top - out > _UNDERFLOW) & ((out != given) | swamped), -np.inf, out)
         # Its values are judged by the type in which they came.
         return request._form.arrays.make(masked, dtype_of(logits) or request._dtype)
+
+
+def _keyword_for(role: str, parameter: inspect.Parameter) -> str | None:
+    by_position = role == "row" and parameter.kind != parameter.KEYWORD_ONLY
+    return None if by_position or parameter.kind == parameter.POSITIONAL_ONLY else parameter.name
 
 
 def _is_required(parameter: inspect.Parameter) -> bool:
