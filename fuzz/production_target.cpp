@@ -9,17 +9,19 @@
 namespace nucert::harness::fuzz {
 
 SamplerTarget make_sampler_target(const std::vector<std::string>& /*arguments*/) {
-  using enum Structure;
-  std::vector<Structure> steps(59, kStep);
-  steps.insert(steps.end(), {kUnrounded, kUnrounded, kUnrounded, kFallback, kFallback});
+  const Structure step = Structure::kStep;
+  const Structure unrounded = Structure::kUnrounded;
+  const Structure fallback = Structure::kFallback;
+  std::vector<Structure> steps(59, step);
+  steps.insert(steps.end(), {unrounded, unrounded, unrounded, fallback, fallback});
   const std::map<std::string_view, std::vector<Structure>> structures = {
       {"step", steps},
       // Such a row needs up to 2,110 bits and costs as much as a hundred others.
-      {"midpoint", {kNearMidpoint}},
-      {"probs", {kStep, kStep, kStep, kStep, kUnrounded, kFallback, kHistory}},
-      {"loop", {kLoop}},
-      {"batch", {kBatch}},
-      {"invalid", {kInvalid}},
+      {"midpoint", {Structure::kNearMidpoint}},
+      {"probs", {step, step, step, step, unrounded, fallback, Structure::kHistory}},
+      {"loop", {Structure::kLoop}},
+      {"batch", {Structure::kBatch}},
+      {"invalid", {Structure::kInvalid}},
       {"raw", steps},  // For --inputs=recipes.
   };
   const auto& [name, its_structures] = entry_of_this_target(structures);

@@ -356,7 +356,7 @@ Case to_case(const Json& object) {
 }
 
 Case to_case(const Json& object, Op op) {
-  switch (Case{op}.body()) {
+  switch (body_of(op)) {
     case Body::kRow:
     case Body::kLoop:
       break;

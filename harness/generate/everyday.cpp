@@ -5,9 +5,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "harness/generate/recipe.h"
 #include "harness/generate/rows.h"
 #include "harness/generate/steps.h"
-#include "harness/generate/structures.h"
 #include "harness/judge/coverage.h"
 #include "harness/links/links.h"
 
@@ -254,8 +254,6 @@ Case everyday_batch(const Recipe& recipe, const Form& form, Random& random) {
   return batch;
 }
 
-}  // namespace
-
 Trial make_everyday(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = choose_form(terms, ops_for(recipe, terms), Input::kLogits, random);
   const Step step = EverydayStep(recipe, form, random).make();
@@ -272,5 +270,9 @@ Trial make_everyday(const Recipe& recipe, const Terms& terms, Random& random) {
         step, std::min<std::size_t>(recipe.draws - sent, kMostTokensOnLongRow), form, random));
   return trial;
 }
+
+}  // namespace
+
+constinit const Structure Structure::kEveryday = {make_everyday};
 
 }  // namespace nucert::harness

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <functional>
 
+#include "harness/generate/recipe.h"
 #include "harness/generate/rows.h"
 #include "harness/generate/steps.h"
-#include "harness/generate/structures.h"
 
 namespace nucert::harness {
 namespace {
@@ -79,11 +79,9 @@ void spoil(Case& request, const Form& form, bool in_batch, Random& random) {
     request.max_new_tokens = static_cast<std::int64_t>(step);
 }
 
-}  // namespace
-
 Trial make_invalid(const Recipe& recipe, const Terms& terms, Random& random) {
   if (!terms.subject.batch_ops().empty() && random.one_in(5)) {
-    Case batch = make_batch(recipe, terms, random).back();
+    Case batch = Structure::kBatch.make(recipe, terms, random).back();
     Case& member = batch.requests[random.below(batch.requests.size())];
     spoil(member, {&terms, member.op, member.settings.input, member.dtype, member.settings.scan},
           true, random);
@@ -96,5 +94,12 @@ Trial make_invalid(const Recipe& recipe, const Terms& terms, Random& random) {
   // A refusal must leave nothing behind.
   return random.one_in(4) ? Trial{invalid, valid} : Trial{invalid};
 }
+
+}  // namespace
+
+constinit const Structure Structure::kInvalid = {
+    make_invalid, [](const Recipe&, const Description& subject) {
+      return subject.features.has(Feature::kValidation);
+    }};
 
 }  // namespace nucert::harness

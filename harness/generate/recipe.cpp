@@ -8,7 +8,6 @@
 #include "harness/generate/rows.h"
 #include "harness/generate/steps.h"
 #include "harness/generate/stored.h"
-#include "harness/generate/structures.h"
 #include "harness/judge/halved_rows.h"
 #include "harness/links/links.h"
 #include "reference/plain.h"
@@ -178,50 +177,22 @@ void lay_out(Trial& trial, Layout layout) {
   }
 }
 
-// A structure that the subject cannot take becomes a single step.
-Structure structure_for(const Recipe& recipe, const Terms& terms) {
-  if (terms.subject.takes_only_scenarios()) return Structure::kScenario;
-  const Structure wanted = recipe.structure;
-  const auto offers = [&](EnumSet<Op> ops) {
-    return terms.subject.row_ops().has_any(ops) ? wanted : Structure::kStep;
-  };
-  switch (wanted) {
-    case Structure::kFallback:
-      return offers(kDrawOps);
-    case Structure::kLoop:
-    case Structure::kLateEos:
-      return offers(kLoopOps);
-    case Structure::kBatch:
-      return offers(terms.subject.batch_ops());
-    case Structure::kScenario:
-      return terms.subject.takes_scenarios() ? wanted : Structure::kStep;
-    case Structure::kInvalid:
-      return terms.has(Feature::kValidation) ? wanted : Structure::kStep;
-    case Structure::kFrequencies:
-    case Structure::kTail:
-      return offers(recipe.op == Op::kNucleus ? EnumSet<Op>::all()
-                                              : EnumSet<Op>::all() - EnumSet{Op::kNucleus});
-    case Structure::kSeeding:
-      return offers(kSeededOps);
-    case Structure::kBatchNoise:
-      return offers(terms.subject.batch_ops() & EnumSet{Op::kSampleSeeded});
-    default:
-      return wanted;
-  }
+Structure structure_for(const Recipe& recipe, const Description& subject) {
+  if (subject.takes_only_scenarios()) return Structure::kScenario;
+  const Structure& wanted = recipe.structure;
+  return wanted.suits == nullptr || wanted.suits(recipe, subject) ? wanted : Structure::kStep;
 }
 
 }  // namespace
 
+constinit const Structure Structure::kStep = {make_single};
+constinit const Structure Structure::kUnrounded = {make_unrounded};
+constinit const Structure Structure::kFallback = {make_fallback, takes_one_of<kDrawOps>};
+constinit const Structure Structure::kNearMidpoint = {make_near_midpoint};
+
 Trial expand(const Recipe& recipe, const Terms& terms) {
-  using Maker = Trial (*)(const Recipe&, const Terms&, Random&);
-  // In the order of Structure.
-  constexpr Maker kMakers[] = {
-      make_single,      make_unrounded, make_fallback, make_near_midpoint, make_loop,
-      make_history,     make_batch,     make_invalid,  make_frequencies,   make_seeding,
-      make_batch_noise, make_tail,      make_late_eos, make_everyday,      make_scenario};
   Random random(recipe.seed);
-  Trial trial =
-      kMakers[static_cast<std::size_t>(structure_for(recipe, terms))](recipe, terms, random);
+  Trial trial = structure_for(recipe, terms.subject).make(recipe, terms, random);
   if (!terms.subject.layouts.empty() && random.one_in(4))
     lay_out(trial, random.pick(terms.subject.layouts.members()));
   return trial;

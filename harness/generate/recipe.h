@@ -5,28 +5,43 @@
 #include <cstdint>
 #include <optional>
 
+#include "harness/generate/random.h"
 #include "harness/model/subject.h"
 
 namespace nucert::harness {
 
-enum class Structure : std::uint8_t {
-  kStep,          // One row.
-  kUnrounded,     // One row on which nothing rounds, with top_p and draws on its boundaries.
-  kFallback,      // One row whose plain running sum falls short of the last draw below 1.
-  kNearMidpoint,  // One row with a cumulative value up to 2^-1800 from a rounding midpoint.
-  kLoop,
-  kHistory,  // A row after a related one.
-  kBatch,
-  kInvalid,
-  kFrequencies,
-  kSeeding,
-  kBatchNoise,  // A batch of equal rows with different seeds.
-  kTail,        // Random tokens from one row, to weigh its tail.
-  kLateEos,     // A loop over long rows that differ only near their ends, where EOS is too.
-  kEveryday,    // A long row with a nucleus of a given size, at settings that people use.
-  kScenario,
-  kMaxValue = kScenario,
+struct Recipe;
+
+// The overall form of a trial, and how one is made. Each is defined beside its generator. One that
+// a single property uses can be defined in that property's file, and need not be named here.
+struct Structure {
+  Trial (*make)(const Recipe&, const Terms&, Random&);
+  // A subject for which this is false gets kStep instead.
+  bool (*suits)(const Recipe&, const Description&) = nullptr;
+
+  bool operator==(const Structure&) const = default;
+
+  static const Structure kStep;          // One row.
+  static const Structure kUnrounded;     // One on which nothing rounds, with settings on its edges.
+  static const Structure kFallback;      // One whose plain running sum ends short of the last draw.
+  static const Structure kNearMidpoint;  // One with a sum up to 2^-1800 from a rounding midpoint.
+  static const Structure kLoop;
+  static const Structure kHistory;  // A row after a related one.
+  static const Structure kBatch;
+  static const Structure kInvalid;
+  static const Structure kFrequencies;
+  static const Structure kSeeding;
+  static const Structure kBatchNoise;  // A batch of equal rows with different seeds.
+  static const Structure kTail;        // Random tokens from one row, to weigh its tail.
+  static const Structure kLateEos;     // A loop over long rows that differ only near their ends.
+  static const Structure kEveryday;    // A long row with a given nucleus, at everyday settings.
+  static const Structure kScenario;
 };
+
+template <const EnumSet<Op>& Ops>
+bool takes_one_of(const Recipe& /*recipe*/, const Description& subject) {
+  return subject.row_ops().has_any(Ops);
+}
 
 enum class Shape : std::uint8_t {
   kGaussian,

@@ -1,9 +1,9 @@
 // Scenarios: which requests an engine is given, and when.
 #include <algorithm>
 
+#include "harness/generate/recipe.h"
 #include "harness/generate/steps.h"
 #include "harness/generate/stored.h"
-#include "harness/generate/structures.h"
 #include "harness/generate/table_model.h"
 #include "harness/links/links.h"
 #include "reference/plain.h"
@@ -325,10 +325,14 @@ class ScenarioMaker {
   Scenario scenario_;
 };
 
-}  // namespace
-
 Trial make_scenario(const Recipe& recipe, const Terms& terms, Random& random) {
   return ScenarioMaker(recipe, terms, random).make();
 }
+
+}  // namespace
+
+constinit const Structure Structure::kScenario = {
+    make_scenario,
+    [](const Recipe&, const Description& subject) { return subject.takes_scenarios(); }};
 
 }  // namespace nucert::harness

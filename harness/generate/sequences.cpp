@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "harness/generate/aim.h"
+#include "harness/generate/recipe.h"
 #include "harness/generate/rows.h"
 #include "harness/generate/steps.h"
-#include "harness/generate/structures.h"
 #include "harness/judge/streams.h"
 
 namespace nucert::harness {
@@ -48,8 +48,6 @@ Case comparable_request(Step step, const Recipe& recipe, const Form& form, Rando
   const std::size_t tokens = affordable(recipe.draws, step.row.size(), form.op);
   return request_at_random(std::move(step), tokens, form, random);
 }
-
-}  // namespace
 
 Trial make_loop(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = choose_form(terms, kLoopOps, Input::kLogits, random);
@@ -193,5 +191,14 @@ Trial make_batch(const Recipe& recipe, const Terms& terms, Random& random) {
   if (form.op != Op::kNucleus && !at_random) return {batch};
   return {alone, batch};
 }
+
+}  // namespace
+
+constinit const Structure Structure::kLoop = {make_loop, takes_one_of<kLoopOps>};
+constinit const Structure Structure::kLateEos = {make_late_eos, takes_one_of<kLoopOps>};
+constinit const Structure Structure::kHistory = {make_history};
+constinit const Structure Structure::kBatch = {
+    make_batch,
+    [](const Recipe&, const Description& subject) { return !subject.batch_ops().empty(); }};
 
 }  // namespace nucert::harness

@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "harness/generate/aim.h"
+#include "harness/generate/recipe.h"
 #include "harness/generate/rows.h"
 #include "harness/generate/steps.h"
-#include "harness/generate/structures.h"
 #include "harness/judge/streams.h"
 #include "harness/links/links.h"
 #include "harness/model/needs.h"
@@ -74,8 +74,6 @@ double tail_share(Shape shape, Random& random) {
       return random.uniform(0.7, 0.95);
   }
 }
-
-}  // namespace
 
 Trial make_frequencies(const Recipe& recipe, const Terms& terms, Random& random) {
   const Form form = frequency_form(recipe, terms, random);
@@ -150,5 +148,20 @@ Trial make_tail(const Recipe& recipe, const Terms& terms, Random& random) {
   } while (trial.size() * each < tokens);
   return trial;
 }
+
+// A subject that shows only kept sets has no tokens to count, unless the recipe asks for a set.
+bool can_be_counted(const Recipe& recipe, const Description& subject) {
+  return recipe.op == Op::kNucleus || !(subject.row_ops() - EnumSet{Op::kNucleus}).empty();
+}
+
+}  // namespace
+
+constinit const Structure Structure::kFrequencies = {make_frequencies, can_be_counted};
+constinit const Structure Structure::kTail = {make_tail, can_be_counted};
+constinit const Structure Structure::kSeeding = {make_seeding, takes_one_of<kSeededOps>};
+constinit const Structure Structure::kBatchNoise = {
+    make_batch_noise, [](const Recipe&, const Description& subject) {
+      return subject.batch_ops().has(Op::kSampleSeeded);
+    }};
 
 }  // namespace nucert::harness

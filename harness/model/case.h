@@ -52,7 +52,7 @@ struct Case {
   Scenario scenario;           // Of kScenario.
   Layout layout = Layout::kContiguous;
 
-  Body body() const { return kOpRules[static_cast<std::size_t>(op)].body; }
+  Body body() const { return body_of(op); }
   bool is_for_sampler() const { return kSamplerOps.has(op); }
   bool is_single() const { return body() == Body::kRow || body() == Body::kLoop; }
   bool generates() const { return kLoopOps.has(op); }

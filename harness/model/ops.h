@@ -32,6 +32,8 @@ inline constexpr std::array kOpRules = {OpRule{"nucleus", Body::kRow},
                                         OpRule{"batch", Body::kBatch},
                                         OpRule{"scenario", Body::kScenario}};
 
+constexpr Body body_of(Op op) { return kOpRules[static_cast<std::size_t>(op)].body; }
+
 template <class Value>
 constexpr EnumSet<Op> ops_with(Value OpRule::*column, Value value) {
   EnumSet<Op> ops;

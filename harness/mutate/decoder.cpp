@@ -94,7 +94,7 @@ Recipe decode(std::span<const std::uint8_t> bytes, std::span<const Structure> st
         to_scenario_recipe(header, bytes.subspan(std::min(bytes.size(), sizeof header)));
     return recipe;
   }
-  if (recipe.structure >= Structure::kFrequencies) {
+  if (recipe.structure == Structure::kSeeding || recipe.structure == Structure::kBatchNoise) {
     recipe.draws = 400;
     recipe.length = std::min(recipe.length, 64U);
   }
