@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <set>
 
 #include <gtest/gtest.h>
 
@@ -39,7 +40,7 @@ Change hidden_top_k(std::int64_t top_k) {
   };
 }
 
-// Ledger what is asked of a sampler.
+// Counts what is asked of a sampler.
 class Watched : public PlainSampler {
  public:
   using PlainSampler::PlainSampler;
@@ -178,6 +179,28 @@ TEST(Costs, ASlowSubjectIsAskedLittleAndNotRestarted) {
   EXPECT_EQ(sampler.restarts, 0);
   // The failing cases are sent once more, and the experiments add to that.
   EXPECT_LT(sampler.tokens, tokens_of_run + 20'000);
+}
+
+TEST(Costs, AFaintBiasIsNotTriedOnOtherRows) {
+  std::set<std::pair<std::size_t, std::size_t>> asked;  // Tokens, and the length of the row.
+  PlainSampler sampler(offering(Op::kSampleSeeded), [&](Parts& parts) {
+    parts.pick_at_random = [](PlainSampler& own, Work& work, catalogue::Generator& generator) {
+      return own.parts().pick(work, std::pow(catalogue::uniform(generator, work.arithmetic), 1.2));
+    };
+    parts.finish = [&](const Case& one, Reply&) {
+      asked.emplace(one.tokens_due(), one.longest_row());
+    };
+  });
+  const Plan plan({sampler.description()}, Effort::kQuick, 1, {});
+  const Tally tally = run_trials(plan, sampler, {}, {.fail_fast = true});
+  asked.clear();
+  Report report{.setup = {.terms = plan.terms()}};
+  conclude(report, tally, plan, sampler);
+  ASSERT_EQ(ids(report), Ids{"unknown"});
+  const std::size_t tokens = report.mistakes[0].example.counterexample[0].tokens_due();
+  ASSERT_GT(tokens, 1000U);
+  // Shrinking tries a few lengths, and the search for conditions would try dozens.
+  EXPECT_LT(std::ranges::count_if(asked, [&](auto one) { return one.first == tokens; }), 8);
 }
 
 // The sampler's own random numbers go on from one start to the next, as a global generator's do.

@@ -201,6 +201,8 @@ class Investigator {
     const Terms& terms = inquiry_.plan.terms();
     const Case& example = failing.front();
     if (failing.size() > 1 || !kOneRowOps.has(example.op) || refusal_of(example)) return "";
+    // Variations of so faint a failure would pass for want of tokens, and take a minute to do so.
+    if (example.tokens_due() > diagnose::kProbeTokens) return "";
     diagnose::Budgeted subject(inquiry_.subject,
                                std::max(kLeastSecondsForConditions, inquiry_.costs.run_seconds), 0);
     std::string wanted;
