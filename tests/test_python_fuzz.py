@@ -31,6 +31,16 @@ def test_an_honest_sampler_gives_no_finding_and_leaves_a_corpus(tmp_path):
     assert list(tmp_path.iterdir())
 
 
+def test_a_few_cases_pass_no_property():
+    def slow(logits, top_p):
+        time.sleep(0.05)
+        return honest(logits, top_p)
+
+    properties = nucert.fuzz(slow, seconds=1, vocab=(1, 300)).report["properties"]
+    assert any(entry["cases"] for entry in properties)
+    assert {entry["status"] for entry in properties} == {"not-checked"}
+
+
 def test_scripts_are_mutated_for_an_engine():
     names = plain(FAULTS["preemption-loses-output"][0])
     result = nucert.fuzz(names["Engine"], seconds=300, **names["DECLARED"])

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "certify/run/families.h"
-
 #include "harness/deviations/waivers.h"
 #include "harness/links/links.h"
 #include "harness/model/text.h"
@@ -19,8 +18,7 @@ constexpr Properties kEssential = {Property::kNucleusMinimality, Property::kRefe
 
 constexpr std::string_view kToReachMore =
     ". Raise the effort, widen the ranges and lengths that the subject takes, or drop a waiver or "
-    "a "
-    "raised tolerance";
+    "a raised tolerance";
 
 std::string first_few(const std::vector<std::string>& names, std::uint64_t count,
                       std::size_t most) {
@@ -53,7 +51,7 @@ Doubt unjudged_cases(const Report& report) {
 Doubt nothing_checked(const Report& report) {
   if (!report.ledger.used_waivers.empty() ||
       std::ranges::any_of(Properties::all().members(), [&](Property property) {
-        return !why_inapplicable(property, report) && !why_unproven(property, report);
+        return !why_inapplicable(property, report) && report.ledger.of(property).passed.cases > 0;
       }))
     return std::nullopt;
   const SourceCounts cases = report.ledger.total();
@@ -212,10 +210,12 @@ std::optional<std::string> why_unproven(Property property, const Report& report)
   const PropertyCounts& counts = report.ledger.of(property);
   if (is_unreported(property, report.ledger))
     return "needs replies that carry " + std::string(rules.reported_by);
-  if (report.is_whole_run() ? counts.passed.is_enough_for(property) : counts.passed.cases > 0)
+  // A replay speaks only of its own cases. Any other "passed" speaks of the subject.
+  const bool is_replay = !report.setup.effort && !report.is_campaign();
+  if (is_replay ? counts.passed.cases > 0 : counts.passed.is_enough_for(property))
     return std::nullopt;
   if (counts.excused.cases > 0) return "a waived fault spoiled its cases";
-  if (!report.is_whole_run()) return "no case here reached its point";
+  if (!report.is_whole_run() && counts.passed.cases == 0) return "no case here reached its point";
   if (property == Property::kGreedy && counts.passed.cases == 0 &&
       !report.setup.terms.has(Feature::kGreedy))
     return "the subject refused a temperature of 0";
