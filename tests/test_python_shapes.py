@@ -1,5 +1,6 @@
 """What an adapter is sent without asking: the links that it reads, and production's shapes."""
 
+import gc
 import itertools
 import shlex
 import sys
@@ -157,6 +158,22 @@ def test_the_verdict_lists_the_lines_that_no_case_ran():
     result = nucert.certify(adapter, returns="ids", **SHORT)
     assert result.unrun_lines == {__file__: [line]}
     assert f"test_python_shapes.py {line}." in str(result)
+
+
+def test_a_finalizer_is_not_taken_for_the_samplers_code():
+    class Garbage(list):
+        def __del__(self):
+            if not self:
+                print("never")
+
+    def adapter(r):
+        garbage = Garbage()
+        garbage.append(garbage)
+        del garbage
+        gc.collect(0)
+        return nucert.nucleus(r.logits, r.top_p)
+
+    assert nucert.certify(adapter, returns="ids", **SHORT).unrun_lines == {}
 
 
 def test_a_function_that_is_first_called_late_is_traced_too():

@@ -1,6 +1,7 @@
 """The lines of the user's functions that no case was seen to run."""
 
 import dis
+import gc
 import os
 import sys
 import sysconfig
@@ -32,6 +33,7 @@ class Lines:
         self._steps = 0
         self._calls = 0
         self._has_unrun = True
+        self._collecting = False
 
     @contextmanager
     def traced(self) -> Iterator[None]:
@@ -41,11 +43,13 @@ class Lines:
             yield
             return
         self._steps = 0
+        gc.callbacks.append(self._note_collection)
         sys.settrace(self._enter)
         try:
             yield
         finally:
             sys.settrace(None)
+            gc.callbacks.remove(self._note_collection)
             self._has_unrun = any(self._unrun.values())
 
     def unrun(self) -> dict[str, list[int]]:
@@ -57,7 +61,13 @@ class Lines:
             file: sorted(lines) for file, lines in files.items() if lines and os.path.isfile(file)
         }
 
+    def _note_collection(self, phase: str, _: object) -> None:
+        """The collector may run anyone's finalizers in the middle of a call."""
+        self._collecting = phase == "start"
+
     def _enter(self, frame: FrameType, *_: object) -> Any:
+        if self._collecting:
+            return None
         code = frame.f_code
         if (lines := self._unrun.get(code)) is None:
             # A module that is imported on the way has lines for other platforms.
