@@ -55,6 +55,15 @@ def test_an_unnamed_mistake_is_described_by_what_sets_it_off():
     assert 25 <= int(limit[1]) <= 35
 
 
+def test_a_limit_is_not_carried_across_decades_that_were_not_tried():
+    def adapter(r):
+        return nucert.nucleus(r.logits, 1 if r.top_p < 1e-30 else r.top_p)
+
+    result = nucert.certify(adapter, returns="ids", dtype="f32", **SHORT | {"effort": "quick"})
+    text = result.mistakes["unknown"].text
+    assert float(re.search(r"top_p is (\S+) or less", text)[1]) < 1e-20
+
+
 def keeps_one_more(logits, top_p):
     order = np.argsort(-logits, kind="stable")
     weights = np.exp(logits[order] - logits.max())

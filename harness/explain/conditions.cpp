@@ -122,7 +122,8 @@ struct Table {
   double pass_out = 0;
 };
 
-// The roundest limit between each two neighbouring values.
+// A round limit between each two neighbouring values. Nothing is known of the gap, which may span
+// decades, so the limit stays close to the value that is within it.
 std::vector<Bound> bounds_on(std::size_t trait, const Specimens& specimens) {
   Values values;
   for (const Specimen& one : specimens) values.push_back(one.traits[trait].value);
@@ -133,9 +134,9 @@ std::vector<Bound> bounds_on(std::size_t trait, const Specimens& specimens) {
     const double low = values[index - 1];
     const double high = values[index];
     // A count has no value between two neighbouring ones.
-    const bool adjacent = high - low == 1 && low == std::floor(low);
-    bounds.push_back({trait, true, adjacent ? high : roundest({std::nextafter(low, high), high})});
-    bounds.push_back({trait, false, adjacent ? low : roundest({low, std::nextafter(high, low)})});
+    const double room = high - low == 1 && low == std::floor(low) ? 0 : (high - low) / 2;
+    bounds.push_back({trait, true, roundest({high - std::min(room, std::abs(high) / 2), high})});
+    bounds.push_back({trait, false, roundest({low, low + std::min(room, std::abs(low))})});
   }
   return bounds;
 }
