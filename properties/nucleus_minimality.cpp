@@ -21,7 +21,7 @@ bool explained_by_minimality(const Miss& miss) {
   // This near to 0 or 1, a cut may find that every prefix qualifies or that none does.
   constexpr double kNearAnEnd = 1e-3;
   const double top_p = miss.request.settings.top_p;
-  const bool at_an_end = std::min(top_p, 1 - top_p) < kNearAnEnd;
+  const bool at_an_end = miss.terms.subject.has_top_p() && std::min(top_p, 1 - top_p) < kNearAnEnd;
   if (miss.check == Check::kReply)
     return at_an_end && miss.in_scenario == nullptr && miss.symptom != Reply::Kind::kHang;
   if (miss.check == Check::kStep)
