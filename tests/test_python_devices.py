@@ -1,4 +1,4 @@
-"""What a GPU changes, on small stand-ins for PyTorch. None of this has been run on a GPU."""
+"""What a GPU changes, on small stand-ins for PyTorch."""
 
 import json
 import subprocess
@@ -82,9 +82,26 @@ def test_a_device_side_assert_is_a_crash_and_no_refusal(monkeypatch):
     assert "device-side assert" in str(result)
 
 
+def needs_aligned_rows(request):
+    """So does FlashInfer's top-k mask, and its error too leaves the device unusable."""
+    cuda = sys.modules["torch"].cuda
+    cuda.asserted |= request.cases[0].get("layout") == "offset"
+    cuda.synchronize()
+    return nucert.nucleus(request.logits, request.top_p)
+
+
+def test_a_device_that_a_trial_view_breaks_is_not_blamed_on_the_next_case(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", stand_in_for_torch())
+    assert smoke(needs_aligned_rows, returns="ids", layouts=["padded"])
+    result = smoke(needs_aligned_rows, returns="ids")
+    assert result.verdict == "rejected"
+    assert "lost on offset views" in str(result)
+
+
 def test_a_served_sampler_ends_after_a_device_side_assert():
     script = (
-        "import sys, nucert, test_python_devices as t\n"
+        "import atexit, os, sys, nucert, test_python_devices as t\n"
+        "atexit.register(os.abort)  # As PyTorch does, once its device is lost.\n"
         "sys.modules['torch'] = t.stand_in_for_torch()\n"
         "nucert.serve(t.asserts_on_nan, **t.OPTIONS)"
     )

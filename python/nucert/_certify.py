@@ -20,6 +20,7 @@ from ._engine import host, read_report, sigterm_as_interrupt
 from ._fuzz import Answer, guided
 from ._guess import guess
 from ._lines import lines_text
+from ._protocol import Crash
 from ._result import Result, arguments_of
 from ._rows import Rows
 from ._scenario_subject import STYLES, ScenarioSubject
@@ -177,9 +178,14 @@ def serve(function: Callable[..., Any], **declarations: "Unpack[Declarations]") 
     with open(os.dup(1), "wb") as replies:
         os.dup2(2, 1)  # What the function prints must not pass for a reply.
         subject = _subject(*_adapter(function, declared))
-        for line in sys.stdin.buffer:
-            replies.write(subject.answer_line(line))
-            replies.flush()
+        try:
+            for line in sys.stdin.buffer:
+                replies.write(subject.answer_line(line))
+                replies.flush()
+        except Crash as crash:
+            # Without its device, PyTorch aborts as Python exits, and its trace buries the cause.
+            print(" ".join(str(crash).split()), file=sys.stderr, flush=True)
+            os._exit(1)
 
 
 def _seed(own: int) -> int:

@@ -32,7 +32,7 @@ class Subject:
 
     def _survey(self) -> Reply:
         caller, form = self._caller, self._caller.form
-        declared = with_links_read(self._declared, form, lambda case: self._try([case]))
+        declared = with_links_read(self._declared, form, lambda case: self._answers([case]))
         easy = easy_case(declared, form, set())
         if "layouts" not in declared and form.arrays.has_views and caller.style != "loop":
             # One that it refuses outright can give no wrong answer.
@@ -52,16 +52,17 @@ class Subject:
         dtypes = self._caller.form.dtypes
         return describe(declared, name=self._name, ops=self._ops(), dtype=dtypes, **found)
 
-    def _try(self, cases: list[Case]) -> None:
+    def _answers(self, cases: list[Case]) -> bool:
+        """Whether it gives any answer. A lost device is a crash here, and not of the next case."""
         self._caller.begin_case()
         op = "sample_seeded" if self._caller.returns.has_token else "nucleus"
-        with np.errstate(all="ignore"):
-            self._caller.answer_rows([case | {"op": op} for case in cases])
-
-    def _answers(self, cases: list[Case]) -> bool:
         try:
-            self._try(cases)
+            with np.errstate(all="ignore"):
+                self._caller.answer_rows([case | {"op": op} for case in cases])
         except Exception as error:
+            layout = cases[0].get("layout")
+            given = f" on {layout} views (which layouts= can leave out)" if layout else ""
+            _require_device(error, self._caller.form, given)
             return isinstance(error, Malformed)
         return True
 
@@ -154,12 +155,16 @@ def _for_one_token(case: Case, seed: int) -> Case:
     return case | {"op": "sample_seeded", "seed": seed, "count": 1}
 
 
-def refusal_for(error: Exception, form: Form) -> Reply:
-    """The reply to a case on which the user's code raised. Crash and Malformed are no refusal."""
+def _require_device(error: Exception, form: Form, given: str = "") -> None:
     try:
         check_device(form.arrays)
     except RuntimeError:
-        raise Crash(f"the device is lost, after {_describe(error)}") from error
+        raise Crash(f"the device is lost{given}, after {_describe(error)}") from error
+
+
+def refusal_for(error: Exception, form: Form) -> Reply:
+    """The reply to a case on which the user's code raised. Crash and Malformed are no refusal."""
+    _require_device(error, form)
     if isinstance(error, Malformed):
         raise error
     if isinstance(error, Unsupported):

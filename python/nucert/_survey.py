@@ -1,7 +1,6 @@
 """Finds out, by calls on an easy case, what an adapter needs no declaration for."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -56,8 +55,7 @@ def with_links_read(declared: Any, form: Form, call: Callable[[Case], object]) -
     # An adapter may read one link only while another is on, or off.
     links: set[str] = set()
     for _ in allowed:
-        with suppress(Exception):
-            call(easy_case(declared, form, links))
+        call(easy_case(declared, form, links))
         read = {"logit_bias" if name == "bias" else name for name in form.read}
         if (read := (read | {*links_of(declared)}) & allowed) == links:
             break
