@@ -78,15 +78,17 @@ def multinomial_many(r: nucert.Request) -> Tensor:
 
 TIES = {"departures": ["any-tie", "top-k-keeps-ties", "top-p-keeps-ties"], "top_k_off": "length"}
 DRAWS = {"returns": "token", "randomness": "generator"}
+# A row at an odd address breaks the device: see check_flashinfer_findings.py.
+ALIGNED = TIES | {"layouts": ["padded", "strided"]}
 TEMPERED = DRAWS | {"chain": ["temperature"], "ranges": {"temperature": (0.01, 100)}}
 ROUTES: dict[str, tuple[Callable[[Any], Tensor], dict[str, Any]]] = {
     "flashinfer.top-p": (draw_top_p, TIES | DRAWS | {"chain": ["top_p"]}),
     "flashinfer.top-k": (draw_top_k, TIES | DRAWS | {"chain": ["top_k"]}),
-    "flashinfer.top-k-first": (draw_top_k_first, TIES | DRAWS | {"chain": ["top_k", "top_p"]}),
+    "flashinfer.top-k-first": (draw_top_k_first, ALIGNED | DRAWS | {"chain": ["top_k", "top_p"]}),
     "flashinfer.joint": (draw_joint, TIES | DRAWS | {"chain": ["top_p", "top_k"]}),
     "flashinfer.min-p": (draw_min_p, DRAWS | {"chain": ["min_p"]}),
     "flashinfer.renorm": (renormalise, TIES | {"returns": "probs", "chain": ["top_p", "top_k"]}),
-    "flashinfer.mask": (mask, TIES | {"returns": "logits", "chain": ["top_k"]}),
+    "flashinfer.mask": (mask, ALIGNED | {"returns": "logits", "chain": ["top_k"]}),
     "torch.one": (multinomial, TEMPERED),
     "torch.many": (multinomial_many, TEMPERED | {"style": "many"}),
 }

@@ -59,6 +59,7 @@ def command(step: str, report: Path, arguments: argparse.Namespace) -> list[str]
         declared = FEW_SHAPES if route in ("one-program", "split") else {}
     if arguments.rehearse:
         declared = {"lengths": [64], "batch_sizes": [1, 2]} if declared else {"vocab": [1, 64]}
+    declared = declared | arguments.declare
     effort = arguments.effort or ("smoke" if arguments.rehearse and engine == "vllm" else "quick")
     jobs = arguments.jobs or (1 if arguments.rehearse else 4)
     flags += [f"--declare={json.dumps(declared)}", f"--effort={effort}", f"--jobs={jobs}"]
@@ -99,6 +100,7 @@ def main() -> int:
     )
     parser.add_argument("--rehearse", action="store_true", help="use the CPU and short rows")
     parser.add_argument("--effort", help="default: quick, or smoke in Triton's interpreter")
+    parser.add_argument("--declare", type=json.loads, default={}, help="as for nucert certify")
     parser.add_argument("--jobs", type=int, help="default: 4, or 1 in a rehearsal")
     parser.add_argument("--seconds", type=float, default=SECONDS, help="the most for a step")
     arguments = parser.parse_intermixed_args()
