@@ -210,12 +210,12 @@ std::optional<std::string> why_unproven(Property property, const Report& report)
   const PropertyCounts& counts = report.ledger.of(property);
   if (is_unreported(property, report.ledger))
     return "needs replies that carry " + std::string(rules.reported_by);
-  // A replay speaks only of its own cases. Any other "passed" speaks of the subject.
-  const bool is_replay = !report.setup.effort && !report.is_campaign();
-  if (is_replay ? counts.passed.cases > 0 : counts.passed.is_enough_for(property))
+  // A replay or a shard speaks only of its own cases, and any other run of the subject.
+  const bool needs_enough = report.is_whole_run() || report.is_campaign();
+  if (needs_enough ? counts.passed.is_enough_for(property) : counts.passed.cases > 0)
     return std::nullopt;
   if (counts.excused.cases > 0) return "a waived fault spoiled its cases";
-  if (!report.is_whole_run() && counts.passed.cases == 0) return "no case here reached its point";
+  if (!needs_enough) return "no case here reached its point";
   if (property == Property::kGreedy && counts.passed.cases == 0 &&
       !report.setup.terms.has(Feature::kGreedy))
     return "the subject refused a temperature of 0";
