@@ -170,10 +170,11 @@ def test_a_finalizer_is_not_taken_for_the_samplers_code():
         garbage = Garbage()
         garbage.append(garbage)
         del garbage
-        gc.collect(0)
+        assert [[] for _ in range(2 * gc.get_threshold()[0])]  # That sets the collector off.
         return nucert.nucleus(r.logits, r.top_p)
 
     assert nucert.certify(adapter, returns="ids", **SHORT).unrun_lines == {}
+    assert gc.isenabled()
 
 
 def test_a_function_that_is_first_called_late_is_traced_too():

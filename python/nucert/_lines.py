@@ -33,7 +33,6 @@ class Lines:
         self._steps = 0
         self._calls = 0
         self._has_unrun = True
-        self._collecting = False
 
     @contextmanager
     def traced(self) -> Iterator[None]:
@@ -43,13 +42,16 @@ class Lines:
             yield
             return
         self._steps = 0
-        gc.callbacks.append(self._note_collection)
+        # The collector could run anyone's finalizers in the middle of the call.
+        collects = gc.isenabled()
+        gc.disable()
         sys.settrace(self._enter)
         try:
             yield
         finally:
             sys.settrace(None)
-            gc.callbacks.remove(self._note_collection)
+            if collects:
+                gc.enable()
             self._has_unrun = any(self._unrun.values())
 
     def unrun(self) -> dict[str, list[int]]:
@@ -61,13 +63,7 @@ class Lines:
             file: sorted(lines) for file, lines in files.items() if lines and os.path.isfile(file)
         }
 
-    def _note_collection(self, phase: str, _: object) -> None:
-        """The collector may run anyone's finalizers in the middle of a call."""
-        self._collecting = phase == "start"
-
     def _enter(self, frame: FrameType, *_: object) -> Any:
-        if self._collecting:
-            return None
         code = frame.f_code
         if (lines := self._unrun.get(code)) is None:
             # A module that is imported on the way has lines for other platforms.
