@@ -64,6 +64,15 @@ def test_a_limit_is_not_carried_across_decades_that_were_not_tried():
     assert float(re.search(r"top_p is (\S+) or less", text)[1]) < 1e-20
 
 
+def test_top_p_is_not_charged_in_a_sampler_that_has_none():
+    def adapter(r):
+        raise ValueError(r.top_k)
+
+    result = nucert.certify(adapter, returns="ids", chain=["top_k"], **SHORT)
+    assert result.verdict == "rejected"
+    assert "nucleus-minimality" not in result.failures
+
+
 def keeps_one_more(logits, top_p):
     order = np.argsort(-logits, kind="stable")
     weights = np.exp(logits[order] - logits.max())
