@@ -1,5 +1,6 @@
 """The findings in FlashInfer's kernels, without nucert. A check fails once its fault is mended.
 
+These checks are written from the kit's reports and FlashInfer's source, and no GPU has run them.
 In the kit: PYTHONPATH=packages python partial.py pytest check_flashinfer_findings.py
 """
 

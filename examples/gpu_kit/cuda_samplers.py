@@ -78,7 +78,7 @@ def multinomial_many(r: nucert.Request) -> Tensor:
 
 TIES = {"departures": ["any-tie", "top-k-keeps-ties", "top-p-keeps-ties"], "top_k_off": "length"}
 DRAWS = {"returns": "token", "randomness": "generator"}
-# A row at an odd address breaks the device: see check_flashinfer_findings.py.
+# A row at an odd address probably breaks the device: see check_flashinfer_findings.py.
 ALIGNED = TIES | {"layouts": ["padded", "strided"]}
 TEMPERED = DRAWS | {"chain": ["temperature"], "ranges": {"temperature": (0.01, 100)}}
 ROUTES: dict[str, tuple[Callable[[Any], Tensor], dict[str, Any]]] = {
