@@ -1,6 +1,7 @@
 // Mistakes in the softmax, and in the types that hold its values.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "harness/deviations/table.h"
 #include "harness/links/links.h"
@@ -67,14 +68,63 @@ bool flips_fit(Experiment& experiment, Dtype type, bool by_draw) {
   return !experiment.examples.empty();
 }
 
+// How far from the threshold the true sum can be where a rounded running sum crosses it. Each
+// addition errs by at most a rounding of its result, and by at most the share that it adds.
+double error_at_crossing(const Values& shares, double threshold, double unit) {
+  double exact = 0;
+  Range rounded = {0, 0};
+  double error = 0;
+  for (const double share : shares) {
+    exact += share;
+    rounded = {std::max(rounded.least, (rounded.least + share) * (1 - unit)),
+               std::min(rounded.most + 2 * share, (rounded.most + share) * (1 + unit))};
+    if (rounded.has(threshold)) error = std::max(error, std::abs(exact - threshold));
+  }
+  return error;
+}
+
+// The judge's worst case for a narrow type allows any answer on a few dozen tokens, and so would
+// excuse any other fault. This bound takes the softmax to round each value once, as libraries do
+// that compute in a wider type, and only the running sum to round at every token.
+double error_of_narrow_sums(const Variant& variant, Dtype type) {
+  // A weight, the total, their ratio, two for a renormalisation, and top_p or the draw.
+  constexpr double kRoundings = 6;
+  const double unit = roundoff(type);
+  const Ranking ranking(variant);
+  const double top_p = variant.settings.top_p;
+  Values shares(ranking.cut_weights.data(), ranking.cut_weights.data() + ranking.measured);
+  const double total = std::reduce(shares.begin(), shares.end());
+  // Log-probabilities may be narrow too, and the logsumexp that they are taken from.
+  const double coldest = std::min(variant.settings.final_temperature(), 1.0);
+  double roundings = kRoundings + std::abs(ranking.logits[0]) / coldest - std::log(shares[0]);
+  double flushed = 0;
+  for (double& share : shares) {
+    if (share > 0) roundings -= share / total * std::log(share);
+    if (share < smallest_normal(type)) flushed += share / total;
+    share /= total;
+  }
+  double summing = error_at_crossing(shares, top_p, unit);
+  std::ranges::reverse(shares);
+  summing = std::max(summing, error_at_crossing(shares, 1 - top_p, unit));
+  if (variant.draws) {
+    // A draw may cross anywhere. Its sum is largest, and so rounds most, in rank order.
+    const auto nucleus = std::span(ranking.weights).first(std::ranges::max(ranking.sizes));
+    const double mass = std::reduce(nucleus.begin(), nucleus.end());
+    double sum = 0;
+    double error = 0;
+    for (const double weight : nucleus) error += std::min(unit * (sum += weight), weight);
+    summing = std::max(summing, error / mass);
+  }
+  return std::min(ranking.tolerance + std::expm1(unit * roundings) + flushed + summing, 1.0);
+}
+
 Deviation narrow_sums(Dtype type) {
   return {.cause = {"narrow-arithmetic", "sums or probabilities were held in " + type_text(type),
                     std::string(name_of(type)), "sums"},
           .stage = Stage::kTerms,
           .change = editing([type](Variant& variant) {
+            variant.terms.max_error = error_of_narrow_sums(variant, type);
             variant.terms.subject.arithmetic = type;
-            // Tokens that are equal in the narrow type are ties there.
-            variant.terms.allowed.add(Departure::kAnyTie);
           }),
           .confirm = [type](Experiment& experiment, Deviation&) {
             return flips_fit(experiment, type, false) ||

@@ -28,7 +28,10 @@ std::function<Variants(Variant)> hiding(Link link, double value,
   return [=](const Variant& variant) {
     const reference::LinkRule& rule = reference::rule_of(link);
     Settings settings = variant.settings;
-    rule.set(settings, variant.on(link) ? stricter(rule.value(settings), value) : value);
+    // The request's own cut then hides it, and must be right in its place and at its edge.
+    if (variant.on(link) && stricter(rule.value(settings), value) == rule.value(settings))
+      return Variants{variant};
+    rule.set(settings, value);
     const Chain chain = with_link_at(settings.chain, link, settings.chain.position(link));
     std::vector<Chain> chains = {chain};
     for (std::size_t position = 0; position < chain.size(); ++position) {
@@ -41,7 +44,8 @@ std::function<Variants(Variant)> hiding(Link link, double value,
       settings.chain = order;
       Variant& hidden = variants.emplace_back(variant);
       hidden.settings = settings;
-      hidden.terms.allowed |= {Departure::kTopKKeepsTies, Departure::kStrictMinP};
+      hidden.terms.allowed.add_if(Departure::kTopKKeepsTies, link == Link::kTopK);
+      hidden.terms.allowed.add_if(Departure::kStrictMinP, link == Link::kMinP);
     }
     if (variant.on(link)) variants.push_back(variant);
     return variants;

@@ -171,6 +171,7 @@ bool Variant::is_valid() const {
 Variant as_asked(const Answer& answer, const Terms& terms) {
   const Case& request = answer.request;
   Variant variant{answer.row(), reference::in_effect(request.settings), request.dtype, terms};
+  variant.draws = request.op != Op::kNucleus;
   if (terms.level == Level::kExact) variant.terms.level = Level::kFaithful;
   variant.terms.max_error.reset();
   variant.terms.allowed.add_if(Departure::kAnyTie, answer.reply.ties_unseen);

@@ -23,6 +23,7 @@ struct Variant {
   Dtype dtype;
   Terms terms;
   Outcome outcome = Outcome::kTokens;
+  bool draws = true;       // Tokens were asked for, and not only the kept set.
   std::vector<Id> labels;  // If there are any, the ID that is returned for each token.
   Range judged_draws;      // Any token may come for a draw outside this.
   bool inclusive_draw = false;
