@@ -26,6 +26,18 @@ void related_rows(const Slot& slot) {
   if (slot.ordinal % 4 == 2) slot.recipe.compared = true;
 }
 
+// Only a row on which nothing rounds can show that > in place of >= is not a fixed choice.
+Trial make_unrounded_twice(const Recipe& recipe, const Terms& terms, Random& random) {
+  const Case request = Structure::kUnrounded.make(recipe, terms, random).front();
+  return {request, request};
+}
+
+void unrounded_twice(const Slot& slot) { slot.recipe.structure = {make_unrounded_twice}; }
+
+bool may_be_strict(const Terms& terms) {
+  return terms.departures().has(Departure::kStrictThreshold);
+}
+
 void small_batches(const Slot& slot) {
   slot.recipe.structure = Structure::kBatch;
   if (slot.ordinal % 4 == 0) compare_at_tie(slot.recipe);
@@ -102,9 +114,15 @@ PropertyRules repeatability() {
           .specificity = 30,
           .least_cases = kLeastExposingCases,
           .tested_by = passes<Check::kSameAgain>,
-          .explains = [](const Miss& miss) {
-            return miss.check == Check::kSameAgain && !miss.request.seeded();
-          }};
+          .explains =
+              [](const Miss& miss) {
+                return miss.check == Check::kSameAgain && !miss.request.seeded();
+              },
+          .families = {{"unrounded-twice",
+                        {4, 80, 200, 2000},
+                        FamilySize::kFixed,
+                        unrounded_twice,
+                        may_be_strict}}};
 }
 
 PropertyRules batch_invariance() {

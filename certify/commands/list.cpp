@@ -49,7 +49,7 @@ const char* permitted_by(Departure departure) {
     case Departure::kTopPKeepsTies:
       return "The whole group that is tied at the edge of the nucleus stays.";
     case Departure::kTopKKeepsTies:
-      return "The whole group that is tied at the edge of top-k stays.";
+      return "The whole group that is tied at the edge of top-k stays, but not at temperature 0.";
     case Departure::kStrictThreshold:
       return "> in place of >= top_p.";
     case Departure::kStrictMinP:

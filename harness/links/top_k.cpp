@@ -13,7 +13,10 @@ std::vector<std::size_t> top_k_counts(const CutBasis& cut) {
   const RankedRow& row = cut.row;
   const std::size_t k = reference::survivors(row.size(), cut.settings);
   std::vector<std::size_t> counts = {k};
-  if (!cut.rules.departures.has(Departure::kTopKKeepsTies) || k == row.size()) return counts;
+  // Greedy decoding gives one token, whatever top-k does with ties.
+  if (!cut.rules.departures.has(Departure::kTopKKeepsTies) || k == row.size() ||
+      cut.settings.greedy())
+    return counts;
 
   const std::vector<Window> near = near_places(row, cut.weighed, cut.rounding, 0, SIZE_MAX);
   const Window group = near[k - 1];
