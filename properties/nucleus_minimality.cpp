@@ -17,6 +17,16 @@ bool tests_minimality(const Pass& pass) {
          step.exposes(step.first(step.sizes.most + 1));
 }
 
+// Whether it holds a token that top-k or min-p must cut, which no fault of top-p would bring back.
+bool passes_another_cut(const FailedStep& step) {
+  Rules no_top_p = step.judge.rules();
+  no_top_p.top_p = 1;
+  std::vector<Id> unmasked(step.seen.tokens.begin(), step.seen.tokens.end());
+  std::erase_if(unmasked, [&](Id token) { return !step.judge.row().place_of(token); });
+  return !unmasked.empty() &&
+         !step.judge.fit_under(no_top_p, {Observation::Kind::kSupport, unmasked, {}}).allowed;
+}
+
 bool explained_by_minimality(const Miss& miss) {
   // This near to 0 or 1, a cut may find that every prefix qualifies or that none does.
   constexpr double kNearAnEnd = 1e-3;
@@ -25,7 +35,8 @@ bool explained_by_minimality(const Miss& miss) {
   if (miss.check == Check::kReply)
     return at_an_end && miss.in_scenario == nullptr && miss.symptom != Reply::Kind::kHang;
   if (miss.check == Check::kStep)
-    return (miss.outside_row && at_an_end) || miss.step->fits_other_size();
+    return (miss.outside_row && at_an_end) ||
+           (miss.step->fits_other_size() && !passes_another_cut(*miss.step));
   return miss.fits_other_size;
 }
 

@@ -43,7 +43,7 @@ class Scope {
 
       const Extent& range = ledger_.sent.settings.at(static_cast<std::size_t>(link));
       covered.push_back(std::string(name_of(link)) +
-                        (subject_.range(link) == Range() || range.empty()
+                        ((subject_.range(link) == Range() && answered_all()) || range.empty()
                              ? ""
                              : fmt::format(" (only from {:g} to {:g})", range.least, range.most)));
     }
@@ -95,7 +95,7 @@ class Scope {
             : fmt::format("{}", fmt::join(sent.listed_lengths, ", "));
     const std::string magnitudes =
         sent.magnitudes.empty() ? "probabilities and no logits"
-        : subject_.max_logit != Description().max_logit
+        : subject_.max_logit != Description().max_logit || !answered_all()
             ? fmt::format("logits up to {:g} in magnitude", sent.magnitudes.most)
         : checked_.has(Property::kStability) ? "logits of any magnitude"
                                              : "logits of ordinary magnitude only";
@@ -153,8 +153,9 @@ class Scope {
 
   std::string statistics() const {
     if (!sees_only_tokens(report_.setup.terms.unwatched())) return "";
-    const auto bias = [](double least) {
-      return least < 1 ? fmt::format("under {:.2g}", least) : "of any size";
+    const bool waived = ledger_.used_waivers.contains(std::string(name_of(Property::kFrequencies)));
+    const auto bias = [waived](double least) {
+      return least < 1 && !waived ? fmt::format("under {:.2g}", least) : "of any size";
     };
     if (subject_.watched) {
       return fmt::format(
@@ -188,6 +189,9 @@ class Scope {
   }
 
  private:
+  // If not, it may take less than it declares.
+  bool answered_all() const { return ledger_.total().unsupported == 0; }
+
   std::string share(std::uint64_t cases, std::string_view what) const {
     if (cases == 0) return "";
     return fmt::format("{} cases ({:.3g}%) were {}.", grouped(cases),

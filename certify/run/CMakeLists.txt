@@ -4,4 +4,5 @@ nucert_library(run
   PUBLIC nucert::properties nucert::deviations
   PRIVATE rapidcheck)
 
-nucert_test(harness_test SOURCES harness_test.cpp verdict_test.cpp LINK nucert::explain nucert::catalogue)
+nucert_test(harness_test SOURCES harness_test.cpp verdict_test.cpp
+  LINK nucert::explain nucert::scope nucert::catalogue)

@@ -39,6 +39,20 @@ bool was_reached(Property property, const Report& report) {
          report.ledger.of(property).reached().is_enough_for(property);
 }
 
+// Every fault of a link shows as a nucleus of the wrong size, or as wrong frequencies. If those are
+// waived, the cases that passed are only the ones that the subject happened to get right.
+std::optional<Property> waiver_that_hides(Property property, const Ledger& ledger) {
+  if (ledger.of(property).excused.cases == 0 ||
+      (info(property).kind != PropertyRules::Kind::kCircumstance &&
+       property != Property::kNucleusMinimality && property != Property::kLinkOrder))
+    return std::nullopt;
+  for (const Property broad :
+       {Property::kNucleusMinimality, Property::kFrequencies, Property::kReferenceAgreement}) {
+    if (ledger.used_waivers.contains(std::string(name_of(broad)))) return broad;
+  }
+  return std::nullopt;
+}
+
 // These concern any run.
 
 Doubt unjudged_cases(const Report& report) {
@@ -151,9 +165,10 @@ Doubt unsupported_lengths(const Report& report) {
 Doubt unsupported_everyday_cases(const Report& report) {
   const Extent& top_p = report.ledger.unsupported_top_p;
   if (top_p.empty()) return std::nullopt;
-  return "everyday cases with a top_p from " + rounded_text(top_p.least) + " to " +
-         rounded_text(top_p.most) +
-         " were unsupported; declare only the ranges, lengths and types that the subject takes";
+  return "everyday cases were unsupported, for one of their settings or for their rows (their "
+         "top_p ran from " +
+         rounded_text(top_p.least) + " to " + rounded_text(top_p.most) +
+         "); declare only the ranges, lengths and types that the subject takes";
 }
 
 // A smoke test demands so little that a subject could give up part of the way and still meet it.
@@ -210,6 +225,8 @@ std::optional<std::string> why_unproven(Property property, const Report& report)
   const PropertyCounts& counts = report.ledger.of(property);
   if (is_unreported(property, report.ledger))
     return "needs replies that carry " + std::string(rules.reported_by);
+  if (const std::optional<Property> waived = waiver_that_hides(property, report.ledger))
+    return "the waiver of " + std::string(name_of(*waived)) + " could hide a fault in it";
   // A replay or a shard speaks only of its own cases, and any other run of the subject.
   const bool needs_enough = report.is_whole_run() || report.is_campaign();
   if (needs_enough ? counts.passed.is_enough_for(property) : counts.passed.cases > 0)

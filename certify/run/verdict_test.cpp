@@ -7,6 +7,7 @@
 #include <gtest/gtest.h>
 
 #include "certify/explain/certify.h"
+#include "certify/reports/scope.h"
 #include "certify/run/record.h"
 #include "harness/catalogue/catalogue.h"
 #include "harness/deviations/table.h"
@@ -33,6 +34,10 @@ void cap_of_64(Parts& parts) {
   catalogue::after(parts.cut, [](Work& work) {
     work.ranking.resize(std::min<std::size_t>(work.ranking.size(), 64));
   });
+}
+
+void top_k_ignored(Parts& parts) {
+  catalogue::after(parts.validate, [](Work& work) { work.settings.top_k = 0; });
 }
 
 void uniform_draw(Parts& parts) {
@@ -121,6 +126,7 @@ TEST(Waivers, ExcuseTheirOwnFaultAndNoSecondOne) {
   };
   constexpr EnumSet<Op> kSets = {Op::kNucleus};
   constexpr EnumSet<Op> kSeeded = {Op::kSampleSeeded};
+  constexpr EnumSet<Op> kDraws = {Op::kSample};
   constexpr EnumSet<Op> kLoop = {Op::kGenerate};
   const std::vector<Pair> pairs = {
       {kSets | kSeeded, "one-draw-per-token", two_draws_per_token, uniform_draw},
@@ -136,6 +142,11 @@ TEST(Waivers, ExcuseTheirOwnFaultAndNoSecondOne) {
       {kSets, "repeatability", flaky, cap_of_64},
       {kSets, "tie-break-order", fault("ties-to-larger-id"), cap_of_64},
       {kSets, "hidden-top-k=64", cap_of_64, fault("keeps-one-too-many")},
+      {kSets, "hidden-top-k=64", cap_of_64, fault("top-p-on-whole-row")},
+      {kSets, "narrow-arithmetic=bf16:sums", fault("running-sum-in-bf16"), cap_of_64},
+      {kSets, "narrow-arithmetic=bf16:sums", fault("probs-in-bf16"), fault("ties-to-larger-id")},
+      {kDraws, "narrow-arithmetic=bf16:sums", fault("probs-in-bf16"), fault("hidden-top-k-of-50")},
+      {kSets, "nucleus-minimality", fault("keeps-one-too-many"), top_k_ignored},
       {kSets, "wrong-temperature=1e-5", fault("tiny-temperature-is-greedy"),
        fault("temperature-twice")},
       {kLoop, "eos-ignored", fault("no-stop-at-eos"), fault("drops-crossing-token")},
@@ -227,6 +238,25 @@ TEST(Waivers, GoStaleAndCountAsNoPass) {
   EXPECT_TRUE(is(kInconclusive, spoiled, "required but not checked"));
 }
 
+// Under these waivers an argmax is certified, so the few cases that it gets right prove nothing.
+TEST(Waivers, OfAnySizeOrFrequencyLeaveTheLinksUnchecked) {
+  const Change argmax = [](Parts& parts) {
+    catalogue::after(parts.cut, [](Work& work) { work.ranking.resize(1); });
+  };
+  for (const auto& [op, waiver] :
+       {std::pair(Op::kNucleus, "nucleus-minimality"), {Op::kSampleSeeded, "frequencies"}}) {
+    Description subject = offering({op});
+    subject.most_vocab = 32;
+    Report report = recorded(subject, {argmax}, {waiver});
+    EXPECT_TRUE(is(kCertified, report)) << waiver;
+    for (const Property property :
+         {Property::kNucleusMinimality, Property::kTemperature, Property::kTopK})
+      EXPECT_NE(status_of(property, report), Status::kPassed) << waiver << name_of(property);
+    report.setup.required = {Property::kTemperature};
+    EXPECT_TRUE(is(kInconclusive, report, "could hide")) << waiver;
+  }
+}
+
 TEST(Waivers, AreRefusedWithoutTheirValue) {
   for (const char* text :
        {"hidden-top-k", "wrong-temperature", "hidden-top-k=many", "unknown", "hidden-top-k=2.5",
@@ -264,6 +294,42 @@ TEST(Departures, TinyTemperatureGreedyPermitsThatAlone) {
   subject.departures.add(Departure::kAnyTie);
   EXPECT_TRUE(is(kCertified, recorded(subject, {greedy})));
   EXPECT_TRUE(is(kCertified, recorded(subject, {honest})));
+}
+
+TEST(Departures, ThatKeepTiesLeaveGreedyDecodingOneToken) {
+  const Change keeps_best_ties = [](Parts& parts) {
+    catalogue::after(parts.cut, [](Work& work) {
+      if (!work.settings.greedy()) return;
+      const double best = work.row[work.ranking.front()];
+      work.ranking.clear();
+      for (Id id = 0; id < std::ssize(work.row); ++id) {
+        if (work.row[id] == best) work.ranking.push_back(id);
+      }
+    });
+  };
+  for (const Op op : {Op::kNucleus, Op::kSampleSeeded}) {
+    Description subject = offering({op});
+    subject.most_vocab = 32;
+    subject.departures = {Departure::kAnyTie, Departure::kTopKKeepsTies, Departure::kTopPKeepsTies};
+    EXPECT_TRUE(is(kCertified, recorded(subject, {honest})));
+    EXPECT_EQ(status_of(Property::kGreedy, recorded(subject, {honest})), Status::kPassed);
+    EXPECT_TRUE(is(kRejected, recorded(subject, {keeps_best_ties})));
+  }
+}
+
+TEST(Departures, StrictThresholdMustBeAFixedChoice) {
+  const auto strict_one_call_in = [](std::uint64_t calls) -> Change {
+    return [calls](Parts& parts) {
+      catalogue::after(parts.validate, [calls](Work& work) {
+        static std::mt19937_64 generator(3);
+        if (generator() % calls == 0) work.settings.top_p = std::nextafter(work.settings.top_p, 1);
+      });
+    };
+  };
+  Description subject = offering({Op::kNucleus});
+  subject.departures = {Departure::kStrictThreshold};
+  EXPECT_TRUE(is(kCertified, recorded(subject, {strict_one_call_in(1)})));
+  EXPECT_TRUE(is(kRejected, recorded(subject, {strict_one_call_in(2)})));
 }
 
 // It answers rightly from the moment that it is asked to explain itself.
@@ -353,6 +419,23 @@ TEST_P(AtEachEffort, NeedAnswersToEverydayCases) {
   EXPECT_TRUE(is(kCertified, run([](const Case& one) {
                    return one.settings.top_k > std::ssize(one.rows.front());
                  })));
+}
+
+TEST(Scope, GivesWhatWasAnsweredIfSomeCasesWereUnsupported) {
+  const auto scope = [](const std::function<bool(const Case&)>& refuses) {
+    Refusing subject(refuses);
+    const Report report = recorded(subject, {subject.description()});
+    EXPECT_TRUE(is(kCertified, report));
+    return testing::PrintToString(scope_of(report, decide(report), Detail::kWhole));
+  };
+  EXPECT_NE(scope([](const Case&) { return false; }).find("any magnitude"), std::string::npos);
+  const std::string narrow = scope([](const Case& one) {
+    return one.settings.temperature > 2 || std::ranges::any_of(one.rows.front(), [](double logit) {
+             return std::isfinite(logit) && std::abs(logit) > 1e4;
+           });
+  });
+  EXPECT_NE(narrow.find("logits up to"), std::string::npos) << narrow;
+  EXPECT_NE(narrow.find(" to 2)"), std::string::npos) << narrow;
 }
 
 }  // namespace verdict_test
