@@ -21,10 +21,12 @@ bool tests_minimality(const Pass& pass) {
 bool passes_another_cut(const FailedStep& step) {
   Rules no_top_p = step.judge.rules();
   no_top_p.top_p = 1;
-  std::vector<Id> unmasked(step.seen.tokens.begin(), step.seen.tokens.end());
-  std::erase_if(unmasked, [&](Id token) { return !step.judge.row().place_of(token); });
-  return !unmasked.empty() &&
-         !step.judge.fit_under(no_top_p, {Observation::Kind::kSupport, unmasked, {}}).allowed;
+  // Masked and underflowing tokens may be listed or not.
+  const std::size_t end = step.judge.readings().front().basis().for_cut->first_underflow;
+  std::vector<Id> heavy(step.seen.tokens.begin(), step.seen.tokens.end());
+  std::erase_if(heavy, [&](Id id) { return step.judge.row().place_of(id).value_or(end) >= end; });
+  return !heavy.empty() &&
+         !step.judge.fit_under(no_top_p, {Observation::Kind::kSupport, heavy, {}}).allowed;
 }
 
 bool explained_by_minimality(const Miss& miss) {
