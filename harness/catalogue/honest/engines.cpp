@@ -8,7 +8,9 @@ namespace {
 
 using enum Departure;
 
+// At temperature 0 these engines take an argmax, and do not go through top-k.
 void keep_top_k_ties(Work& work) {
+  if (work.settings.greedy()) work.ranking.resize(1);
   keep_with_ties(work, work.survivors());
   work.renormalise(work.ranking);
 }
