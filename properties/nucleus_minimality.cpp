@@ -19,12 +19,10 @@ bool tests_minimality(const Pass& pass) {
 
 // Whether it holds a token that top-k or min-p must cut, which no fault of top-p would bring back.
 bool passes_another_cut(const FailedStep& step) {
+  if (step.judge.readings().front().basis().survivors == step.judge.row().size()) return false;
   Rules no_top_p = step.judge.rules();
   no_top_p.top_p = 1;
-  // Masked and underflowing tokens may be listed or not.
-  const std::size_t end = step.judge.readings().front().basis().for_cut->first_underflow;
-  std::vector<Id> heavy(step.seen.tokens.begin(), step.seen.tokens.end());
-  std::erase_if(heavy, [&](Id id) { return step.judge.row().place_of(id).value_or(end) >= end; });
+  const std::vector<Id> heavy = step.judge.heavy(step.seen.tokens);
   return !heavy.empty() &&
          !step.judge.fit_under(no_top_p, {Observation::Kind::kSupport, heavy, {}}).allowed;
 }

@@ -33,12 +33,8 @@ class Comparison {
   // Whether rounding, which may differ between kernels, cannot be the reason.
   bool is_settled() const { return settled_; }
 
-  // Masked and underflowing tokens may be listed or not.
-  std::vector<Id> heavy(std::vector<Id> ids) const {
-    const std::size_t end = judge_.readings().front().basis().for_cut->first_underflow;
-    std::erase_if(ids, [&](Id id) { return judge_.row().place_of(id).value_or(end) >= end; });
-    std::sort(ids.begin(), ids.end());
-    return ids;
+  bool same_set(std::span<const Id> a, std::span<const Id> b) const {
+    return judge_.heavy(a) == judge_.heavy(b);
   }
 
   // Rounding moves a random token only when its draw is within the tolerance of an edge. Each of
@@ -84,7 +80,7 @@ bool compare(const Exchange& first, const Exchange& second, std::size_t counts,
         (!comparison.is_settled() && (unstable || !same_kernel)))
       return true;
     if (request.op == Op::kNucleus) {
-      differ = comparison.heavy(before) != comparison.heavy(after);
+      differ = !comparison.same_set(before, after);
     } else if (!same_kernel) {
       // An aimed draw may lie on an edge, so only random ones can be counted.
       if (before.size() != after.size() || !asks_for_stream(request) ||

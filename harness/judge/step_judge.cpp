@@ -71,6 +71,14 @@ StepJudge::StepJudge(reference::Row values, const Settings& settings, Dtype dtyp
       chain_(values, settings_, dtype, arithmetic_),
       readings_(chain_.under(rules_)) {}
 
+std::vector<Id> StepJudge::heavy(std::span<const Id> ids) const {
+  const std::size_t end = readings_.front().basis().for_cut->first_underflow;
+  std::vector<Id> kept(ids.begin(), ids.end());
+  std::erase_if(kept, [&](Id id) { return row().place_of(id).value_or(end) >= end; });
+  std::ranges::sort(kept);
+  return kept;
+}
+
 void StepJudge::set_top_p(double top_p) {
   settings_.top_p = rules_.top_p = top_p;
   readings_ = chain_.under(rules_);

@@ -41,6 +41,9 @@ class StepJudge {
   // What would have been right, for a finding.
   std::string allowed_text(const Observation& seen);
 
+  // These IDs in order, without the masked and underflowing ones, which may be listed or not.
+  std::vector<Id> heavy(std::span<const Id> ids) const;
+
   // The same row with another top_p.
   void set_top_p(double top_p);
 
