@@ -252,6 +252,9 @@ TEST(Waivers, OfAnySizeOrFrequencyLeaveTheLinksUnchecked) {
     for (const Property property :
          {Property::kNucleusMinimality, Property::kTemperature, Property::kTopK})
       EXPECT_NE(status_of(property, report), Status::kPassed) << waiver << name_of(property);
+    const std::string scope =
+        testing::PrintToString(scope_of(report, decide(report), Detail::kWhole));
+    EXPECT_EQ(scope.find("a bias under"), std::string::npos) << scope;
     report.setup.required = {Property::kTemperature};
     EXPECT_TRUE(is(kInconclusive, report, "could hide")) << waiver;
   }
